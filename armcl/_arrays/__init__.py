@@ -1,0 +1,37 @@
+"""One adapter for each array library: where an array lies, and how to make another like it."""
+
+import sys
+from functools import lru_cache
+from importlib import import_module
+from typing import Any
+
+from numpy import ndarray
+
+from armcl._arrays import ndarrays
+from armcl._arrays.ndarrays import NumpyOperand
+from armcl._arrays.operand import Operand
+
+# (library, its array class, our module). A library that the caller has not imported made none of the arrays.
+_ADAPTERS = [("torch", "Tensor", "tensors")]
+
+
+def source(x: Any) -> Operand:
+    """`x`, to be read."""
+    if type(x) is ndarray:
+        return NumpyOperand(x, "x")
+    operand: Operand = _adapter(type(x)).source(x)
+    return operand
+
+
+def destination(out: Any) -> Operand:
+    """`out`, to be written."""
+    operand: Operand = _adapter(type(out)).destination(out)
+    return operand
+
+
+@lru_cache(maxsize=64)
+def _adapter(kind: Any) -> Any:
+    for library, base, module in _ADAPTERS:
+        if issubclass(kind, getattr(sys.modules.get(library), base, ())):
+            return import_module(f"{__name__}.{module}")
+    return ndarrays

@@ -1,0 +1,77 @@
+"""PyTorch tensors. Imported only once the caller has passed one."""
+
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from armcl._arrays.operand import Operand
+from armcl._plan.guard import check_bounds
+from armcl._plan.layout import Layout, Span
+
+_CPU = torch.device("cpu")
+
+
+class TorchOperand(Operand):
+    __slots__ = ()
+
+    def __init__(self, tensor: Any, name: str) -> None:
+        if not tensor.is_cpu:
+            raise TypeError(f"{name} is on device {tensor.device}; move it to the CPU first")
+        if tensor.layout is not torch.strided or tensor.is_nested:
+            kind = "nested" if tensor.is_nested else tensor.layout
+            raise TypeError(f"{name} is a {kind} tensor, which has no strides; make it a dense one first")
+        if tensor.is_quantized:
+            raise TypeError(f"{name} is {tensor.dtype}, and its scale would be lost; pass {name}.int_repr()")
+        if (tensor.requires_grad and torch.is_grad_enabled()) or _has_tangent(tensor):
+            raise ValueError(
+                f"{name}, of shape {tuple(tensor.shape)}, carries a gradient that would be lost; "
+                f"pass {name}.detach(), or use Tensor.permute"
+            )
+        try:
+            self.address, storage = tensor.data_ptr(), tensor.untyped_storage()
+            start = storage.data_ptr()
+        except RuntimeError:
+            raise TypeError(
+                f"{name} is a {type(tensor).__name__} with no memory of its own, as in vmap or a trace; "
+                "pass an ordinary tensor"
+            ) from None
+        self.array, self.dtype, size = tensor, tensor.dtype, tensor.itemsize
+        self.layout = tuple(tensor.shape), tuple([stride * size for stride in tensor.stride()]), size
+        # A storage can shrink under its views, as sharded training does on purpose.
+        owned = Span(start, start + storage.nbytes() if start else 0)
+        check_bounds(name, Layout(*self.layout).span().shifted(self.address), owned)
+
+    def allocate(self, shape: tuple[int, ...], order: str) -> tuple[Any, int]:
+        if order == "C":
+            tensor = torch.empty(shape, dtype=self.dtype, device=_CPU)
+        else:
+            strides = Layout.dense(shape, 1, order).strides
+            tensor = torch.empty_strided(shape, strides, dtype=self.dtype, device=_CPU)
+        if type(tensor) is not torch.Tensor:  # A tracing mode hands out tensors with nothing behind them.
+            raise TypeError(f"PyTorch is making {type(tensor).__name__}s here; call armcl outside the trace")
+        return tensor, tensor.data_ptr()
+
+    def dtype_name(self) -> str:
+        return str(self.dtype).removeprefix("torch.")
+
+    def written(self) -> None:
+        if not self.array.is_inference():
+            torch.autograd.graph.increment_version(self.array)
+
+
+def source(x: Any) -> TorchOperand:
+    # With either bit set, memory does not hold the tensor's values.
+    return TorchOperand(x.resolve_conj().resolve_neg() if x.is_conj() or x.is_neg() else x, "x")
+
+
+def destination(out: Any) -> TorchOperand:
+    if out.is_conj() or out.is_neg():
+        raise ValueError(
+            "out is a lazily conjugated or negated view; pass a tensor that holds its own values"
+        )
+    return TorchOperand(out, "out")
+
+
+def _has_tangent(tensor: Any) -> bool:
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None

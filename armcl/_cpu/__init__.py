@@ -1,0 +1,1 @@
+"""Run plans on the CPU. Only `threads` may be imported without paying for Numba."""

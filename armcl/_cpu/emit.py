@@ -1,0 +1,100 @@
+"""A few words for writing LLVM IR over integer addresses, and for handing it to Numba."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+Value = Any  # An llvmlite value.
+
+I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def vector(count: int, size: int = 1) -> ir.VectorType:
+    """The type of `count` integers of `size` bytes."""
+    return ir.VectorType(ir.IntType(8 * size), count)
+
+
+class Emitter:
+    """An IR builder whose memory accesses assume no alignment."""
+
+    def __init__(self, builder: ir.IRBuilder) -> None:
+        self.ir = builder
+
+    def pointer(self, address: Value, kind: ir.Type, offset: Value = 0) -> Value:
+        base = self.ir.inttoptr(address, I8.as_pointer())
+        return self.ir.bitcast(self.ir.gep(base, [word(offset)]), kind.as_pointer())
+
+    def load(self, kind: ir.Type, address: Value, offset: Value = 0) -> Value:
+        return self.ir.load(self.pointer(address, kind, offset), align=1)
+
+    def store(self, value: Value, address: Value, offset: Value = 0) -> None:
+        self.ir.store(value, self.pointer(address, value.type, offset), align=1)
+
+    def entry(self, table: Value, index: int) -> Value:
+        """Word `index` of the table at address `table`."""
+        return self.load(I64, table, 8 * index)
+
+    def shuffle(self, a: Value, b: Value, picks: Iterable[int]) -> Value:
+        """Elements `picks` of `a` followed by `b`."""
+        mask = list(picks)
+        return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(mask)), mask))
+
+    def join(self, parts: list[Value]) -> Value:
+        """Equal vectors end to end. The last is repeated until they number a power of two."""
+        while len(parts) > 1:
+            parts = parts + parts[-1:] * (len(parts) % 2)
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [self.shuffle(a, b, range(2 * a.type.count)) for a, b in pairs]
+        return parts[0]
+
+    @contextmanager
+    def loop(self, count: Value) -> Iterator[Value]:
+        """Repeat the body `count` times, and give it the index."""
+        with cgutils.for_range(self.ir, count) as loop:
+            yield loop.index
+
+    def switch(self, selector: Value, cases: Iterable[int]) -> Iterator[int]:
+        """Yield each case while its branch is being written."""
+        done = self.ir.append_basic_block("done")
+        branches = self.ir.switch(selector, done)
+        for case in cases:
+            block = self.ir.append_basic_block(f"case{case}")
+            branches.add_case(word(case), block)
+            self.ir.position_at_end(block)
+            yield case
+            self.ir.branch(done)
+        self.ir.position_at_end(done)
+
+
+def word(value: Value) -> Value:
+    return ir.Constant(I64, value) if isinstance(value, int) else value
+
+
+def operation(constants: int = 0) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Turn `write(emitter, *arguments)` into a function that kernels call with `arguments`.
+
+    The first `constants` arguments reach `write` as Python integers, the rest as 64-bit values.
+    """
+
+    def decorate(write: Callable[..., None]) -> Callable[..., None]:
+        def define(typing_context: Any, *arguments: Any) -> Any:
+            if not all(isinstance(kind, types.IntegerLiteral) for kind in arguments[:constants]):
+                return None
+            fixed = [kind.literal_value for kind in arguments[:constants]]
+
+            def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
+                write(Emitter(builder), *fixed, *cgutils.unpack_tuple(builder, values[0])[constants:])
+                return context.get_dummy_value()
+
+            return types.void(types.StarArgTuple.from_types(arguments)), generate
+
+        define.__name__ = write.__name__
+        compiled: Callable[..., None] = intrinsic(prefer_literal=True)(define)
+        return compiled
+
+    return decorate

@@ -1,0 +1,47 @@
+"""The copy limit: how fast this machine moves bytes that need no rearranging."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from armcl._cpu import launch, threads
+from armcl._cpu.jit import routine
+from armcl._cpu.kernels import Table
+from armcl._cpu.machine import LINE
+from armcl._cpu.memory import copy_bytes, fence, stream_line
+
+
+def plain_copies(src: np.ndarray[Any, Any], dst: np.ndarray[Any, Any]) -> list[Callable[[], None]]:
+    """`memcpy` and a streaming loop, on one thread and on all. The fastest of them is the limit."""
+    if not (src.flags.c_contiguous and dst.flags.carray and src.nbytes == dst.nbytes):
+        raise ValueError(f"the copy limit needs dense arrays of one size, not {src.shape} and {dst.shape}")
+
+    def copy(function: Callable[..., None], parts: int) -> None:
+        arguments = routine(function), 0, addresses[0], addresses[1], 0, dst.nbytes
+        if parts > 1 and threads.claim_pool():
+            try:
+                launch.parallel()(*arguments, 0, parts)
+            finally:
+                threads.release_pool()
+        else:
+            launch.serial()(*arguments)
+
+    addresses = src.ctypes.data, dst.ctypes.data, src
+    counts = {1, threads.usable(threads.get_num_threads())}
+    return [partial(copy, function, parts) for function in (memcpy_range, stream_range) for parts in counts]
+
+
+def memcpy_range(table: Table, src: int, dst: int, work: int, first: int, stop: int) -> None:
+    copy_bytes(dst + first, src + first, stop - first)
+
+
+def stream_range(table: Table, src: int, dst: int, work: int, first: int, stop: int) -> None:
+    at = min(first + -(dst + first) % LINE, stop)
+    copy_bytes(dst + first, src + first, at - first)
+    while at + LINE <= stop:
+        stream_line(dst + at, src + at)
+        at += LINE
+    copy_bytes(dst + at, src + at, stop - at)
+    fence(0)

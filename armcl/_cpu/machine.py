@@ -1,0 +1,48 @@
+"""The facts about this processor that schedules and kernels depend on."""
+
+import platform
+from pathlib import Path
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+from numba import config
+
+LINE = 64  # Bytes in a cache line.
+LANE = 16  # Bytes within which x86 shuffles are cheap, and the width of SSE2 and NEON registers.
+
+
+class Machine(NamedTuple):
+    """Sizes in bytes. Any values give right results; the true ones give speed."""
+
+    vector: int
+    private_cache: int
+    shared_cache: int
+
+
+def target() -> tuple[str, str]:
+    """The processor name and the features that Numba compiles for."""
+    name = llvm.get_host_cpu_name() if config.CPU_NAME is None else config.CPU_NAME
+    features = llvm.get_host_cpu_features().flatten() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return name, features
+
+
+def _vector_bytes() -> int:
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return LANE
+    name, features = target()
+    if not features:  # A processor chosen by name alone.
+        return LANE if name == "generic" else 32
+    flags = features.split(",")
+    return 64 if "+avx512bw" in flags else 32 if "+avx2" in flags else LANE
+
+
+def _cache_bytes() -> tuple[int, int]:
+    """The second and the last cache level, where Linux tells; otherwise those of a typical laptop."""
+    sizes = {
+        int(path.with_name("level").read_text()): int(path.read_text().rstrip("K\n")) << 10
+        for path in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    }
+    return (sizes[2], sizes[max(sizes)]) if 2 in sizes else (1 << 20, 16 << 20)
+
+
+HOST = Machine(_vector_bytes(), *_cache_bytes())

@@ -1,0 +1,35 @@
+"""The register shapes that kernels offer, and the codes by which a schedule asks for them."""
+
+from bisect import bisect_left
+
+from armcl._cpu.machine import LANE, LINE
+
+TILE_SIZES = range(1, 9)  # Element sizes that are transposed in registers.
+WEAVE_SIZES = (1, 2, 4, 8)  # Element sizes that are interleaved and de-interleaved...
+CHANNELS = (2, 3, 4)  # ...over this many planes.
+
+# (largest element, bytes in a move, moves): an element between two powers of two takes two moves that
+# overlap, a longer one a loop of lines, and the longest the C library's memcpy.
+MOVES = (
+    (1, 1, 1),
+    *[move for w in (2, 4, 8, 16, 32, 64) for move in ((w, w, 1), (2 * w - 1, w, 2))],
+    (2048, LINE, 3),
+    (1 << 63, 0, 0),
+)
+
+
+def lane_elements(size: int) -> int:
+    """How many elements of `size` bytes a lane holds, once each is widened to a power of two."""
+    return LANE >> (size - 1).bit_length()
+
+
+def tile_code(across: int, down: int) -> int:
+    return 2 * (across > 1) + (down > 1)
+
+
+def weave_code(channels: int, lanes: int) -> int:
+    return 2 * channels + (lanes > 1)
+
+
+def move_code(size: int) -> int:
+    return bisect_left(MOVES, (size,))

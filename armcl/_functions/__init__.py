@@ -1,0 +1,1 @@
+"""The public functions, which take arrays and axes in NumPy order."""

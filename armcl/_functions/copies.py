@@ -1,0 +1,69 @@
+"""Copies that change where elements lie and never what they hold."""
+
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+from armcl._arrays import source
+from armcl._functions.move import move, name_call
+from armcl._plan.axes import as_axes, axes_between
+
+
+def permute(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = None) -> Any:
+    """Copy `x` with its axes reordered: axis `i` of the result is axis `axes[i]` of `x`.
+
+    Axes count outermost first, as in `numpy.transpose`; omitted, they are reversed. The result is never
+    a view of `x`. It is `out` if you pass one, with any strides; otherwise a new C-contiguous array,
+    which is a PyTorch tensor if `x` is one. If `out` overlaps `x`, all of `x` is read first.
+
+    >>> import numpy as np
+    >>> frames = np.zeros((2, 48, 64, 3), np.uint8)  # NHWC
+    >>> permute(frames, (0, 3, 1, 2)).shape  # NCHW
+    (2, 3, 48, 64)
+    """
+    try:
+        return move(source(x), axes if axes is None else as_axes(axes), out)
+    except Exception as error:
+        name_call("permute", error)
+        raise
+
+
+def to_layout(x: Any, src: str, dst: str, *, out: Any = None) -> Any:
+    """`permute` by letters: `src` names the axes of `x`, outermost first, and `dst` those of the result.
+
+    Any letters will do, in either case.
+
+    >>> import numpy as np
+    >>> to_layout(np.zeros((16, 8, 3, 5), np.float32), "OIHW", "HWIO").shape
+    (3, 5, 8, 16)
+    """
+    try:
+        axes, operand = axes_between(src, dst), source(x)
+        shape = operand.layout[0]
+        if len(axes) != len(shape):
+            raise ValueError(
+                f"layout {src!r} names {len(axes)} axes, but x of shape {shape} has {len(shape)}"
+            )
+        return move(operand, axes, out)
+    except Exception as error:
+        name_call("to_layout", error)
+        raise
+
+
+def copy(x: Any, *, out: Any = None, order: str = "C") -> Any:
+    """Copy `x`, whatever its strides, to a new array that is dense in `order` ("C" or "F"), or into `out`.
+
+    With `out`, its strides decide the layout, and the bytes between its elements are left as they are.
+
+    >>> import numpy as np
+    >>> pitched = np.zeros((3, 8), np.uint8)[:, :5]
+    >>> copy(pitched).strides, copy(pitched, order="F").strides
+    ((5, 1), (1, 3))
+    """
+    try:
+        if not (isinstance(order, str) and order in ("C", "F", "c", "f")):
+            raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+        operand = source(x)
+        return move(operand, tuple(range(len(operand.layout[0]))), out, order.upper())
+    except Exception as error:
+        name_call("copy", error)
+        raise

@@ -1,0 +1,59 @@
+"""Describe a copy without making it."""
+
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+from armcl import _arrays
+from armcl._cpu import forks
+from armcl._functions.move import check_dtype, layouts, name_call, overlaps
+from armcl._plan.axes import as_axes
+from armcl._plan.plan import plan_copy
+
+
+class Explanation:
+    """Text for people to read. Its wording follows the planner from release to release."""
+
+    def __init__(self, rows: list[tuple[str, str]]) -> None:
+        self._rows = rows
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{label:<8} {text}" for label, text in self._rows)
+
+
+def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = None) -> Explanation:
+    """How `permute(x, axes, out=out)` would run: its loops, blocks, kernels and threads.
+
+    It refuses what `permute` refuses, moves nothing and compiles nothing.
+
+    >>> import numpy as np
+    >>> explain(np.zeros((480, 640, 3), np.uint8), (2, 0, 1))  # doctest: +ELLIPSIS
+    source   uint8 (480, 640, 3), strides (1920, 3, 1)
+    result   (3, 480, 640), strides (307200, 640, 1)
+    loops    3 (+1, +307200) x 307200 (+3, +1): extent (source, destination stride), in bytes
+    ...
+    kernel   deinterleave ...
+    """
+    with forks.loading:
+        from armcl._cpu.describe import describe  # Imports Numba.
+
+    try:
+        src = _arrays.source(x)
+        dst = None if out is None else _arrays.destination(out)
+        if dst:
+            check_dtype(src, dst)
+        have, want = layouts(src.layout, axes if axes is None else as_axes(axes), dst.layout if dst else "C")
+    except Exception as error:
+        name_call("explain", error)
+        raise
+    plan = plan_copy(have, want)
+    loops = " x ".join(f"{n} ({step:+}, {to:+})" for n, step, to in reversed(plan.loops))
+    rows = [
+        ("source", f"{src.dtype_name()} {src.layout[0]}, strides {src.layout[1]}"),
+        ("result", f"{want.shape}, strides {want.strides}"),
+        ("loops", f"{loops}: extent (source, destination stride), in bytes" if loops else "none"),
+    ]
+    if dst and overlaps(src, dst):
+        rows.append(
+            ("overlap", f"out may share bytes with x, so all goes through {plan.nbytes:,} bytes more")
+        )
+    return Explanation(rows + describe(plan))

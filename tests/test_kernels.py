@@ -1,0 +1,132 @@
+"""Every kernel family against NumPy. Made-up cache sizes send small arrays down the paths of large ones."""
+
+import mmap
+import sys
+from ctypes import CDLL, c_int, c_size_t
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from views import check, copies, view
+
+from armcl._cpu.job import Job
+from armcl._cpu.machine import HOST
+from armcl._cpu.schedule import make_schedule
+from armcl._plan.layout import Layout
+from armcl._plan.plan import plan_copy
+
+MACHINES = {
+    "cached": HOST._replace(private_cache=1 << 30, shared_cache=1 << 40),
+    "prefetched": HOST._replace(private_cache=1, shared_cache=1 << 40),
+    "streamed": HOST._replace(private_cache=1, shared_cache=1),
+}
+every_machine = pytest.mark.parametrize("machine", MACHINES)
+
+
+def plan_of(x, out):
+    return plan_copy(Layout(x.shape, x.strides, x.itemsize), Layout(out.shape, out.strides, out.itemsize))
+
+
+def runner(machine, threads, seen=None):
+    def run(x, out):
+        plan = plan_of(x, out)
+        schedule = make_schedule(plan, MACHINES[machine])
+        if seen is not None:
+            seen.add("+".join(stage.family for stage in schedule.stages))
+        Job(plan, schedule._replace(threads=threads)).run(x.ctypes.data, out.ctypes.data)
+
+    return run
+
+
+def permuted(shape, itemsize, axes, shift=16, **source):
+    return view(shape, itemsize, **source), view(shape, itemsize, order=axes, shift=shift)
+
+
+@every_machine
+@given(copies(), st.sampled_from([1, 2]))
+def test_any_copy_matches_numpy_and_writes_nothing_else(machine, pair, threads):
+    check(runner(machine, threads), *pair)
+
+
+@every_machine
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize("size", range(1, 9))
+def test_tiles_cover_sides_around_every_register_length(machine, threads, size):
+    seen = set()
+    for rows in (16, 17, 31, 63, 64, 65, 130, 301):
+        for columns in (16, 19, 64, 65, 129, 300):
+            check(runner(machine, threads, seen), *permuted((3, rows, columns), size, (0, 2, 1)))
+    assert "transpose" in seen
+
+
+@every_machine
+@pytest.mark.parametrize("size", [1, 2, 4, 8])
+@pytest.mark.parametrize("channels", [2, 3, 4])
+def test_channels_are_woven_and_unwoven_at_every_length(machine, size, channels):
+    packing, unpacking = set(), set()
+    for pixels in (16, 17, 63, 64, 65, 200, 4099, 20001):
+        for threads in (1, 2):
+            check(runner(machine, threads, packing), *permuted((5, channels, pixels), size, (0, 2, 1)))
+            check(runner(machine, threads, unpacking), *permuted((5, pixels, channels), size, (0, 2, 1)))
+        check(runner(machine, 1), *permuted((5, pixels, channels), size, (0, 2, 1), signs=(1, 1, -1)))
+    assert "interleave" in packing
+    assert "deinterleave" in unpacking
+
+
+@every_machine
+@pytest.mark.parametrize("threads", [1, 2])
+def test_shared_runs_of_every_length_are_moved_whole(machine, threads):
+    seen = set()
+    for run in (*range(9, 70), 127, 128, 129, 191, 192, 1000, 2047, 2048, 2049, 9000):
+        check(runner(machine, threads, seen), *permuted((23, 11, run), 1, (1, 0, 2), shift=run % 64))
+    assert "runs" in seen
+
+
+@every_machine
+@pytest.mark.parametrize("size", [1, 2, 4, 8])
+def test_many_tiny_axes_are_shuffled_in_registers(machine, size):
+    rng, seen = np.random.default_rng(size), set()
+    for shape in [(2,) * 16, (3,) * 10, (2, 3, 4, 5, 2, 3, 4, 5, 2)] * 8:
+        check(runner(machine, 2, seen), *permuted(shape, size, rng.permutation(len(shape)).tolist()))
+    assert "transpose" in seen
+    assert size > 2 or "transpose+transpose" in seen
+
+
+@every_machine
+@pytest.mark.parametrize("shift", range(0, 64, 7))
+def test_pitched_rows_keep_their_gaps_at_every_alignment(machine, shift):
+    for width in (15, 16, 17, 40, 333):
+        src, dst = view((90, width), 4, order=(1, 0)), view((90, width), 4, gaps=(5, 0), shift=shift)
+        check(runner(machine, 2), src, dst)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@every_machine
+@given(copies(1 << 16), st.booleans())
+def test_no_kernel_touches_the_page_beside_an_array(machine, pair, at_end):
+    """Guard bytes cannot see a stray read. A page that allows no access can."""
+    arrays = []
+    for side in pair:
+        low, high = Layout(side.shape, side.strides, side.itemsize).span()
+        usable = -(-(high - low) // mmap.PAGESIZE) * mmap.PAGESIZE
+        pages = np.frombuffer(mmap.mmap(-1, usable + 2 * mmap.PAGESIZE), np.uint8)
+        pages[:] = np.random.default_rng(len(arrays)).integers(0, 256, pages.size, np.uint8)
+        for start in (0, mmap.PAGESIZE + usable):
+            assert (
+                CDLL(None).mprotect(c_size_t(pages.ctypes.data + start), c_size_t(mmap.PAGESIZE), c_int(0))
+                == 0
+            )
+        arrays.append(side._replace(offset=mmap.PAGESIZE + (usable - high if at_end else -low)).over(pages))
+    runner(machine, 2)(*arrays)
+    assert arrays[0].tobytes() == arrays[1].tobytes()
+
+
+@every_machine
+def test_a_schedule_that_reaches_too_far_never_runs(machine):
+    x = np.zeros((300, 200), np.float32)
+    plan = plan_of(x.T, np.empty((200, 300), np.float32))
+    schedule = make_schedule(plan, MACHINES[machine])
+    longer = [schedule.walk[0]._replace(extent=schedule.walk[0].extent + 1), *schedule.walk[1:]]
+    with pytest.raises(ValueError, match="reaches bytes"):
+        Job(plan, schedule._replace(walk=longer))

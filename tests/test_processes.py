@@ -1,0 +1,192 @@
+"""Threads, forks and the JIT cache. Each test is a process of its own, because a failure aborts or hangs."""
+
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import armcl
+
+PRELUDE = """
+import os, sys, threading, multiprocessing, numpy as np
+
+def transposes(side=1024, dtype="f4"):
+    import armcl
+    x = np.arange(side * side).astype(dtype).reshape(side, side)
+    return bool((armcl.permute(x) == x.T).all())
+
+def pool_started():
+    from numba.np.ufunc import parallel
+    return parallel._is_initialized
+"""
+
+layers = pytest.mark.parametrize("layer", ["omp", "workqueue"])
+forks = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
+
+def start(script, cwd=None, **environment):
+    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(script)]
+    inherited = {name: value for name, value in os.environ.items() if name != "ARMCL_NUM_THREADS"}
+    environment = {"NUMBA_NUM_THREADS": "2", **environment}
+    return subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=inherited | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    try:
+        printed, errors = process.communicate(timeout=180)
+    finally:
+        process.kill()
+    if "No threading layer could be loaded" in errors:
+        pytest.skip("this system has no OpenMP")
+    assert process.returncode == 0, errors
+    return printed.split()
+
+
+def run(script, **options):
+    return finish(start(script, **options))
+
+
+def test_importing_armcl_imports_neither_numba_nor_an_extra():
+    assert run("import armcl; print({'numba', 'llvmlite', 'torch', 'jax'} & set(sys.modules))") == ["set()"]
+
+
+@layers
+def test_concurrent_callers_all_get_right_results(layer):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(6) as pool:
+            others = pool.map(transposes, [900 + i % 5 for i in range(60)])
+            print(all(transposes() for _ in range(20)), all(others), transposes(), pool_started())
+    """
+    assert run(script, NUMBA_THREADING_LAYER=layer) == ["True"] * 4
+
+
+@forks
+@layers
+def test_workers_forked_after_a_parallel_copy_finish(layer):
+    script = """
+        print(transposes(), pool_started())
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(*pool.map(transposes, [1024, 1024]))
+    """
+    assert run(script, NUMBA_THREADING_LAYER=layer) == ["True"] * 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells a process that it was forked")
+def test_a_worker_that_imports_armcl_after_the_fork_finishes():
+    script = """
+        import numba
+        numba.njit(parallel=True)(lambda x: x.sum())(np.ones(100000))
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply(transposes))
+    """
+    assert run(script, NUMBA_THREADING_LAYER="omp") == ["True"]
+
+
+@forks
+def test_forking_while_another_thread_makes_the_first_call_does_not_hang(tmp_path):
+    script = """
+        import armcl, signal, time
+        thread = threading.Thread(target=transposes)
+        thread.start()
+        children = []
+        for pause in (0.05, 0.3, 1, 1):
+            time.sleep(pause)
+            if not (pid := os.fork()):
+                signal.alarm(120)
+                os._exit(0 if transposes(300, "u2") else 1)
+            children.append(pid)
+        print(*[os.waitpid(pid, 0)[1] for pid in children])
+    """
+    assert run(script, NUMBA_CACHE_DIR=str(tmp_path)) == ["0"] * 4
+
+
+@forks
+@layers
+def test_data_loader_workers_finish_and_torch_keeps_its_thread_count(layer):
+    pytest.importorskip("torch")
+    script = """
+        import armcl, torch
+        torch.set_num_threads(1)
+        print(transposes(), torch.get_num_threads() == 1)
+        frames = torch.rand(4, 600, 500, 3)
+        loader = torch.utils.data.DataLoader(
+            frames, num_workers=2, multiprocessing_context="fork",
+            collate_fn=lambda batch: armcl.to_layout(batch[0], "HWC", "CHW"),
+        )
+        print(torch.equal(torch.stack(list(loader)), frames.permute(0, 3, 1, 2)))
+    """
+    assert run(script, NUMBA_THREADING_LAYER=layer) == ["True"] * 3
+
+
+def test_the_start_method_can_still_be_set_and_exit_handlers_can_copy():
+    script = """
+        import atexit
+        atexit.register(lambda: print(transposes(1000)))
+        print(transposes(), pool_started())
+        multiprocessing.set_start_method("spawn")
+    """
+    assert run(script) == ["True"] * 3
+
+
+def test_one_thread_starts_no_pool():
+    script = "import armcl; print(armcl.get_num_threads(), transposes(), pool_started())"
+    assert run(script, ARMCL_NUM_THREADS="1") == ["1", "True", "False"]
+
+
+def test_more_threads_than_the_pool_has_is_no_error():
+    script = "import armcl; armcl.set_num_threads(np.int8(99)); print(armcl.get_num_threads(), transposes())"
+    assert run(script) == ["99", "True"]
+
+
+def test_a_bad_count_in_the_environment_is_named():
+    process = start("transposes()", ARMCL_NUM_THREADS="many")
+    assert "ARMCL_NUM_THREADS is 'many'" in process.communicate()[1]
+
+
+def test_processes_fill_one_cache_at_once_and_a_damaged_one_is_survived(tmp_path):
+    cache, dtypes = {"NUMBA_CACHE_DIR": str(tmp_path)}, ["u1", "u2", "u4", "u8"]
+    racing = [start(f"print(transposes(200, {dtype!r}))", **cache) for dtype in dtypes]
+    assert [finish(process) for process in racing] == [["True"]] * 4
+
+    everything = f"print(all(transposes(200, dtype) for dtype in {dtypes}))"
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")}
+    assert run(everything, **cache) == ["True"]
+    assert written == {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*.nb?")} != {}
+
+    for path in tmp_path.rglob("*.nbi"):
+        path.write_bytes(b"")
+    assert run("print(transposes(200))", **cache) == ["True"]
+
+
+def test_an_install_with_nowhere_to_write_works(tmp_path):
+    """Files stand where the cache folders would go, which stops even the superuser."""
+    shutil.copytree(
+        Path(armcl.__file__).parent, tmp_path / "armcl", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    blocked = tmp_path / "armcl" / "_cpu" / "__pycache__"
+    blocked.touch()
+    places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
+    script = "import armcl; print(transposes(200), armcl.__file__.startswith(os.getcwd()))"
+    assert run(script, cwd=tmp_path, **places) == ["True", "True"]
+
+
+def test_a_new_shape_compiles_nothing():
+    script = """
+        from numba.core.event import install_recorder
+        transposes(1024), transposes(200), transposes(4000)
+        with install_recorder("numba:compiler_lock") as recorder:
+            print(all(transposes(side) for side in (99, 333, 1500, 3001)), len(recorder.buffer))
+    """
+    assert run(script) == ["True", "0"]
