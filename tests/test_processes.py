@@ -43,10 +43,11 @@ def start(script, cwd=None, **environment):
 
 
 def finish(process):
-    try:
-        printed, errors = process.communicate(timeout=180)
-    finally:
-        process.kill()
+    with process:
+        try:
+            printed, errors = process.communicate(timeout=120)
+        finally:
+            process.kill()
     if "No threading layer could be loaded" in errors:
         pytest.skip("this system has no OpenMP")
     assert process.returncode == 0, errors
@@ -104,7 +105,7 @@ def test_forking_while_another_thread_makes_the_first_call_does_not_hang(tmp_pat
         for pause in (0.05, 0.3, 1, 1):
             time.sleep(pause)
             if not (pid := os.fork()):
-                signal.alarm(120)
+                signal.alarm(90)
                 os._exit(0 if transposes(300, "u2") else 1)
             children.append(pid)
         print(*[os.waitpid(pid, 0)[1] for pid in children])

@@ -30,7 +30,7 @@ class View(NamedTuple):
 
 
 def view(shape, itemsize, order=None, gaps=None, signs=None, shift=0):
-    """Lay the axes out in `order`, outermost first. An axis has `gaps` bytes after each step; `signs` flip or zero it."""
+    """Axes lie in `order`, outermost first, with `gaps` bytes after each step. `signs` flip or zero them."""
     rank = len(shape)
     order, gaps, signs = order or range(rank), gaps or [0] * rank, signs or [1] * rank
     strides, step, offset = [0] * rank, itemsize, GUARD + shift

@@ -1,6 +1,7 @@
 """One adapter for each array library: where an array lies, and how to make another like it."""
 
 import sys
+from collections.abc import Callable
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
@@ -29,9 +30,11 @@ def destination(out: Any) -> Operand:
     return operand
 
 
-@lru_cache(maxsize=64)
-def _adapter(kind: Any) -> Any:
+def _find_adapter(kind: type) -> Any:
     for library, base, module in _ADAPTERS:
         if issubclass(kind, getattr(sys.modules.get(library), base, ())):
             return import_module(f"{__name__}.{module}")
     return ndarrays
+
+
+_adapter: Callable[[type], Any] = lru_cache(maxsize=64)(_find_adapter)

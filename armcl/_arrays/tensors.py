@@ -1,11 +1,12 @@
 """PyTorch tensors. Imported only once the caller has passed one."""
 
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch.autograd import forward_ad
 
-from armcl._arrays.operand import Operand
+from armcl._arrays.operand import Operand, RawLayout
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, Span
 
@@ -36,15 +37,16 @@ class TorchOperand(Operand):
                 f"{name} is a {type(tensor).__name__} with no memory of its own, as in vmap or a trace; "
                 "pass an ordinary tensor"
             ) from None
-        self.array, self.dtype, size = tensor, tensor.dtype, tensor.itemsize
-        self.layout = tuple(tensor.shape), tuple([stride * size for stride in tensor.stride()]), size
+        self.array, self.dtype = tensor, tensor.dtype
+        self.layout, reach = _in_bytes(tensor.shape, tensor.stride(), self.dtype)
         # A storage can shrink under its views, as sharded training does on purpose.
-        owned = Span(start, start + storage.nbytes() if start else 0)
-        check_bounds(name, Layout(*self.layout).span().shifted(self.address), owned)
+        stop = start + storage.nbytes() if start else 0
+        if self.address + reach > stop:
+            check_bounds(name, Span(self.address, self.address + reach), Span(start, stop))
 
     def allocate(self, shape: tuple[int, ...], order: str) -> tuple[Any, int]:
-        if order == "C":
-            tensor = torch.empty(shape, dtype=self.dtype, device=_CPU)
+        if order == "C" and shape:  # Extents parse a microsecond faster one by one.
+            tensor = torch.empty(*shape, dtype=self.dtype, device=_CPU)
         else:
             strides = Layout.dense(shape, 1, order).strides
             tensor = torch.empty_strided(shape, strides, dtype=self.dtype, device=_CPU)
@@ -71,6 +73,13 @@ def destination(out: Any) -> TorchOperand:
             "out is a lazily conjugated or negated view; pass a tensor that holds its own values"
         )
     return TorchOperand(out, "out")
+
+
+@lru_cache(maxsize=1024)
+def _in_bytes(shape: Any, strides: tuple[int, ...], dtype: Any) -> tuple[RawLayout, int]:
+    """The layout, and how far it reaches. PyTorch has no negative strides."""
+    layout = tuple(shape), tuple([stride * dtype.itemsize for stride in strides]), dtype.itemsize
+    return layout, Layout(*layout).span().stop
 
 
 def _has_tangent(tensor: Any) -> bool:

@@ -1,5 +1,6 @@
 """Keep a forked child from inheriting work that it cannot finish, or a pool that it cannot use."""
 
+import logging  # noqa: F401  (Its fork hook must run after ours, or it holds a lock that loading needs.)
 import os
 import sys
 import threading

@@ -5,7 +5,7 @@ from array import array
 import numpy as np
 
 from armcl._cpu import kernels, launch, shapes, threads, walker
-from armcl._cpu.machine import HOST, LANE, LINE
+from armcl._cpu.machine import HOST, LINE
 from armcl._cpu.schedule import Schedule, make_schedule
 from armcl._cpu.stages import Stage
 from armcl._cpu.steps import Steps, dst_offsets, dst_span, src_offsets, src_span, volume

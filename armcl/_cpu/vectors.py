@@ -9,7 +9,7 @@ from llvmlite import ir
 from armcl._cpu.emit import Emitter, Value, operation, vector, word
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.memory import emit_memcpy
-from armcl._cpu.shapes import CHANNELS, MOVES, lane_elements, weave_code, tile_code
+from armcl._cpu.shapes import CHANNELS, MOVES, lane_elements, tile_code, weave_code
 
 
 @operation(constants=2)
