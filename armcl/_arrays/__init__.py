@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from armcl._arrays import ndarrays
+from armcl._arrays import ndarrays, views
 from armcl._arrays.ndarrays import NumpyOperand
 from armcl._arrays.operand import Operand
 
@@ -24,9 +24,9 @@ def source(x: Any) -> Operand:
     return operand
 
 
-def destination(out: Any) -> Operand:
-    """`out`, to be written."""
-    operand: Operand = _adapter(type(out)).destination(out)
+def destination(out: Any, src: Operand) -> Operand:
+    """`out`, to be written from `src`."""
+    operand: Operand = _adapter(type(out)).destination(out, src)
     return operand
 
 
@@ -34,7 +34,7 @@ def _find_adapter(kind: type) -> Any:
     for library, base, module in _ADAPTERS:
         if issubclass(kind, getattr(sys.modules.get(library), base, ())):
             return import_module(f"{__name__}.{module}")
-    return ndarrays
+    return views if issubclass(kind, views.Viewable) else ndarrays
 
 
 _adapter: Callable[[type], Any] = lru_cache(maxsize=64)(_find_adapter)

@@ -58,7 +58,7 @@ def source(x: Any) -> NumpyOperand:
     return NumpyOperand(np.asarray(array), "x")
 
 
-def destination(out: Any) -> NumpyOperand:
+def destination(out: Any, src: Operand) -> NumpyOperand:
     if type(out) is not np.ndarray:
         _refuse_mask(out, "out")
         try:

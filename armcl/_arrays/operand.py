@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-RawLayout = tuple[tuple[int, ...], tuple[int, ...], int]  # A `Layout`'s fields: quicker to build and hash.
+from armcl._plan.layout import RawLayout
 
 
 class Operand(ABC):

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from armcl._arrays.operand import Operand, RawLayout
+from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout, Span
+from armcl._plan.layout import Layout, RawLayout, Span
 
 _CPU = torch.device("cpu")
 
@@ -67,7 +67,7 @@ def source(x: Any) -> TorchOperand:
     return TorchOperand(x.resolve_conj().resolve_neg() if x.is_conj() or x.is_neg() else x, "x")
 
 
-def destination(out: Any) -> TorchOperand:
+def destination(out: Any, src: Operand) -> TorchOperand:
     if out.is_conj() or out.is_neg():
         raise ValueError(
             "out is a lazily conjugated or negated view; pass a tensor that holds its own values"

@@ -5,9 +5,11 @@ from typing import Any, SupportsIndex
 
 from armcl import _arrays
 from armcl._cpu import forks
-from armcl._functions.move import check_dtype, layouts, name_call, overlaps
+from armcl._functions.move import check_dtype, name_call
 from armcl._plan.axes import as_axes
+from armcl._plan.guard import overlap
 from armcl._plan.plan import plan_copy
+from armcl._plan.sides import layouts
 
 
 class Explanation:
@@ -38,7 +40,7 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
 
     try:
         src = _arrays.source(x)
-        dst = None if out is None else _arrays.destination(out)
+        dst = None if out is None else _arrays.destination(out, src)
         if dst:
             check_dtype(src, dst)
         have, want = layouts(src.layout, axes if axes is None else as_axes(axes), dst.layout if dst else "C")
@@ -52,7 +54,7 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
         ("result", f"{want.shape}, strides {want.strides}"),
         ("loops", f"{loops}: extent (source, destination stride), in bytes" if loops else "none"),
     ]
-    if dst and overlaps(src, dst):
+    if dst and overlap(have, src.address, want, dst.address):
         rows.append(
             ("overlap", f"out may share bytes with x, so all goes through {plan.nbytes:,} bytes more")
         )

@@ -6,16 +6,27 @@ from typing import Any
 Axes = tuple[int, ...]
 
 
-def as_axes(axes: Any) -> Axes:
+class InnermostFirst:
+    """Marks ACL's types, which count dimensions in the opposite order to NumPy."""
+
+    __slots__ = ()
+
+
+def as_axes(axes: Any, name: str = "axes") -> Axes:
     """A sequence of any kind of integers, or one integer, as a tuple of Python's."""
     try:
-        if type(axes) is tuple or not isinstance(axes, (set, frozenset, dict, str, bytes)):
+        if type(axes) is tuple or not isinstance(axes, (set, frozenset, dict, str, bytes, InnermostFirst)):
             return tuple(map(index, axes))
     except TypeError:
         if hasattr(axes, "__index__") and not getattr(axes, "ndim", 0):
             return (index(axes),)
-    hint = "; for letters, use to_layout" if isinstance(axes, str) else ""
-    raise TypeError(f"axes must be a sequence of integers, such as (0, 2, 1), not {axes!r}{hint}")
+    if isinstance(axes, InnermostFirst):
+        raise TypeError(
+            f"{name} is {axes!r}, which lists the innermost dimension first, but NumPy order is needed "
+            f"here; convert it with {type(axes).__name__}.to_numpy()"
+        )
+    hint = "; for letters, use to_layout" if isinstance(axes, str) and name == "axes" else ""
+    raise TypeError(f"{name} must be a sequence of integers, such as (0, 2, 1), not {axes!r}{hint}")
 
 
 def permutation(axes: Axes | None, shape: tuple[int, ...]) -> Axes:

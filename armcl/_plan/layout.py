@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+RawLayout = tuple[tuple[int, ...], tuple[int, ...], int]  # A `Layout`'s fields: quicker to build and hash.
+
 
 class Span(NamedTuple):
     """The bytes from `start` up to, but not including, `stop`."""
@@ -12,6 +14,10 @@ class Span(NamedTuple):
 
     def shifted(self, by: int) -> "Span":
         return Span(self.start + by, self.stop + by)
+
+    def meets(self, other: "Span") -> "Span":
+        """The shifts of `other`, both ends excluded, at which it shares a byte with this span."""
+        return Span(self.start - other.stop, self.stop - other.start)
 
 
 def span_of(reaches: Iterable[int], size: int) -> Span:
