@@ -1,9 +1,38 @@
 """Permute and copy strided, padded tensors at the speed of a plain memory copy."""
 
-from armcl._cpu.threads import get_num_threads, set_num_threads
-from armcl._functions.copies import copy, permute, to_layout
-from armcl._functions.explanation import explain
+import importlib as _importlib
+import typing as _typing
+
+from armcl._cpu import forks as _forks
+from armcl._cpu.threads import get_num_threads as get_num_threads
+from armcl._cpu.threads import set_num_threads as set_num_threads
+from armcl._functions.copies import copy as copy
+from armcl._functions.copies import permute as permute
+from armcl._functions.copies import to_layout as to_layout
+from armcl._functions.explanation import explain as explain
 
 __version__ = "0.1.0"
 
-__all__ = ["copy", "explain", "get_num_threads", "permute", "set_num_threads", "to_layout"]
+_FUNCTIONS = [copy, explain, get_num_threads, permute, set_num_threads, to_layout]
+
+if _typing.TYPE_CHECKING:
+    from armcl import armnn as armnn
+    from armcl import capi as capi
+    from armcl._acl.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        """ACL's classes, `capi` and `armnn` load on first use, which keeps `import armcl` quick."""
+        if not name.startswith("_") or name == "__all__":
+            with _forks.loading:
+                if name in ("armnn", "capi"):
+                    return _importlib.import_module(f"{__name__}.{name}")
+                public = _importlib.import_module(f"{__name__}._acl.public")
+            exports = {key: getattr(public, key) for key in public.__all__}
+            globals().update(exports, __all__=sorted([*exports, *[f.__name__ for f in _FUNCTIONS]]))
+        if name not in globals():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "armnn", "capi"]

@@ -1,0 +1,24 @@
+"""Carry out a resolved run in host memory, through the path that `armcl.permute` takes."""
+
+from armcl._acl.geometry import IDENTITY
+from armcl._acl.movement import Run
+from armcl._arrays.memory import Memory
+from armcl._cpu.transfer import transfer
+from armcl._plan.guard import overlap
+
+_UNCHANGED = [IDENTITY[:rank] for rank in range(len(IDENTITY) + 1)]
+
+
+def move_on_host(run: Run, src: Memory, dst: Memory) -> None:
+    (have, src_offset, want, dst_offset), whole_src, whole_dst, (nearest, farthest) = run
+    src_address, dst_address = src.address, dst.address
+    if not dst.writable:
+        raise ValueError("dst is in read-only memory; give it a writable array, or allocate it")
+    if nearest < dst_address - src_address < farthest and overlap(
+        whole_src.layout(), src_address + whole_src.offset, whole_dst.layout(), dst_address + whole_dst.offset
+    ):
+        raise ValueError(
+            "src and dst share memory, so one part of the window could overwrite what another has yet "
+            "to read; run the whole window at once"
+        )
+    transfer(have, src_address + src_offset, _UNCHANGED[len(have[0])], want, dst_address + dst_offset)
