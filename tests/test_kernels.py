@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from views import check, copies, view
 
-from armcl._cpu.job import Job
+from armcl._cpu.job import Program
 from armcl._cpu.machine import HOST
 from armcl._cpu.schedule import make_schedule
 from armcl._plan.layout import Layout
@@ -31,10 +31,10 @@ def plan_of(x, out):
 def runner(machine, threads, seen=None):
     def run(x, out):
         plan = plan_of(x, out)
-        schedule = make_schedule(plan, MACHINES[machine])
+        schedule = make_schedule(plan, MACHINES[machine], out.ctypes.data % 64)
         if seen is not None:
             seen.add("+".join(stage.family for stage in schedule.stages))
-        Job(plan, schedule._replace(threads=threads)).run(x.ctypes.data, out.ctypes.data)
+        Program(plan, schedule._replace(threads=threads)).run(x.ctypes.data, out.ctypes.data)
 
     return run
 
@@ -129,4 +129,4 @@ def test_a_schedule_that_reaches_too_far_never_runs(machine):
     schedule = make_schedule(plan, MACHINES[machine])
     longer = [schedule.walk[0]._replace(extent=schedule.walk[0].extent + 1), *schedule.walk[1:]]
     with pytest.raises(ValueError, match="reaches bytes"):
-        Job(plan, schedule._replace(walk=longer))
+        Program(plan, schedule._replace(walk=longer))

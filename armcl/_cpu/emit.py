@@ -44,6 +44,11 @@ class Emitter:
         mask = list(picks)
         return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(mask)), mask))
 
+    def splat(self, value: Value, kind: ir.VectorType) -> Value:
+        """The low bits of a word, in every element."""
+        one = self.ir.insert_element(kind(None), self.ir.trunc(value, kind.element), I32(0))
+        return self.shuffle(one, one, [0] * kind.count)
+
     def join(self, parts: list[Value]) -> Value:
         """Equal vectors end to end. The last is repeated until they number a power of two."""
         while len(parts) > 1:
@@ -57,6 +62,25 @@ class Emitter:
         """Repeat the body `count` times, and give it the index."""
         with cgutils.for_range(self.ir, count) as loop:
             yield loop.index
+
+    @contextmanager
+    def walk(self, start: Value, stop: Value, step: int) -> Iterator[Value]:
+        """A loop of a few rounds, too short to gain from unrolling. It gives the body each position."""
+        before, body, done = self.ir.block, self.ir.append_basic_block(), self.ir.append_basic_block()
+        self.ir.cbranch(self.ir.icmp_signed("<", start, stop), body, done)
+        self.ir.position_at_end(body)
+        at = self.ir.phi(I64)
+        yield at
+        following = self.ir.add(at, word(step))
+        at.add_incoming(start, before)
+        at.add_incoming(following, self.ir.block)
+        again = self.ir.cbranch(self.ir.icmp_signed("<", following, stop), body, done)
+        module = self.ir.module
+        hint = module.add_metadata(["llvm.loop.unroll.disable"])
+        loop = ir.MDValue(module, [], str(len(module.metadata)))
+        loop.operands = loop, hint  # LLVM tells one loop's hints from another's by this cycle.
+        again.set_metadata("llvm.loop", loop)
+        self.ir.position_at_end(done)
 
     def switch(self, selector: Value, cases: Iterable[int]) -> Iterator[int]:
         """Yield each case while its branch is being written."""

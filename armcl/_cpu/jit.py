@@ -13,6 +13,7 @@ from armcl._cpu.machine import target
 
 WORD = numba.int64
 TABLE = numba.types.CPointer(WORD)
+Table = list[int]  # How a pointer to words reads to a type checker.
 
 # Numba hashes only a function's own file, and keeps every variant and processor in one unlocked
 # index, which processes that compile at once can cross. A name for each has neither fault.

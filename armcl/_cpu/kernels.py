@@ -1,28 +1,33 @@
 """The kernel families. Each moves one block, as a table of byte offsets tells it to.
 
-A kernel is `kernel(table, src, dst)`. It is specialised on element size at most: extents, strides
-and rank are all in the table, which `stages` writes. A table begins with the number of repeats and
-the address of their (source, destination) offsets; the rest is the family's own.
+A kernel is `kernel(table, src, dst, state)`. It is specialised on element size at most: extents, strides
+and rank are all in the table, which `job` writes. A table begins with the number of repeats, the address
+of their (source, destination) offsets, and how many rows or tiles lie between two calls of `traffic.tick`
+(0: it is never called). The rest is the family's own.
 """
 
 from functools import cache
 
-from armcl._cpu.jit import routine
+from armcl._cpu.jit import Table, routine
+from armcl._cpu.machine import LINE
 from armcl._cpu.memory import words
-from armcl._cpu.vectors import move_row, transpose_tile, weave_row
-
-Table = list[int]  # How a pointer to words reads to a type checker.
+from armcl._cpu.traffic import ROWS, fetch, tick
+from armcl._cpu.vectors import move_row, stream_tile, transpose_tile, weave_row
 
 
 @cache
 def runs() -> int:
     """Strided elements of any size, one at a time: shared runs, wide elements and all the rest."""
 
-    def move_runs(table: Table, src: int, dst: int) -> None:
-        repeats, offsets = table[0], words(table[1])
-        code, size, count, src_step, dst_step = table[2], table[3], table[4], table[5], table[6]
+    def move_runs(table: Table, src: int, dst: int, state: int) -> None:
+        repeats, offsets, left = table[0], words(table[1]), table[2]
+        code, size, count, src_step, dst_step = table[3], table[4], table[5], table[6], table[7]
         for r in range(repeats):
             move_row(code, size, count, src + offsets[2 * r], src_step, dst + offsets[2 * r + 1], dst_step)
+            left -= 1
+            if left == 0:
+                left = table[2]
+                tick(state)
 
     return routine(move_runs)
 
@@ -32,51 +37,75 @@ def transpose(size: int, width: int) -> int:
     """Rows that are contiguous in the source become columns that are contiguous in the destination.
 
     Rows and columns lie wherever their offsets say, so many small axes can make up one side.
-    The last tile on a side steps back to overlap its neighbour, which leaves no tail.
+    The last tile on a side steps back to overlap its neighbour, which leaves no tail. Tiles run along the
+    rows, so that a few source lines are used up before others, which may share their cache set, come in.
     """
 
-    def transpose_tiles(table: Table, src: int, dst: int) -> None:
-        repeats, offsets, code = table[0], words(table[1]), table[2]
-        rows, last_row, tile_rows = table[3], table[4], table[5]
-        columns, last_column, tile_columns = table[6], table[7], table[8]
+    def transpose_tiles(table: Table, src: int, dst: int, state: int) -> None:
+        repeats, offsets, left, code = table[0], words(table[1]), table[2], table[3]
+        rows, last_row, tile_rows = table[4], table[5], table[6]
+        columns, last_column, tile_columns, band = table[7], table[8], table[9], table[10]
         for r in range(repeats):
             here, there = src + offsets[2 * r], dst + offsets[2 * r + 1]
-            j = 0
+            i = j = top = 0
+            bottom = min(band, last_row)
             while True:
-                i = 0
-                while True:
-                    transpose_tile(
-                        size, width, code, here + j * size, rows + 8 * i, there + i * size, columns + 8 * j
-                    )
-                    if i == last_row:
-                        break
-                    i = min(i + tile_rows, last_row)
-                if j == last_column:
+                transpose_tile(
+                    size, width, code, here + j * size, rows + 8 * i, there + i * size, columns + 8 * j
+                )
+                left -= 1
+                if left == 0:
+                    left = table[2]
+                    tick(state)
+                if i < bottom:
+                    i = min(i + tile_rows, bottom)
+                elif j < last_column:
+                    i, j = top, min(j + tile_columns, last_column)
+                elif i < last_row:
+                    i = top = min(i + tile_rows, last_row)
+                    j, bottom = 0, min(top + band, last_row)
+                else:
                     break
-                j = min(j + tile_columns, last_column)
 
     return routine(transpose_tiles, size, width)
 
 
 @cache
-def interleave(size: int, width: int) -> int:
-    """Two to four planes become packed pixels."""
+def lines(size: int, width: int) -> int:
+    """`transpose` without scratch: every column is whole lines, which are streamed.
 
-    def interleave_planes(table: Table, src: int, dst: int) -> None:
-        repeats, offsets, code, count, planes = table[0], words(table[1]), table[2], table[3], table[4]
+    Each repeat is one strip of tiles down the rows, whose offsets are the thread's own. Its second offset
+    is that of its columns' offsets.
+    """
+
+    def stream_tiles(table: Table, src: int, dst: int, state: int) -> None:
+        repeats, offsets, left, lanes, run, columns = table[0], words(table[1]), table[2], table[3], table[4], table[5]
+        rows = words(state)[ROWS]
         for r in range(repeats):
-            weave_row(size, width, 1, code, count, dst + offsets[2 * r + 1], src + offsets[2 * r], planes)
+            here, places, at = src + offsets[2 * r], columns + offsets[2 * r + 1], 0
+            while at < run:
+                stream_tile(size, width, lanes, here, rows + at // size * 8, dst + at, places)
+                at += LINE
+                left -= 1
+                if left == 0:
+                    left = table[2]
+                    fetch(state)
 
-    return routine(interleave_planes, size, width)
+    return routine(stream_tiles, size, width)
 
 
 @cache
-def deinterleave(size: int, width: int) -> int:
-    """Packed pixels become two to four planes."""
+def weave(size: int, width: int, interleave: int) -> int:
+    """Two to four planes become packed pixels or, unless `interleave`, the other way round."""
 
-    def deinterleave_pixels(table: Table, src: int, dst: int) -> None:
-        repeats, offsets, code, count, planes = table[0], words(table[1]), table[2], table[3], table[4]
+    def weave_planes(table: Table, src: int, dst: int, state: int) -> None:
+        repeats, offsets, left = table[0], words(table[1]), table[2]
+        code, count, planes = table[3], table[4], table[5]
         for r in range(repeats):
-            weave_row(size, width, 0, code, count, src + offsets[2 * r], dst + offsets[2 * r + 1], planes)
+            weave_row(size, width, interleave, code, count, src + offsets[2 * r], dst + offsets[2 * r + 1], planes)
+            left -= 1
+            if left == 0:
+                left = table[2]
+                tick(state)
 
-    return routine(deinterleave_pixels, size, width)
+    return routine(weave_planes, size, width, interleave)

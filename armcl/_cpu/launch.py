@@ -9,7 +9,7 @@ from functools import cache
 from numba import prange
 
 from armcl._cpu.jit import entry
-from armcl._cpu.memory import call
+from armcl._cpu.memory import address_of, call, stack, take
 
 
 @cache
@@ -20,7 +20,8 @@ def serial() -> Callable[..., None]:
 @cache
 def parallel() -> Callable[..., None]:
     """Starts Numba's pool: call it only inside `threads.claim_pool`."""
-    return entry(run_parallel, parallel=True)
+    compiled = entry(run_parallel, parallel=True)
+    return lambda *a: compiled(*a, *[4096] * (9 - len(a)))
 
 
 def run_serial(routine: int, table: int, src: int, dst: int, work: int, blocks: int) -> None:
@@ -28,8 +29,17 @@ def run_serial(routine: int, table: int, src: int, dst: int, work: int, blocks: 
 
 
 def run_parallel(
-    routine: int, table: int, src: int, dst: int, work: int, blocks: int, work_each: int, parts: int
+    routine: int, table: int, src: int, dst: int, work: int, blocks: int, work_each: int, parts: int, least: int
 ) -> None:
+    """Cores differ in speed, so each takes a part of what is left, in multiples of `least` blocks."""
+    taken = stack(1)
+    taken[0] = 0
+    counter = address_of(taken)
     for part in prange(parts):
-        first, stop = blocks * part // parts, blocks * (part + 1) // parts
-        call(routine, table, src, dst, work + part * work_each, first, stop)
+        while True:
+            seen = take(counter, part - part)  # Numba would hoist a call that did not depend on `part`.
+            count = max((blocks - seen) // (2 * parts * least), 1) * least
+            first = take(counter, count)
+            if first >= blocks:
+                break
+            call(routine, table, src, dst, work + part * work_each, first, min(first + count, blocks))

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from armcl._cpu import launch, threads
-from armcl._cpu.jit import routine
-from armcl._cpu.kernels import Table
+from armcl._cpu.jit import Table, routine
 from armcl._cpu.machine import LINE
 from armcl._cpu.memory import copy_bytes, fence, stream_line
 
@@ -22,7 +21,7 @@ def plain_copies(src: np.ndarray[Any, Any], dst: np.ndarray[Any, Any]) -> list[C
         arguments = routine(function), 0, addresses[0], addresses[1], 0, dst.nbytes
         if parts > 1 and threads.claim_pool():
             try:
-                launch.parallel()(*arguments, 0, parts)
+                launch.parallel()(*arguments, 0, parts, 1 << 16)
             finally:
                 threads.release_pool()
         else:

@@ -16,6 +16,10 @@ def _words(typing_context: Any, address: Any) -> Any:
     return TABLE(WORD), lambda context, builder, _, values: builder.inttoptr(values[0], I64.as_pointer())
 
 
+def _address_of(typing_context: Any, table: Any) -> Any:
+    return WORD(TABLE), lambda context, builder, _, values: builder.ptrtoint(values[0], I64)
+
+
 def _stack(typing_context: Any, count: Any) -> Any:
     if not isinstance(count, IntegerLiteral):
         return None
@@ -23,6 +27,7 @@ def _stack(typing_context: Any, count: Any) -> Any:
 
 
 words = intrinsic(_words)  # words(address)[i] is the i-th 64-bit integer there.
+address_of = intrinsic(_address_of)  # The reverse.
 stack = intrinsic(prefer_literal=True)(_stack)  # stack(n) is n words that last until the kernel returns.
 
 
@@ -33,8 +38,7 @@ def call(emit: Emitter, routine: Value, table: Value, *arguments: Value) -> None
     emit.ir.call(emit.ir.inttoptr(routine, kind.as_pointer()), [emit.pointer(table, I64), *arguments])
 
 
-@operation()
-def prefetch(emit: Emitter, address: Value) -> None:
+def emit_prefetch(emit: Emitter, address: Value) -> None:
     """Start to bring a line into the nearest cache. No address can fault."""
     kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
     function = cgutils.get_or_insert_function(emit.ir.module, kind, "llvm.prefetch.p0")
@@ -46,29 +50,30 @@ def emit_memcpy(emit: Emitter, dst: Value, src: Value, count: Value) -> None:
     cgutils.raw_memcpy(emit.ir, emit.pointer(dst, I8), emit.pointer(src, I8), word(count), 1)
 
 
+def emit_stream(emit: Emitter, value: Value, dst: Value) -> None:
+    """Store a line at an aligned address past the caches, which saves reading its old contents."""
+    line = vector(LINE // 8, 8)
+    store = emit.ir.store(emit.ir.bitcast(value, line), emit.pointer(dst, line), align=LINE)
+    store.set_metadata("nontemporal", emit.ir.module.add_metadata([I32(1)]))
+
+
+prefetch = operation()(emit_prefetch)
 copy_bytes = operation()(emit_memcpy)
 
 
-@operation()
-def copy_line(emit: Emitter, dst: Value, src: Value) -> None:
-    emit.store(emit.load(vector(LINE), src), dst)
+def _take(typing_context: Any, counter: Any, count: Any) -> Any:
+    def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Value:
+        return builder.atomic_rmw("add", Emitter(builder).pointer(values[0], I64), values[1], "monotonic")
+
+    return WORD(WORD, WORD), generate
 
 
-@operation()
-def finish_line(emit: Emitter, dst: Value, src: Value, keep: Value) -> None:
-    """Copy a line, but for its first `keep` bytes, which are rewritten as they are."""
-    line = vector(LINE)
-    limit = emit.ir.insert_element(line(None), emit.ir.trunc(keep, I8), I32(0))
-    kept = emit.ir.icmp_signed("<", line(list(range(LINE))), emit.shuffle(limit, limit, [0] * LINE))
-    emit.store(emit.ir.select(kept, emit.load(line, dst), emit.load(line, src)), dst)
+take = intrinsic(_take)  # take(address, n) adds n to a word that threads share, and gives its old value.
 
 
 @operation()
 def stream_line(emit: Emitter, dst: Value, src: Value) -> None:
-    """Copy a line to an aligned address past the caches, which saves reading its old contents."""
-    line = vector(LINE // 8, 8)
-    store = emit.ir.store(emit.load(line, src), emit.pointer(dst, line), align=LINE)
-    store.set_metadata("nontemporal", emit.ir.module.add_metadata([I32(1)]))
+    emit_stream(emit, emit.load(vector(LINE), src), dst)
 
 
 @operation(constants=1)

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from armcl._cpu.machine import LANE, LINE
 
 TILE_SIZES = range(1, 9)  # Element sizes that are transposed in registers.
+LINE_SIZES = (1, 2, 4, 8, LANE)  # Those that are transposed into whole lines.
 WEAVE_SIZES = (1, 2, 4, 8)  # Element sizes that are interleaved and de-interleaved...
 CHANNELS = (2, 3, 4)  # ...over this many planes.
 
@@ -21,6 +22,11 @@ MOVES = (
 def lane_elements(size: int) -> int:
     """How many elements of `size` bytes a lane holds, once each is widened to a power of two."""
     return LANE >> (size - 1).bit_length()
+
+
+def line_lanes(size: int, width: int) -> int:
+    """The most lanes that a tile of whole lines takes from each row."""
+    return LINE // LANE if size < LANE and (width == LINE or size >= 4) else 1
 
 
 def tile_code(across: int, down: int) -> int:

@@ -12,6 +12,9 @@ from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.steps import Steps, cut, volume
 
 
+FULL = 1
+
+
 class Stage(NamedTuple):
     """One kernel call, which moves `size`-byte elements over `inner`, `outer` and `repeats` together.
 
@@ -19,6 +22,7 @@ class Stage(NamedTuple):
     |--------------|--------------------------------|----------------------------------|
     | runs         | the longest loop               |                                  |
     | transpose    | contiguous in the destination  | contiguous in the source         |
+    | lines        | whole lines of the destination | contiguous in the source         |
     | interleave   | the pixels                     | the channels                     |
     | deinterleave | the pixels                     | the channels                     |
     """
@@ -52,6 +56,21 @@ def match(loops: list[Steps], size: int, width: int) -> Stage:
 def match_runs(loops: list[Steps], size: int) -> Stage:
     """The general kernel for a block."""
     return _runs(*_simplify(loops, size))
+
+
+def match_lines(block: list[Steps], run: int, size: int, width: int) -> Stage | None:
+    """The kernel that streams a block over bytes, whose runs are whole lines, in elements of `size`."""
+    rows = [loop for loop in block if loop.dst < run]
+    rest = [loop for loop in block if loop.dst >= run]
+    if rows[0].dst == 1 and size > 1:
+        rows[0] = Steps(rows[0].extent // size, size, size)
+    columns = _src_chain(_even(rest), size) if size < LANE else []
+    n, lanes = shapes.lane_elements(size), shapes.line_lanes(size, width)
+    if not rest or volume(columns) < n:
+        return None
+    repeats = sorted([loop for loop in rest if loop not in columns], key=lambda loop: abs(loop.src))
+    tile = LINE // LANE, lanes if volume(columns) >= n * lanes and FULL else 1
+    return _read_forwards(Stage(0, "lines", size, rows, columns, repeats, tile))
 
 
 def pivot(loops: list[Steps], size: int, width: int) -> list[Stage]:

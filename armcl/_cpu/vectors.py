@@ -4,12 +4,14 @@ Everything is a plain `shufflevector`, which LLVM lowers for SSE2, AVX2, AVX-512
 No operation reads or writes a byte outside the elements that it moves.
 """
 
+from collections.abc import Iterator
+
 from llvmlite import ir
 
-from armcl._cpu.emit import Emitter, Value, operation, vector, word
+from armcl._cpu.emit import I32, Emitter, Value, operation, vector, word
 from armcl._cpu.machine import LANE, LINE
-from armcl._cpu.memory import emit_memcpy
-from armcl._cpu.shapes import CHANNELS, MOVES, lane_elements, tile_code, weave_code
+from armcl._cpu.memory import emit_memcpy, emit_stream
+from armcl._cpu.shapes import CHANNELS, MOVES, lane_elements, line_lanes, tile_code, weave_code
 
 
 @operation(constants=2)
@@ -23,35 +25,45 @@ def transpose_tile(
     sides = sorted({1, width // LANE})
     shapes = {tile_code(across, down): (across, down) for across in sides for down in sides}
     for case in emit.switch(code, shapes):
-        _tile(emit, size, *shapes[case], src, rows, dst, columns)
+        for j, column in _tile(emit, size, width, *shapes[case], src, rows):
+            _store_elements(emit, size, column, emit.ir.add(dst, emit.entry(columns, j)))
+
+
+@operation(constants=2)
+def stream_tile(
+    emit: Emitter, size: int, width: int, lanes: Value, src: Value, rows: Value, dst: Value, columns: Value
+) -> None:
+    """`transpose_tile` for rows of `lanes` lanes, and columns that are aligned lines and are streamed."""
+    for across in emit.switch(lanes, sorted({1, line_lanes(size, width)})):
+        starts = [emit.ir.add(rows, word(8 * at // size)) for at in range(0, LINE, width)]
+        parts = [list(_tile(emit, size, width, across, width // LANE, src, start)) for start in starts[:-1]]
+        parts.append(_tile(emit, size, width, across, width // LANE, src, starts[-1]))
+        for pieces in zip(*parts, strict=True):
+            line = emit.join([column for _, column in pieces])
+            emit_stream(emit, line, emit.ir.add(dst, emit.entry(columns, pieces[0][0])))
 
 
 def _tile(
-    emit: Emitter, size: int, across: int, down: int, src: Value, rows: Value, dst: Value, columns: Value
-) -> None:
-    """A tile whose rows are `across` lanes long, and whose columns are `down` lanes long."""
+    emit: Emitter, size: int, width: int, across: int, down: int, src: Value, rows: Value
+) -> Iterator[tuple[int, Value]]:
+    """The numbered columns of a tile whose rows are `across` lanes long, and its columns `down`."""
     n = lane_elements(size)
-
-    def row(i: int) -> Value:
-        return _load_elements(emit, size, n * across, src, emit.entry(rows, i))
-
-    def write(j: int, column: Value) -> None:
-        _store_elements(emit, size, column, dst, emit.entry(columns, j))
-
-    if across == 1:
-        stacked = [emit.join([row(lane * n + i) for lane in range(down)]) for i in range(n)]
-        for j, column in enumerate(_transpose_lanes(emit, stacked)):
-            write(j, column)
+    starts = [emit.ir.add(src, emit.entry(rows, i)) for i in range(n * down)]
+    if across == 1 or down == 2 or across * LANE > width:  # With two lanes, loads that fill half a register beat exchanging them.
+        for lane in range(across):
+            loaded = [_load_lanes(emit, size, 1, start, lane * n * size) for start in starts]
+            stacked = [_widen(emit, size, emit.join(loaded[i::n]), 1) for i in range(n)]
+            yield from enumerate(_transpose_lanes(emit, stacked), lane * n)
         return
-    bands = [_transpose_lanes(emit, [row(band * n + i) for i in range(n)]) for band in range(down)]
+    loaded = [_widen(emit, size, _load_lanes(emit, size, across, start, 0), across) for start in starts]
+    bands = [_transpose_lanes(emit, loaded[band * n : band * n + n]) for band in range(down)]
     for j in range(n):
         pieces = [band[j] for band in bands]
         if down == 1:
             pieces = [emit.shuffle(pieces[0], pieces[0], range(k * n, k * n + n)) for k in range(across)]
         else:
             pieces = _exchange_lanes(emit, pieces)
-        for lane, column in enumerate(pieces):
-            write(lane * n + j, column)
+        yield from zip(range(j, n * across, n), pieces, strict=True)
 
 
 def _transpose_lanes(emit: Emitter, rows: list[Value]) -> list[Value]:
@@ -75,22 +87,51 @@ def _exchange_lanes(emit: Emitter, rows: list[Value]) -> list[Value]:
     return [emit.ir.bitcast(row, kind) for row in rows]
 
 
-def _load_elements(emit: Emitter, size: int, count: int, address: Value, offset: Value) -> Value:
-    """Load `count` elements, each widened to a power of two: 3-byte pixels travel as 4 bytes."""
-    slot = LANE // lane_elements(size)
+def _load_lanes(emit: Emitter, size: int, lanes: int, address: Value, offset: int) -> Value:
+    """Load the elements of `lanes` lanes. Those of a size that is no power of two leave gaps in a lane.
+
+    Each such lane is loaded whole, from where its elements begin; but the last, which must not read past
+    them, is loaded as two halves that overlap.
+    """
+    used = lane_elements(size) * size
+    if used == LANE:
+        return emit.load(vector(lanes * LANE // min(size, 8), min(size, 8)), address, offset)
+    last = offset + (lanes - 1) * used
+    halves = [emit.load(vector(1, 8), address, at) for at in (last, last + used - 8)]
+    whole = [emit.load(vector(2, 8), address, at) for at in range(offset, last, used)]
+    return emit.join([*whole, emit.join(halves)])
+
+
+def _widen(emit: Emitter, size: int, loaded: Value, lanes: int) -> Value:
+    """Widen each element of one or more `_load_lanes` to a power of two: 3-byte pixels travel as 4 bytes."""
+    slot, used = LANE // lane_elements(size), lane_elements(size) * size
     if slot == size:
-        return emit.load(vector(count, size), address, offset)
-    packed = emit.load(vector(count * size), address, offset)
-    picks = [i // slot * size + min(i % slot, size - 1) for i in range(count * slot)]
-    return emit.ir.bitcast(emit.shuffle(packed, packed, picks), vector(count, slot))
+        return loaded
+    count, picks = loaded.type.count * 8, []
+    for i in range(count):
+        lane, at = i // LANE, i % LANE // slot * size + min(i % slot, size - 1)
+        picks.append(lane * LANE + at + (LANE - used) * (lane % lanes == lanes - 1 and at >= 8))
+    loaded = emit.ir.bitcast(loaded, vector(count))
+    return emit.ir.bitcast(emit.shuffle(loaded, loaded, picks), vector(count // slot, slot))
 
 
-def _store_elements(emit: Emitter, size: int, value: Value, address: Value, offset: Value) -> None:
-    slot, count = LANE // lane_elements(size), value.type.count
-    if slot != size:
-        value = emit.ir.bitcast(value, vector(count * slot))
-        value = emit.shuffle(value, value, [i // size * slot + i % size for i in range(count * size)])
-    emit.store(value, address, offset)
+def _store_elements(emit: Emitter, size: int, value: Value, address: Value) -> None:
+    """The reverse of `_load_lanes` and `_widen`. Each lane covers the spare bytes of the one before."""
+    slot, used = LANE // lane_elements(size), lane_elements(size) * size
+    if slot == size:
+        emit.store(value, address)
+        return
+    count, picks = value.type.count * slot, []
+    for i in range(count):
+        at = min(i % LANE - (LANE - used) * (i >= count - 8), used - 1)
+        picks.append(i // LANE * LANE + at // size * slot + at % size)
+    value = emit.ir.bitcast(value, vector(count))
+    value = emit.ir.bitcast(emit.shuffle(value, value, picks), vector(count // 8, 8))
+    last = count // LANE - 1
+    for lane in range(last):
+        emit.store(emit.shuffle(value, value, (2 * lane, 2 * lane + 1)), address, lane * used)
+    for half, at in enumerate((last * used, last * used + used - 8), 2 * last):
+        emit.store(emit.ir.extract_element(value, I32(half)), address, at)
 
 
 @operation(constants=3)
@@ -101,14 +142,15 @@ def weave_row(
     interleave: int,
     code: Value,
     count: Value,
-    packed: Value,
-    planar: Value,
+    src: Value,
+    dst: Value,
     planes: Value,
 ) -> None:
-    """Move `count` pixels between `packed` and the planes at `planar + planes[channel]`.
+    """Move `count` pixels between a packed row and planes, which lie `planes[channel]` from their side.
 
     `code` gives the channels and the lanes in a step. The last step overlaps the one before it.
     """
+    planar, packed = (src, dst) if interleave else (dst, src)
     shapes = {weave_code(c, lanes): (c, lanes) for c in CHANNELS for lanes in sorted({1, width // LANE})}
     for case in emit.switch(code, shapes):
         channels, lanes = shapes[case]

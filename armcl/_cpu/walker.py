@@ -1,32 +1,25 @@
-"""Walk the blocks of a job: prefetch one, run the stages of another, and stream the result out."""
+"""Walk the blocks of a job, run the stages of each, and write the bytes that cannot be streamed."""
 
 from functools import cache
 
-from armcl._cpu.jit import routine
-from armcl._cpu.kernels import Table
+from armcl._cpu.jit import Table, routine
 from armcl._cpu.machine import LINE
-from armcl._cpu.memory import (
-    call,
-    copy_bytes,
-    copy_line,
-    fence,
-    finish_line,
-    prefetch,
-    stack,
-    stream_line,
-    words,
-)
+from armcl._cpu.memory import address_of, call, copy_bytes, fence, prefetch, stack, words
+from armcl._cpu.traffic import DONE, OTHER_LINES, HELD, PIECES, ROWS, SCRATCH, SKIP, SRC_LINES, STATE, TICKS, tick
 
-# The words of a job's table. Each list is a count followed by the address of its words.
-WALK = 0  # Five words a loop, as in `Steps`.
-STAGES = (
-    2  # Three words a stage: its kernel, its table, and where in scratch it writes (-1: the destination).
+# A job's table begins with the first values of a thread's state. Each list is a count, then an address.
+WALK = STATE  # Five words a loop, as in `Steps`.
+STAGES = WALK + 2  # Three words a stage: its kernel, its table, and where in scratch it writes (-1: not).
+RUNS = STAGES + 2  # Where each unbroken run of a streamed block begins in the destination.
+CHAIN = RUNS + 2  # Two words a loop of a `Carry`'s chain: its extent and its source stride.
+DIRECT_ROWS = CHAIN + 2  # The source offsets of a direct block's rows, the carried ones first.
+CARRIED, SHIFT, FIRST_STAGES, RUN, SRC_START, DST_START, LEAD, SWEEP, BUFFER_BYTES = range(
+    DIRECT_ROWS + 2, DIRECT_ROWS + 11
 )
-SRC_LINES = 4  # Source offsets to prefetch before the stages.
-DST_LINES = 6  # Destination offsets, likewise.
-FLUSH, FLUSH_TABLE, LEAD, SWEEP, RUNS, SRC_START, DST_START = range(8, 15)
+WORDS = BUFFER_BYTES + 1
 
 RING = 8  # More than any schedule's lead.
+RING_WORDS = 3 * RING
 MAX_LOOPS = 128  # Each loop has two steps or more, and may be cut twice.
 
 
@@ -36,23 +29,27 @@ def walker() -> int:
     return routine(walk_blocks)
 
 
-@cache
-def flusher() -> int:
-    """The address of `flush_runs`."""
-    return routine(flush_runs)
-
-
 def walk_blocks(job: Table, src: int, dst: int, work: int, first: int, stop: int) -> None:
-    """Move blocks `first` up to `stop`. `work` is this thread's own: held lines, their ends, then scratch."""
-    depth, loops, lead, runs = job[WALK], words(job[WALK + 1]), job[LEAD], job[RUNS]
-    slots = job[SWEEP] * runs
-    ends = work + LINE * slots
-    for slot in range(slots):
-        words(ends)[slot] = 0
+    """Move blocks `first` up to `stop`.
 
-    index, src_ring, dst_ring = stack(MAX_LOOPS), stack(RING), stack(RING)
+    `work` is this thread's own. It has a slot for each block of a sweep: a line that says where the slot's
+    last block went, and a held line for each run. Then come two buffers of scratch; kernels fill one while
+    the other streams out. A block that does not continue the last one in its slot leaves an edge at the
+    end of each old run and the start of each new one. Edges need ordinary stores, which would hold up all
+    later ones until their lines had been read; so those are prefetched a block earlier.
+    """
+    depth, loops, lead = job[WALK], words(job[WALK + 1]), job[LEAD]
+    runs, starts, run = job[RUNS], words(job[RUNS + 1]), job[RUN]
+    state, index, ring = stack(STATE), stack(MAX_LOOPS), stack(RING_WORDS)
+    for i in range(STATE):
+        state[i] = job[i]
+    state[PIECES + 1], state[ROWS] = 0, work
+    copy_bytes(work, job[DIRECT_ROWS + 1], 8 * job[DIRECT_ROWS])
+    slot, slot_bytes = work, LINE * (runs + 1)
+    buffers = work + slot_bytes * job[SWEEP]
+
     src += job[SRC_START]
-    dst += job[DST_START]
+    origin = dst = dst + job[DST_START]
     rest = first
     for d in range(depth):
         extent = loops[5 * d]
@@ -62,24 +59,49 @@ def walk_blocks(job: Table, src: int, dst: int, work: int, first: int, stop: int
         src += i * loops[5 * d + 1] - last * loops[5 * d + 3]
         dst += i * loops[5 * d + 2] - last * loops[5 * d + 4]
 
-    # `src` and `dst` run `lead` blocks ahead of the one that moves; the ring remembers the way.
-    slot = 0
-    for k in range(first, stop + lead):
-        src_ring[k % RING], dst_ring[k % RING] = src, dst
-        for i in range(job[SRC_LINES]):
-            prefetch(src + words(job[SRC_LINES + 1])[i])
-        for i in range(job[DST_LINES]):
-            prefetch(dst + words(job[DST_LINES + 1])[i])
-        if k - lead >= first:
-            here, there = src_ring[(k - lead) % RING], dst_ring[(k - lead) % RING]
-            for i in range(job[STAGES]):
-                stage = words(job[STAGES + 1] + 24 * i)
-                to = there if stage[2] < 0 else work + stage[2]
-                call(stage[0], stage[1], here, to)
-                here = to
-            if runs:
-                call(job[FLUSH], job[FLUSH_TABLE], here, there, work + LINE * slot, ends + 8 * slot, src)
-                slot = slot + runs if slot + runs < slots else 0
+    # `src` and `dst` run `lead` blocks ahead of block `k`; the ring remembers the way. After the last block,
+    # one more sweep empties the slots.
+    for k in range(first - lead, stop + (job[SWEEP] if runs else 0)):
+        back, rest = 0, dst - origin  # From the block's first byte to the one before it in the destination.
+        for d in range(job[CHAIN]):
+            extent, step = words(job[CHAIN + 1])[2 * d], words(job[CHAIN + 1])[2 * d + 1]
+            if d == job[CHAIN] - 1 or rest % extent:
+                back -= step
+                break
+            back += (extent - 1) * step
+            rest //= extent
+        ahead, now = (k + lead) % RING * 3, k % RING * 3
+        ring[ahead], ring[ahead + 1], ring[ahead + 2] = src, dst, back
+        state[SRC_LINES + 2], state[OTHER_LINES + 2] = src, src + back if job[CHAIN] else dst
+        here, there, moves = ring[now], ring[now + 1] - job[SHIFT], first <= k < stop
+        for i in range(job[CARRIED]):
+            words(work)[i] = words(job[DIRECT_ROWS + 1])[i] + ring[now + 2]
+        before = words(slot)[0] if runs and k >= first + job[SWEEP] else 0
+        broken = not (moves and before and 0 <= there - before <= run)
+        for r in range(runs if broken and moves else 0):
+            prefetch(there + starts[r])
+            prefetch((before + run - 1 if before else there) + starts[r])
+
+        state[DONE] = 0
+        for i in range(job[STAGES] if moves else 0):
+            stage = words(job[STAGES + 1 if k else FIRST_STAGES] + 24 * i)
+            to = there if stage[2] < 0 else buffers + (k & 1) * job[BUFFER_BYTES] + stage[2]
+            call(stage[0], stage[1], here, to, address_of(state))
+            here = to
+        while k <= stop and state[DONE] < state[TICKS]:
+            tick(address_of(state))
+
+        if runs and k >= first:
+            for r in range(runs if broken and before else 0):
+                end = before + starts[r] + run
+                copy_bytes(end & -LINE, slot + LINE * (r + 1), end & (LINE - 1))
+            for r in range(runs if broken and moves else 0):
+                copy_bytes(there + starts[r], here + r * run, -(there + starts[r]) & (LINE - 1))
+            words(slot)[0] = state[PIECES + 2] = there
+            state[PIECES + 1], state[SCRATCH], state[HELD] = job[PIECES + 1], here, slot + LINE
+            state[SKIP] = LINE - 1 if broken else min(before + run - there, LINE - 1)
+            slot = slot + slot_bytes if slot + slot_bytes < buffers else work
+
         for d in range(depth):
             extent, i = loops[5 * d], index[d] + 1
             if i < extent:
@@ -90,45 +112,5 @@ def walk_blocks(job: Table, src: int, dst: int, work: int, first: int, stop: int
             index[d] = 0
             src -= (extent - 1) * loops[5 * d + 1] - loops[5 * d + 3]
             dst -= (extent - 1) * loops[5 * d + 2] - loops[5 * d + 4]
-
-    for slot in range(slots):
-        end = words(ends)[slot]
-        copy_bytes(end & -LINE, work + LINE * slot, end % LINE)
-    if runs:
+    if runs or job[DIRECT_ROWS]:
         fence(0)
-
-
-def flush_runs(table: Table, scratch: int, dst: int, held: int, ends: int, ahead: int) -> None:
-    """Stream a block from scratch to its runs in the destination, and prefetch the block at `ahead`.
-
-    Only whole, aligned lines can be streamed. The bytes that end a run are therefore held back, in a line
-    of `held` whose end address is in `ends`, until the run that continues them completes the line. What
-    nothing continues is written with ordinary stores. Scratch has a line to spare at each end.
-    """
-    runs, offsets, length, lines = table[0], words(table[1]), table[2], words(table[3])
-    fetched = 0
-    for r in range(runs):
-        start = dst + offsets[r]
-        stop, end, shift = start + length, words(ends)[r], scratch - start
-        if start <= end <= stop:
-            line = end & -LINE
-            finish_line(held, line + shift, end - line)
-        else:
-            copy_bytes(end & -LINE, held, end % LINE)
-            line = (start + LINE - 1) & -LINE
-            copy_bytes(start, scratch, line - start)
-            copy_line(held, line + shift)
-        if line + LINE <= stop:
-            stream_line(line, held)
-            prefetch(ahead + lines[fetched])
-            fetched += 1
-            line += LINE
-            while line + LINE <= stop:
-                stream_line(line, line + shift)
-                prefetch(ahead + lines[fetched])
-                fetched += 1
-                line += LINE
-            copy_line(held, line + shift)
-        words(ends)[r] = stop
-        scratch += length
-        held += LINE

@@ -1,0 +1,106 @@
+"""The geometry of blocks: how much of each loop one takes, and in what order they are visited."""
+
+from collections.abc import Iterable
+from math import prod
+
+from armcl._cpu.steps import Steps, cut
+from armcl._plan.plan import Loop, Plan
+
+STRETCH = 512
+SWEEP_RUN = 4096
+SLOTS = 1024
+
+
+def byte_loops(plan: Plan) -> tuple[list[Loop], int]:
+    """The plan over single bytes, and the length of its first loop: the run that both sides share."""
+    loops, size = list(plan.loops), plan.itemsize
+    if loops and loops[0].src == loops[0].dst == size:
+        size *= loops.pop(0).extent
+    return [Loop(size, 1, 1), *loops], size
+
+
+class Box:
+    """How much of each loop a block takes. A tile covers `side` bytes of either side at once."""
+
+    def __init__(self, loops: list[Loop], side: int, extents: list[int] | None = None) -> None:
+        self.loops, self.side = loops, side
+        self.extents = list(extents or [1] * len(loops))
+        self.by_src = sorted(range(len(loops)), key=lambda i: (loops[i].src == 0, i > 0, abs(loops[i].src)))
+
+    def nbytes(self) -> int:
+        return prod(self.extents)
+
+    def steps(self) -> list[Steps]:
+        return [Steps(n, loop.src, loop.dst) for n, loop in zip(self.extents, self.loops, strict=True) if n > 1]
+
+    def run(self) -> int:
+        """How many bytes of a block lie unbroken in the destination."""
+        run = 1
+        for n, loop in zip(self.extents, self.loops, strict=True):
+            if loop.dst == run:
+                run *= n
+        return run
+
+    def grow(self, order: Iterable[int], target: int) -> None:
+        """Take loops in `order` until they make `target` bytes."""
+        run = 1
+        for i in order:
+            need = -(-target // run)
+            if self.extents[i] < need:
+                self.extents[i] = self._piece(self.loops[i].extent, need, run)
+            if self.extents[i] >= need:
+                return
+            run *= self.extents[i]
+
+    def fill(self, order: Iterable[int], target: int) -> None:
+        """Take more, in `order`, until the whole block makes `target` bytes."""
+        run = 1
+        for i in order:
+            factor = round(target / self.nbytes())
+            if factor <= 1:
+                return
+            self.extents[i] = self._piece(self.loops[i].extent, self.extents[i] * factor, run)
+            run *= self.extents[i]
+
+    def _piece(self, extent: int, need: int, run: int) -> int:
+        """About `need` steps of a loop, with little overlap in the last block and in the last tile."""
+        if extent <= need * 3 // 2:
+            return extent
+        side, best, least = self.side, extent, float("inf")
+        for piece in (need, -(-extent // (extent // need)), need + 1, need * 3 // 2, need * 2, need * 3):
+            piece = min(piece, extent)
+            repeated = -(-extent // piece) * piece / extent
+            padded = -(-piece * run // side) * side / (piece * run)
+            cost = repeated * (1 + 0.3 * (padded - 1)) * (1 + 0.05 * (piece / need - 1))
+            if cost < least:
+                best, least = piece, cost
+        return best
+
+    def walk(self) -> tuple[list[Steps], list[Steps]]:
+        """From block to block: a sweep along the source, then the rest in the destination's order."""
+        loops, extents, panel = self.loops, self.extents, self._panel()
+        sweep = [cut(Loop(panel[i], *loops[i][1:]), extents[i]) for i in self.by_src if panel[i] > extents[i]]
+        return sweep, [cut(loop, piece) for loop, piece in zip(loops, panel, strict=True) if piece < loop.extent]
+
+    def _panel(self) -> list[int]:
+        """How much of each loop a sweep covers."""
+        panel, run = list(self.extents), self.run()
+        room = SLOTS * run // self.nbytes()
+        length = 1
+        for i in self.by_src:
+            extent, _, dst = self.loops[i]
+            piece = panel[i]
+            if piece < extent:
+                want = min(room, -(-SWEEP_RUN // (length * piece)))
+                if want < 2 or dst < STRETCH or dst * piece == run:
+                    break
+                blocks = -(-extent // piece)
+                if round(blocks / want) > 1:
+                    options = range(max(2, want // 2), min(blocks, want * 3 // 2 + 1))
+                    count = min(options, key=lambda c: -(-blocks // c) * c * (1 + 0.03 * abs(c / want - 1)))
+                    panel[i] = count * piece
+                    break
+                panel[i] = extent
+                room //= blocks
+            length *= panel[i]
+        return panel
