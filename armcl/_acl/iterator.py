@@ -135,9 +135,11 @@ def execute_window_kernel(
     jumps = np.zeros((MAX_DIMS, len(iterators)), np.int64)
     for i, iterator in enumerate(iterators):
         jumps[:, i] = [jump if n > 1 else 0 for jump, n in zip(iterator._jumps, counts, strict=True)]
+    dense = all(a.shape == (1,) and jump == a.itemsize for a, jump in zip(firsts, jumps[0], strict=True))
     with forks.loading:
-        from armcl._cpu.visit import visit  # Imports Numba.
+        from armcl._cpu.visit import visitor  # Imports Numba.
 
+        visit = visitor(dense)
     visit(function, counts, starts, steps, firsts, jumps, tuple(args))
 
 

@@ -176,6 +176,11 @@ class Tensor(ITensor):
     def _memory(self) -> Memory | None:
         return self._allocator._memory
 
+    def _located(self, name: str) -> tuple[Geometry, Memory]:
+        allocator = self._allocator  # Three calls fewer, which tiny runs notice.
+        memory = allocator._memory
+        return super()._located(name) if memory is None else (allocator._info._frozen, memory)
+
 
 class SubTensor(ITensor):
     """`tensor_shape` elements of `parent`, from `coords`, in the parent's memory. See `SubTensorInfo`."""

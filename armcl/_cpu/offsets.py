@@ -6,33 +6,44 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 
 from armcl._cpu import launch, threads
-from armcl._cpu.jit import routine
-from armcl._cpu.memory import stack, words
-from armcl._plan.layout import Layout
+from armcl._cpu.emit import I32, Emitter, Value, operation, vector, word
+from armcl._cpu.jit import Table, routine
+from armcl._cpu.machine import HOST, LINE
+from armcl._cpu.memory import address_of, emit_prefetch, stack, words
 
 Words = np.ndarray[Any, np.dtype[np.int64]]
-Table = list[int]
 
-# Offsets for which another thread pays: about 15 microseconds of work, measured on 2 Zen 4 cores.
-THREAD_OFFSETS = 1 << 15
+# Offsets for each thread. On 2 Zen 3 cores, a second one pays from 16,384 rows of rank 4.
+THREAD_OFFSETS = 1 << 13
+# Bytes to read ahead. On 2 Zen 3 cores this saves a fifth of the time, and 2 to 8 KB are alike.
+PREFETCH = 4096
 _GRID_RANK = 6
+
+# Rows that lie in C order or in dense columns are summed in vectors, if no factor reaches _NARROW:
+# SSE2, AVX2 and NEON multiply only 32 bits in one step.
+_PACKED, _COLUMNS, _GENERAL = range(3)
+_NARROW = 1 << 32
 
 
 def of_rows(rows: Words, first: int, strides: Sequence[int], limits: Sequence[range]) -> Words | None:
     """`first + rows @ strides`, or None if an entry is not in its column's `limits`."""
-    if not rows.flags.aligned:
-        rows = rows.copy()
-    count, rank = rows.shape
-    packed = rows.strides == Layout.dense(rows.shape, 8).strides
-    columns = [
-        word
-        for stride, limit in zip(strides, limits, strict=True)
-        for word in (stride, limit.start, len(limit))
-    ]
-    table = np.array([0, first, rows.strides[0] // 8, rows.strides[1] // 8, *columns], np.int64)
-    found = _run(_row_kernel(rank, packed), table, rows.ctypes.data, count)
+    (count, rank), (down, across) = rows.shape, rows.strides
+    order = _PACKED if rows.flags.c_contiguous else _COLUMNS if down == 8 else _GENERAL
+    if not all(0 <= value < _NARROW for value in (*strides, *map(len, limits))):
+        order = _GENERAL
+    # Word 0 is set if an entry is outside. Word 1 is the offset of the lowest corner of the limits.
+    entries = [0, first, down, across]
+    for stride, limit in zip(strides, limits, strict=True):
+        entries[1] += limit.start * stride
+        entries += [stride, limit.start, len(limit) - 1]
+    table = np.array(entries, np.int64)
+    # Past the last cache, streaming the result saves about a tenth on 2 Zen 3 cores.
+    stream = int(order != _GENERAL and rows.nbytes + 8 * count > HOST.shared_cache)
+    found = _run(_row_kernel(rank, order, stream), table, rows.ctypes.data, count)
     return None if table[0] else found
 
 
@@ -58,28 +69,70 @@ def _run(kernel: int, table: Words, src: int, count: int) -> Words:
     return found
 
 
+@operation(constants=4)
+def sum_rows(
+    emit: Emitter,
+    rank: int,
+    order: int,
+    lanes: int,
+    stream: int,
+    table: Value,
+    src: Value,
+    dst: Value,
+    groups: Value,
+) -> None:
+    """The offsets of `groups` times `lanes` rows, one row in each lane, as the table of `of_rows` says."""
+    build, kind = emit.ir, vector(lanes, 8)
+    down, across = emit.entry(table, 2), emit.entry(table, 3)
+    corner, *constants = (emit.splat(emit.entry(table, i), kind) for i in (1, *range(4, 4 + 3 * rank)))
+    outside = cgutils.alloca_once_value(build, kind(None))
+    with emit.loop(groups) as group:
+        row = build.mul(group, word(lanes))
+        here = build.add(src, build.mul(row, down))
+        if order == _PACKED:
+            rows = emit.join([emit.load(kind, here, 8 * lanes * j) for j in range(rank)])
+            columns = [emit.shuffle(rows, rows, range(j, rank * lanes, rank)) for j in range(rank)]
+            ahead = [build.add(here, word(PREFETCH + line)) for line in range(0, 8 * lanes * rank, LINE)]
+        else:
+            tops = [build.add(here, build.mul(across, word(j))) for j in range(rank)]
+            columns = [emit.load(kind, top) for top in tops]
+            ahead = [build.add(top, word(PREFETCH // rank)) for top in tops]
+        for address in ahead:
+            emit_prefetch(emit, address)
+        offsets, flags = corner, build.load(outside)
+        for j, column in enumerate(columns):
+            stride, low, most = constants[3 * j : 3 * j + 3]
+            steps = build.sub(column, low)
+            flags = build.or_(flags, build.or_(steps, build.sub(most, steps)))  # Negative if outside.
+            if order != _GENERAL:
+                # Read afresh: LLVM forgets that a value is narrow once it has been lifted out of the loop.
+                stride = build.bitcast(emit.splat(emit.entry(table, 4 + 3 * j), vector(2 * lanes, 4)), kind)
+                steps, stride = (build.and_(value, kind([_NARROW - 1] * lanes)) for value in (steps, stride))
+            offsets = build.add(offsets, build.mul(steps, stride))
+        build.store(flags, outside)
+        store = build.store(offsets, emit.pointer(dst, kind, build.mul(row, word(8))), align=8 * lanes)
+        if stream:
+            store.set_metadata("nontemporal", build.module.add_metadata([I32(1)]))
+    if stream:
+        build.fence("seq_cst")
+    signs = build.bitcast(build.icmp_signed("<", build.load(outside), kind(None)), ir.IntType(lanes))
+    with build.if_then(build.icmp_unsigned("!=", signs, signs.type(0))):
+        emit.store(word(1), table)
+
+
 @cache
-def _row_kernel(rank: int, packed: bool) -> int:
-    """With the rank fixed, the sum unrolls; with the rows packed too, the loop over them vectorises."""
+def _row_kernel(rank: int, order: int, stream: int) -> int:
+    lanes = 1 if order == _GENERAL else HOST.vector // 8
 
     def offsets_of_rows(table: Table, src: int, dst: int, work: int, start: int, stop: int) -> None:
-        rows, found, first = words(src), words(dst), table[1]
-        down, across = (rank, 1) if packed else (table[2], table[3])
-        columns = stack(18)  # A private copy, which no store to `found` can be thought to change.
-        for i in range(3 * rank):
-            columns[i] = table[4 + i]
-        outside = False
-        for i in range(start, stop):
-            offset = first
-            for j in range(rank):
-                position = rows[i * down + j * across]
-                offset += position * columns[3 * j]
-                outside |= bool(np.uint64(position - columns[3 * j + 1]) >= np.uint64(columns[3 * j + 2]))
-            found[i] = offset
-        if outside:
-            table[0] = 1
+        at, down = address_of(table), table[2]
+        body = min(start + -(dst // 8 + start) % lanes, stop)  # Where stores become aligned.
+        groups = (stop - body) // lanes
+        sum_rows(rank, order, lanes, stream, at, src + body * down, dst + 8 * body, groups)
+        for first, last in ((start, body), (body + groups * lanes, stop)):
+            sum_rows(rank, _GENERAL, 1, 0, at, src + first * down, dst + 8 * first, last - first)
 
-    return routine(offsets_of_rows, rank, packed)
+    return routine(offsets_of_rows, rank, order, lanes, stream)
 
 
 @cache
