@@ -1,5 +1,7 @@
 """Every kernel family against NumPy. Made-up cache sizes send small arrays down the paths of large ones."""
 
+import itertools
+import math
 import mmap
 import sys
 from ctypes import CDLL, c_int, c_size_t
@@ -8,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from views import check, copies, view
+from views import check, copies, shapes, view, views
 
 from armcl._cpu.job import Program
 from armcl._cpu.machine import HOST
@@ -126,7 +128,36 @@ def test_no_kernel_touches_the_page_beside_an_array(machine, pair, at_end):
 def test_a_schedule_that_reaches_too_far_never_runs(machine):
     x = np.zeros((300, 200), np.float32)
     plan = plan_of(x.T, np.empty((200, 300), np.float32))
-    schedule = make_schedule(plan, MACHINES[machine])
+    schedule = make_schedule(plan, MACHINES[machine], 0)
     longer = [schedule.walk[0]._replace(extent=schedule.walk[0].extent + 1), *schedule.walk[1:]]
     with pytest.raises(ValueError, match="reaches bytes"):
         Program(plan, schedule._replace(walk=longer))
+
+
+@given(st.data(), st.sampled_from([1, 2, 4, 4, 8, 16, 48, 64, 192]), st.sampled_from([1, 2]))
+def test_lines_streamed_from_registers_land_right_at_every_alignment(data, size, threads):
+    """Dense results whose rows are whole lines; the source is any view."""
+    inner = data.draw(st.integers(1, 5)) * 64 // math.gcd(64, size)
+    shape = (*data.draw(shapes((1 << 19) // (size * inner))), inner)
+    shift = data.draw(st.integers(0, 63)) // min(size, 16) * min(size, 16)
+    check(runner("streamed", threads), data.draw(views(shape, size, True)), view(shape, size, shift=shift))
+
+
+@pytest.mark.parametrize("shift", [0, 16, 32, 48])
+@pytest.mark.parametrize("size", [4, 8, 16, 80])
+def test_every_order_of_four_axes_carries_the_right_rows(shift, size):
+    seen = set()
+    for axes in itertools.permutations(range(4)):
+        for signs in (None, (1, -1, 1, -1)):
+            pair = permuted((48, 3, 16, 32), size, axes, shift=shift, signs=signs)
+            check(runner("streamed", 2, seen), *pair)
+    assert "lines" in seen
+
+
+@every_machine
+@pytest.mark.parametrize("size", [1, 2])
+def test_rows_that_share_a_cache_set_are_gathered_first(machine, size):
+    seen = set()
+    for signs in (None, (-1, 1), (1, -1)):
+        check(runner(machine, 2, seen), *permuted((601, 4096 // size), size, (1, 0), signs=signs))
+    assert "runs+transpose" in seen

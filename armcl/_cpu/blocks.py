@@ -3,20 +3,19 @@
 from collections.abc import Iterable
 from math import prod
 
-from armcl._cpu.steps import Steps, cut
+from armcl._cpu.steps import Steps, cut, unbroken
 from armcl._plan.plan import Loop, Plan
 
-STRETCH = 512
-SWEEP_RUN = 4096
-SLOTS = 1024
+# A sweep leaves alone a loop whose steps are closer than this in the destination. Measured on Zen 3.
+NEAR = 512
 
 
-def byte_loops(plan: Plan) -> tuple[list[Loop], int]:
-    """The plan over single bytes, and the length of its first loop: the run that both sides share."""
+def byte_loops(plan: Plan) -> list[Loop]:
+    """The plan over single bytes. Its first loop is the run that both sides share."""
     loops, size = list(plan.loops), plan.itemsize
     if loops and loops[0].src == loops[0].dst == size:
         size *= loops.pop(0).extent
-    return [Loop(size, 1, 1), *loops], size
+    return [Loop(size, 1, 1), *loops]
 
 
 class Box:
@@ -31,15 +30,9 @@ class Box:
         return prod(self.extents)
 
     def steps(self) -> list[Steps]:
-        return [Steps(n, loop.src, loop.dst) for n, loop in zip(self.extents, self.loops, strict=True) if n > 1]
-
-    def run(self) -> int:
-        """How many bytes of a block lie unbroken in the destination."""
-        run = 1
-        for n, loop in zip(self.extents, self.loops, strict=True):
-            if loop.dst == run:
-                run *= n
-        return run
+        return [
+            Steps(n, loop.src, loop.dst) for n, loop in zip(self.extents, self.loops, strict=True) if n > 1
+        ]
 
     def grow(self, order: Iterable[int], target: int) -> None:
         """Take loops in `order` until they make `target` bytes."""
@@ -76,23 +69,28 @@ class Box:
                 best, least = piece, cost
         return best
 
-    def walk(self) -> tuple[list[Steps], list[Steps]]:
-        """From block to block: a sweep along the source, then the rest in the destination's order."""
-        loops, extents, panel = self.loops, self.extents, self._panel()
-        sweep = [cut(Loop(panel[i], *loops[i][1:]), extents[i]) for i in self.by_src if panel[i] > extents[i]]
-        return sweep, [cut(loop, piece) for loop, piece in zip(loops, panel, strict=True) if piece < loop.extent]
+    def walk(self, runs: int, reach: int) -> tuple[list[Steps], list[Steps]]:
+        """From block to block: a sweep along the source, then the rest in the destination's order.
 
-    def _panel(self) -> list[int]:
+        A sweep covers about `reach` bytes of each source row, and begins about `runs` runs at the most.
+        """
+        loops, extents, panel = self.loops, self.extents, self._panel(runs, reach)
+        sweep = [cut(Loop(panel[i], *loops[i][1:]), extents[i]) for i in self.by_src if panel[i] > extents[i]]
+        return sweep, [
+            cut(loop, piece) for loop, piece in zip(loops, panel, strict=True) if piece < loop.extent
+        ]
+
+    def _panel(self, runs: int, reach: int) -> list[int]:
         """How much of each loop a sweep covers."""
-        panel, run = list(self.extents), self.run()
-        room = SLOTS * run // self.nbytes()
+        panel, run = list(self.extents), unbroken(self.steps(), 2)
+        room = runs * run // self.nbytes()
         length = 1
         for i in self.by_src:
             extent, _, dst = self.loops[i]
             piece = panel[i]
             if piece < extent:
-                want = min(room, -(-SWEEP_RUN // (length * piece)))
-                if want < 2 or dst < STRETCH or dst * piece == run:
+                want = min(room, -(-reach // (length * piece)))
+                if want < 2 or dst < NEAR or dst * piece == run:
                     break
                 blocks = -(-extent // piece)
                 if round(blocks / want) > 1:

@@ -1,23 +1,22 @@
 """A schedule in words."""
 
 from armcl._cpu import threads
-from armcl._cpu.machine import HOST
+from armcl._cpu.machine import HOST, LINE
 from armcl._cpu.schedule import make_schedule
 from armcl._cpu.stages import Stage
-from armcl._cpu.steps import volume
+from armcl._cpu.steps import unbroken, volume
 from armcl._plan.plan import Plan
 
 
-def describe(plan: Plan) -> list[tuple[str, str]]:
-    """Labelled lines on how the CPU would run `plan`."""
+def describe(plan: Plan, address: int = 0) -> list[tuple[str, str]]:
+    """Labelled lines on how the CPU would run `plan` into a destination at `address`."""
     if not plan.nbytes:
         return [("kernel", "none: there is nothing to move")]
-    schedule = make_schedule(plan, HOST)
-    stores = (
-        f"streamed past the caches in runs of {schedule.run:,} bytes"
-        if schedule.run
-        else "through the caches"
-    )
+    schedule = make_schedule(plan, HOST, address % LINE)
+    stores = "through the caches"
+    if schedule.run or schedule.stages[0].family == "lines":
+        origin = "scratch" if schedule.run else "registers"
+        stores = f"past the caches, from {origin}, in runs of {unbroken(schedule.block, 2):,} bytes"
     return [
         (
             "blocks",

@@ -1,31 +1,32 @@
-"""Run a plan between two addresses, on one thread or several."""
+"""Run a plan between two addresses."""
 
 import numpy as np
 
 from armcl._cpu import launch, threads, walker
-from armcl._cpu.machine import HOST, LINE, Machine
+from armcl._cpu.machine import HOST, LINE
 from armcl._cpu.schedule import Schedule, make_schedule, streams
 from armcl._cpu.steps import volume
 from armcl._cpu.tables import Tables
 from armcl._plan.plan import Plan
 
-SHARE_BYTES = 1 << 18
-SWEEPS = 8
+# The least that a thread takes at a time. Each share starts with nothing prefetched and ends by emptying
+# the held lines of a whole sweep; at these sizes that is lost in the noise on 2 Zen 3 cores.
+SHARE_BYTES, SHARE_SWEEPS = 1 << 18, 8
 
 
 class Job:
     """A plan, ready to run between any two addresses. Threads may share one."""
 
-    def __init__(self, plan: Plan, machine: Machine = HOST) -> None:
-        self._plan, self._machine = plan, machine
-        self._mask = LINE - 1 if streams(plan, machine) else 0
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._mask = LINE - 1 if streams(plan, HOST) else 0
         self._programs: dict[int, Program] = {}  # By the destination's alignment, where that matters.
 
     def run(self, src: int, dst: int) -> None:
         """Copy. The addresses are those of the first elements, and the caller keeps both arrays alive."""
         program = self._programs.get(shift := dst & self._mask)
         if program is None:
-            program = self._programs[shift] = Program(self._plan, make_schedule(self._plan, self._machine, shift))
+            program = self._programs[shift] = Program(self._plan, make_schedule(self._plan, HOST, shift))
         program.run(src, dst)
 
 
@@ -36,26 +37,20 @@ class Program:
         self._tables = Tables(plan, schedule)
         self._table, self._work = self._tables.address, self._tables.work
         self._blocks, self._threads = volume(schedule.walk), schedule.threads
-        self._least = max(1, min(SHARE_BYTES, plan.nbytes // 8) // volume(schedule.block))
-        if schedule.run:
-            self._least = max(self._least, SWEEPS * schedule.sweep)
+        sweeps = SHARE_SWEEPS * schedule.sweep if schedule.run else 1
+        self._least = max(sweeps, SHARE_BYTES // volume(schedule.block))
         mends = schedule.carry.mends if schedule.carry else []
-        self._mends = [Program(mend, make_schedule(mend, HOST._replace(shared_cache=1 << 62))) for mend in mends]
+        self._mends = [Program(mend, make_schedule(mend, HOST, None)) for mend in mends]
         self._walker, self._serial = walker.walker(), launch.serial()
 
     def run(self, src: int, dst: int) -> None:
-        if self._threads <= 1 and not self._work:
+        if self._threads == 1 and not self._work:
             self._serial(self._walker, self._table, src, dst, 0, self._blocks)
             return
-        parts = threads.usable(self._threads)
-        memory = np.empty(parts * self._work + LINE, np.uint8)
-        arguments = self._walker, self._table, src, dst, -(-memory.ctypes.data // LINE) * LINE, self._blocks
-        if parts > 1 and threads.claim_pool():
-            try:
-                launch.parallel()(*arguments, self._work, parts, min(self._least, -(-self._blocks // parts)))
-            finally:
-                threads.release_pool()
-        else:
-            self._serial(*arguments)
+        parts, work = threads.usable(self._threads), 0
+        if self._work:
+            memory = np.empty(parts * self._work + LINE, np.uint8)
+            work = -(-memory.ctypes.data // LINE) * LINE
+        launch.share(self._walker, self._table, src, dst, self._blocks, parts, self._least, work, self._work)
         for mend in self._mends:
             mend.run(src, dst)

@@ -79,7 +79,14 @@ def lines(size: int, width: int) -> int:
     """
 
     def stream_tiles(table: Table, src: int, dst: int, state: int) -> None:
-        repeats, offsets, left, lanes, run, columns = table[0], words(table[1]), table[2], table[3], table[4], table[5]
+        repeats, offsets, left, lanes, run, columns = (
+            table[0],
+            words(table[1]),
+            table[2],
+            table[3],
+            table[4],
+            table[5],
+        )
         rows = words(state)[ROWS]
         for r in range(repeats):
             here, places, at = src + offsets[2 * r], columns + offsets[2 * r + 1], 0
@@ -102,7 +109,9 @@ def weave(size: int, width: int, interleave: int) -> int:
         repeats, offsets, left = table[0], words(table[1]), table[2]
         code, count, planes = table[3], table[4], table[5]
         for r in range(repeats):
-            weave_row(size, width, interleave, code, count, src + offsets[2 * r], dst + offsets[2 * r + 1], planes)
+            weave_row(
+                size, width, interleave, code, count, src + offsets[2 * r], dst + offsets[2 * r + 1], planes
+            )
             left -= 1
             if left == 0:
                 left = table[2]

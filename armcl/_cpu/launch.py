@@ -8,8 +8,33 @@ from functools import cache
 
 from numba import prange
 
+from armcl._cpu import threads
 from armcl._cpu.jit import entry
 from armcl._cpu.memory import address_of, call, stack, take
+
+
+def share(
+    routine: int,
+    table: int,
+    src: int,
+    dst: int,
+    count: int,
+    parts: int,
+    least: int,
+    work: int = 0,
+    each: int = 0,
+) -> None:
+    """Run `routine` over `range(count)` on up to `parts` threads, which take `least` or more at a time.
+
+    Each thread has `each` bytes of `work` to itself.
+    """
+    if parts > 1 and threads.claim_pool():
+        try:
+            _parallel()(routine, table, src, dst, work, count, each, parts, min(least, -(-count // parts)))
+        finally:
+            threads.release_pool()
+    else:
+        serial()(routine, table, src, dst, work, count)
 
 
 @cache
@@ -18,10 +43,12 @@ def serial() -> Callable[..., None]:
 
 
 @cache
-def parallel() -> Callable[..., None]:
-    """Starts Numba's pool: call it only inside `threads.claim_pool`."""
-    compiled = entry(run_parallel, parallel=True)
-    return lambda *a: compiled(*a, *[4096] * (9 - len(a)))
+def _parallel() -> Callable[..., None]:
+    return entry(run_parallel, parallel=True)
+
+
+def parallel():
+    return lambda *a: _parallel()(*a, 4096)
 
 
 def run_serial(routine: int, table: int, src: int, dst: int, work: int, blocks: int) -> None:
@@ -29,7 +56,15 @@ def run_serial(routine: int, table: int, src: int, dst: int, work: int, blocks: 
 
 
 def run_parallel(
-    routine: int, table: int, src: int, dst: int, work: int, blocks: int, work_each: int, parts: int, least: int
+    routine: int,
+    table: int,
+    src: int,
+    dst: int,
+    work: int,
+    blocks: int,
+    work_each: int,
+    parts: int,
+    least: int,
 ) -> None:
     """Cores differ in speed, so each takes a part of what is left, in multiples of `least` blocks."""
     taken = stack(1)

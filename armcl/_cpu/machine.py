@@ -8,6 +8,7 @@ import llvmlite.binding as llvm
 from numba import config
 
 LINE = 64  # Bytes in a cache line.
+PAGE = 4096  # Lines this far apart share a set of the nearest cache.
 LANE = 16  # Bytes within which x86 shuffles are cheap, and the width of SSE2 and NEON registers.
 
 

@@ -1,102 +1,132 @@
-"""Cut a plan into equal blocks and order them."""
+"""Cut a plan into equal blocks, choose their kernels, and order them.
+
+The constants are in bytes. Each was the best, or within 2% of it, in a grid over 200 random shapes and the
+`field` suite on 2 Zen 3 cores (AVX2; caches of 32 KB, 512 KB and 32 MB).
+"""
 
 from typing import NamedTuple
 
-from armcl._cpu import shapes
+from armcl._cpu import direct, shapes
 from armcl._cpu.blocks import Box, byte_loops
-from armcl._cpu.direct import Carry, find_direct
 from armcl._cpu.machine import LANE, LINE, Machine
-from armcl._cpu.stages import Stage, match, match_runs, pivot
-from armcl._cpu.steps import Steps, volume
-from armcl._plan.plan import Plan
+from armcl._cpu.stages import Stage, crowding, gathered, match, match_runs, pivot
+from armcl._cpu.steps import Steps, unbroken, volume
+from armcl._plan.plan import Loop, Plan
 
-TINY = 4096
-DST_RUN = 128
-ROWS = 16
-WIDE_RUN = 2048
-SRC_RUN = 64
-ABSORB = 512
-BLOCK = 12288
-CACHED_BLOCK = 16384
-PIVOT_BLOCK = 16384
-LEAD = 8192
-STREAM = 0.25
-PREFETCH = 1
-THREAD_BYTES = 1 << 17
-DIRECT = 1
+TINY = 4096  # Up to here, a plain loop costs less than the choice of a better kernel.
+THREAD_BYTES = 1 << 17  # The least work for which one more thread pays.
+STREAM_PART, STREAM_ABOVE = 0.2, 8 << 20  # Stream from this part of the shared cache, or from this size.
+
+# A block that stays in the caches writes long runs, since every line of them is read first.
+CACHED_BLOCK, CACHED_RUN = 65536, 1024
+FAR = 6  # From this many private caches up, prefetches pay for pieces shorter than...
+FETCH_BELOW = 2048, 512  # ...these, in the source and the destination. Longer ones the hardware follows.
+
+# A streamed block and its two buffers of scratch stay near the first cache level.
+STREAMED_BLOCK, STREAMED_RUN = 24576, 256
+SWEEP_RUNS, SWEEP_REACH = 1024, 4096  # A sweep ends at this many held lines, or this far along the source.
+LEAD = 8192  # How far prefetches run ahead.
+
+WIDE_ROWS, WIDE_RUN = 16, 2048  # A run takes this many wide elements, up to this length.
+ABSORB = 512  # A run grows to meet the next column, if that is this near.
+PIVOT_CYCLES, PIVOT_BLOCK = 12, 16384  # Above this many cycles a line, two transpositions are considered.
+CROWDED, GATHERED_SIDE = 16, 512  # Above this many rows in one cache set, small elements are gathered first.
 
 
 class Schedule(NamedTuple):
     """How the CPU runs a plan."""
 
-    block: list[Steps]  # The loops of one block, in bytes.
+    block: list[Steps]  # The loops of one block, over bytes.
     stages: list[Stage]
     walk: list[Steps]  # From block to block, innermost first.
     sweep: int = 1  # Blocks that go by before one continues the runs of another.
-    lead: int = 0  # Blocks by which prefetches run ahead.
     threads: int = 1
+    fetch: tuple[bool, bool] = (False, False)  # Whether the source and the destination are prefetched...
+    lead: int = 0  # ...and by how many blocks.
     run: int = 0  # The length of the runs that are streamed from scratch, if any are.
-    carry: Carry | None = None
+    carry: direct.Carry | None = None
 
 
 def streams(plan: Plan, machine: Machine) -> bool:
     """Whether the result is written past the caches. Only then does its alignment shape the schedule."""
-    return plan.nbytes >= max(TINY + 1, STREAM * machine.shared_cache)
+    return plan.nbytes > max(TINY, min(STREAM_PART * machine.shared_cache, STREAM_ABOVE))
 
 
-def make_schedule(plan: Plan, machine: Machine, shift: int = 0) -> Schedule:
-    """The schedule for a destination whose first element lies `shift` bytes into a line."""
-    loops, size = byte_loops(plan)
-    nbytes = plan.nbytes
-    if not nbytes:
+def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
+    """The schedule for a destination whose first element lies `shift` bytes into a line, if that is known."""
+    if not plan.nbytes:
         return Schedule([], [], [])
-    if nbytes <= TINY:
+    loops = byte_loops(plan)
+    if plan.nbytes <= TINY:
         block = [Steps(*loop) for loop in loops]
         return Schedule(block, [match_runs(block, 1)], [])
 
-    stream, carry, run = streams(plan, machine), None, 0
-    direct = stream and DIRECT and find_direct(plan, (shift + plan.dst_start) % LINE, machine.vector)
-    if direct:
-        box, stage, carry = direct
-        stages = [stage]
+    stream, spread, carry, run = streams(plan, machine), _spread(loops), None, 0
+    found = (
+        stream and shift is not None and direct.find(plan, (shift + plan.dst_start) % LINE, machine.vector)
+    )
+    if found:
+        box, stage, carry = found
+        stages, (sweep, outer) = [stage], box.walk(direct.SWEEP_RUNS, direct.SWEEP_REACH)
     else:
-        box, stages, run = _general(plan, stream, machine.vector)
-    sweep, outer = box.walk()
-    lead = -(-LEAD // box.nbytes()) if nbytes > PREFETCH * machine.private_cache else 0
-    threads = max(1, min(volume(sweep + outer), nbytes // THREAD_BYTES))
-    return Schedule(box.steps(), stages, sweep + outer, volume(sweep), lead, threads, run, carry)
+        box, stages, run = _shuffle(loops, stream, spread, machine.vector)
+        sweep, outer = box.walk(SWEEP_RUNS if run else 1, SWEEP_REACH)
+
+    block, touched = box.steps(), plan.nbytes * spread
+    far = touched > FAR * machine.private_cache
+    src, dst = (stream or (far and unbroken(block, side) < FETCH_BELOW[side - 1]) for side in (1, 2))
+    fetch = src, dst and not (found or run)
+    lead = -(-LEAD // (box.nbytes() * spread)) if any(fetch) else 0
+    threads = max(1, min(volume(sweep + outer), touched // THREAD_BYTES))
+    return Schedule(block, stages, sweep + outer, volume(sweep), threads, fetch, lead, run, carry)
 
 
-def _general(plan: Plan, stream: bool, width: int) -> tuple[Box, list[Stage], int]:
-    loops, size = byte_loops(plan)
-    shuffled = size in shapes.TILE_SIZES
-    side = shapes.lane_elements(size) * size * (LINE // LANE) if shuffled else 1
+def _spread(loops: list[Loop]) -> int:
+    """The bytes of cache lines that the sparser side touches, for each byte that moves."""
+    nearest = [min([abs(loop[side]) for loop in loops[1:] if loop[side]], default=0) for side in (1, 2)]
+    return max(1, min(max(nearest), LINE) // loops[0].extent)
+
+
+def _shuffle(loops: list[Loop], stream: bool, spread: int, width: int) -> tuple[Box, list[Stage], int]:
+    """A block of any shape, its stages, and the length of its runs if they are streamed."""
+    size = loops[0].extent
+    tiled = size in shapes.TILE_SIZES
+    side = shapes.lane_elements(size) * size * (LINE // LANE) if tiled else 1
     box = Box(loops, side)
-    by_src = box.by_src
-    dst_run = max(DST_RUN * side // LINE, min(ROWS * size, WIDE_RUN))
+    by_src, by_dst = box.by_src, range(len(loops))
+    wanted = max((STREAMED_RUN if stream else CACHED_RUN) * side // LINE, min(WIDE_ROWS * size, WIDE_RUN))
     if len(loops) > 1 and loops[by_src[1]].dst <= ABSORB:
-        dst_run = max(dst_run, loops[by_src[1]].dst)
-    box.grow(range(len(loops)), dst_run)
-    box.grow(by_src, SRC_RUN * side // LINE)
-    box.fill(by_src, BLOCK if stream else CACHED_BLOCK)
+        wanted = max(wanted, loops[by_src[1]].dst)
+    box.grow(by_dst, wanted)
+    box.grow(by_src, side)
+    box.fill(by_src, (STREAMED_BLOCK if stream else CACHED_BLOCK) // spread)
     block, run = _target(box, stream)
-    stages = [match(block, 1, width)]
-    if shuffled and stages[0].cycles * LINE > 12 * box.nbytes():
+    stage = match(block, 1, width)
+
+    if tiled and stage.cycles * LINE > PIVOT_CYCLES * box.nbytes():
         larger = Box(loops, side, box.extents)
         larger.fill(by_src, PIVOT_BLOCK)
-        block, larger_run = _target(larger, stream)
-        two = pivot(block, 1, width)
-        if two and (two[0].cycles + two[1].cycles) / larger.nbytes() < stages[0].cycles / box.nbytes():
-            return larger, two, larger_run
-    return box, stages, run
+        other, other_run = _target(larger, stream)
+        two = pivot(other, 1, width)
+        if two and (two[0].cycles + two[1].cycles) / larger.nbytes() < stage.cycles / box.nbytes():
+            return larger, two, other_run
+    if stage.family == "transpose" and size <= 2 and crowding(stage.inner) > CROWDED:
+        if stream:  # Such strides crowd the memory's banks as well, unless both sides come in long pieces.
+            box.grow(by_dst, GATHERED_SIDE)
+            box.grow(by_src, GATHERED_SIDE)
+            block, run = _target(box, stream)
+        return box, gathered(block, 1, width), run
+    return box, [stage], run
 
 
 def _target(box: Box, stream: bool) -> tuple[list[Steps], int]:
     """The loops that the kernels do, which end in scratch if the block is streamed; and then its run."""
-    if not stream or box.run() < LINE:
-        return box.steps(), 0
+    block = box.steps()
+    run = unbroken(block, 2)
+    if not stream or run < LINE:
+        return block, 0
     staged, stride = [], 1
-    for loop in box.steps():
+    for loop in block:
         staged.append(Steps(loop.extent, loop.src, stride))
         stride *= loop.extent
-    return staged, box.run()
+    return staged, run

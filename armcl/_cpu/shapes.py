@@ -5,9 +5,9 @@ from bisect import bisect_left
 from armcl._cpu.machine import LANE, LINE
 
 TILE_SIZES = range(1, 9)  # Element sizes that are transposed in registers.
-LINE_SIZES = (1, 2, 4, 8, LANE)  # Those that are transposed into whole lines.
 WEAVE_SIZES = (1, 2, 4, 8)  # Element sizes that are interleaved and de-interleaved...
 CHANNELS = (2, 3, 4)  # ...over this many planes.
+BAND = 64  # Rows that tiles go down before the next columns. On Zen 3, 16 and 256 were 1% slower.
 
 # (largest element, bytes in a move, moves): an element between two powers of two takes two moves that
 # overlap, a longer one a loop of lines, and the longest the C library's memcpy.
@@ -24,9 +24,9 @@ def lane_elements(size: int) -> int:
     return LANE >> (size - 1).bit_length()
 
 
-def line_lanes(size: int, width: int) -> int:
-    """The most lanes that a tile of whole lines takes from each row."""
-    return LINE // LANE if size < LANE and (width == LINE or size >= 4) else 1
+def line_sizes(width: int) -> tuple[int, ...]:
+    """Element sizes that are transposed into whole lines: those whose tile of lines fits in registers."""
+    return (1, 2, 4, 8, LANE) if width == LINE else (4, 8, LANE)
 
 
 def tile_code(across: int, down: int) -> int:

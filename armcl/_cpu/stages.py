@@ -4,15 +4,16 @@ Each family says whether it can do a block's loops and in about how many cycles;
 The cycle counts are instruction counts, weighted for a core that issues two vector operations a cycle.
 """
 
+from collections import Counter
 from operator import itemgetter
 from typing import NamedTuple
 
 from armcl._cpu import shapes
-from armcl._cpu.machine import LANE, LINE
-from armcl._cpu.steps import Steps, cut, volume
+from armcl._cpu.machine import LANE, LINE, PAGE
+from armcl._cpu.steps import Steps, cut, src_offsets, volume
 
-
-FULL = 1
+# With more rows than this in one cache set, a tile of lines reads whole lines. Measured on Zen 3.
+CROWDED = 6
 
 
 class Stage(NamedTuple):
@@ -64,13 +65,13 @@ def match_lines(block: list[Steps], run: int, size: int, width: int) -> Stage | 
     rest = [loop for loop in block if loop.dst >= run]
     if rows[0].dst == 1 and size > 1:
         rows[0] = Steps(rows[0].extent // size, size, size)
-    columns = _src_chain(_even(rest), size) if size < LANE else []
-    n, lanes = shapes.lane_elements(size), shapes.line_lanes(size, width)
+    columns = _src_chain([loop for loop in rest if loop.src > 0], size) if size < LANE else []
+    n, lanes = shapes.lane_elements(size), LINE // LANE
     if not rest or volume(columns) < n:
         return None
     repeats = sorted([loop for loop in rest if loop not in columns], key=lambda loop: abs(loop.src))
-    tile = LINE // LANE, lanes if volume(columns) >= n * lanes and FULL else 1
-    return _read_forwards(Stage(0, "lines", size, rows, columns, repeats, tile))
+    wide = volume(columns) >= n * lanes and (width == LINE or crowding(rows) > CROWDED)
+    return Stage(0, "lines", size, rows, columns, repeats, (lanes, lanes if wide else 1))
 
 
 def pivot(loops: list[Steps], size: int, width: int) -> list[Stage]:
@@ -99,6 +100,26 @@ def pivot(loops: list[Steps], size: int, width: int) -> list[Stage]:
         second.append(Steps(extent, stride, dst, 0, dst_back))
         stride *= extent
     return [match(first, size, width), match(second, size, width)]
+
+
+def crowding(rows: list[Steps]) -> int:
+    """How many rows of one band fall into one set of the nearest cache, at the most."""
+    band = [Steps(min(extent, shapes.BAND), src, 0) for extent, src, *_ in rows]
+    lines = {offset // LINE for offset in src_offsets(band)[: shapes.BAND]}
+    return max(Counter([line % (PAGE // LINE) for line in lines]).values())
+
+
+def gathered(loops: list[Steps], size: int, width: int) -> list[Stage]:
+    """A plain copy into scratch and a transposition out of it, for a block whose rows crowd the cache."""
+    loops, size = _simplify(loops, size)
+    first, second, stride, run = [], [], size, size
+    for loop in sorted(loops, key=lambda loop: abs(loop.src)):
+        if loop.src != run and run:
+            stride, run = (-(-stride // LINE) | 1) * LINE, 0
+        first.append(Steps(loop.extent, loop.src, stride))
+        second.append(Steps(loop.extent, stride, loop.dst))
+        stride, run = stride * loop.extent, run * loop.extent
+    return [match_runs(first, size), match(second, size, width)]
 
 
 def _simplify(loops: list[Steps], size: int) -> tuple[list[Steps], int]:

@@ -60,3 +60,12 @@ def src_span(loops: Iterable[Steps], size: int) -> Span:
 
 def dst_span(loops: Iterable[Steps], size: int) -> Span:
     return span_of([(n - 1) * dst - back for n, _, dst, _, back in loops], size)
+
+
+def unbroken(loops: list[Steps], side: int) -> int:
+    """How many bytes of loops over bytes lie together, in the source (1) or the destination (2)."""
+    run = 1
+    for loop in sorted(loops, key=lambda loop: abs(loop[side])):
+        if abs(loop[side]) == run:
+            run *= loop.extent
+    return run

@@ -32,8 +32,11 @@ def _tick(emit: Emitter, state: Value, stream: bool = True) -> None:
     def part(at: int, words: int) -> Iterator[tuple[Value, Value]]:
         entries, step, base = (emit.entry(state, at + i) for i in range(3))
         with ir.if_then(ir.icmp_signed("!=", step, word(0))):
-            ends = [ir.lshr(ir.mul(n, step), word(SCALE)) for n in (done, after)]
-            with emit.walk(*[ir.add(entries, ir.mul(n, word(8 * words))) for n in ends], 8 * words) as entry:
+            first, stop = (
+                ir.add(entries, ir.mul(ir.lshr(ir.mul(n, step), word(SCALE)), word(8 * words)))
+                for n in (done, after)
+            )
+            with emit.walk(first, stop, 8 * words) as entry:
                 yield entry, base
 
     with ir.if_then(ir.icmp_signed("<", done, emit.entry(state, TICKS)), likely=True):

@@ -11,7 +11,7 @@ from llvmlite import ir
 from armcl._cpu.emit import I32, Emitter, Value, operation, vector, word
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.memory import emit_memcpy, emit_stream
-from armcl._cpu.shapes import CHANNELS, MOVES, lane_elements, line_lanes, tile_code, weave_code
+from armcl._cpu.shapes import CHANNELS, MOVES, lane_elements, tile_code, weave_code
 
 
 @operation(constants=2)
@@ -34,11 +34,11 @@ def stream_tile(
     emit: Emitter, size: int, width: int, lanes: Value, src: Value, rows: Value, dst: Value, columns: Value
 ) -> None:
     """`transpose_tile` for rows of `lanes` lanes, and columns that are aligned lines and are streamed."""
-    for across in emit.switch(lanes, sorted({1, line_lanes(size, width)})):
+    for across in emit.switch(lanes, (1, LINE // LANE) if size < LANE else (1,)):
         starts = [emit.ir.add(rows, word(8 * at // size)) for at in range(0, LINE, width)]
-        parts = [list(_tile(emit, size, width, across, width // LANE, src, start)) for start in starts[:-1]]
-        parts.append(_tile(emit, size, width, across, width // LANE, src, starts[-1]))
-        for pieces in zip(*parts, strict=True):
+        *upper, lowest = (_tile(emit, size, width, across, width // LANE, src, start) for start in starts)
+        # Each part's rows are read to the end before the next part's, which may share their cache set.
+        for pieces in zip(*map(list, upper), lowest, strict=True):
             line = emit.join([column for _, column in pieces])
             emit_stream(emit, line, emit.ir.add(dst, emit.entry(columns, pieces[0][0])))
 
@@ -48,14 +48,23 @@ def _tile(
 ) -> Iterator[tuple[int, Value]]:
     """The numbered columns of a tile whose rows are `across` lanes long, and its columns `down`."""
     n = lane_elements(size)
-    starts = [emit.ir.add(src, emit.entry(rows, i)) for i in range(n * down)]
-    if across == 1 or down == 2 or across * LANE > width:  # With two lanes, loads that fill half a register beat exchanging them.
+
+    def start(i: int) -> Value:  # Read again for each lane, since there are too few registers to keep it.
+        return emit.ir.add(src, emit.entry(rows, i))
+
+    if across == 1 or down == 2 or across * LANE > width:
+        # With two lanes, loads that fill half a register beat exchanging them.
         for lane in range(across):
-            loaded = [_load_lanes(emit, size, 1, start, lane * n * size) for start in starts]
-            stacked = [_widen(emit, size, emit.join(loaded[i::n]), 1) for i in range(n)]
+            halves = [
+                [_load_lanes(emit, size, 1, start(k * n + i), lane * n * size) for k in range(down)]
+                for i in range(n)
+            ]
+            stacked = [_widen(emit, size, emit.join(row), 1) for row in halves]
             yield from enumerate(_transpose_lanes(emit, stacked), lane * n)
         return
-    loaded = [_widen(emit, size, _load_lanes(emit, size, across, start, 0), across) for start in starts]
+    loaded = [
+        _widen(emit, size, _load_lanes(emit, size, across, start(i), 0), across) for i in range(n * down)
+    ]
     bands = [_transpose_lanes(emit, loaded[band * n : band * n + n]) for band in range(down)]
     for j in range(n):
         pieces = [band[j] for band in bands]

@@ -5,18 +5,30 @@ from functools import cache
 from armcl._cpu.jit import Table, routine
 from armcl._cpu.machine import LINE
 from armcl._cpu.memory import address_of, call, copy_bytes, fence, prefetch, stack, words
-from armcl._cpu.traffic import DONE, OTHER_LINES, HELD, PIECES, ROWS, SCRATCH, SKIP, SRC_LINES, STATE, TICKS, tick
+from armcl._cpu.traffic import (
+    DONE,
+    HELD,
+    OTHER_LINES,
+    PIECES,
+    ROWS,
+    SCRATCH,
+    SKIP,
+    SRC_LINES,
+    STATE,
+    TICKS,
+    tick,
+)
 
 # A job's table begins with the first values of a thread's state. Each list is a count, then an address.
 WALK = STATE  # Five words a loop, as in `Steps`.
-STAGES = WALK + 2  # Three words a stage: its kernel, its table, and where in scratch it writes (-1: not).
+STAGES = WALK + 2  # Four words a stage: kernel, table, and its scratch in even and odd blocks (-1: none).
 RUNS = STAGES + 2  # Where each unbroken run of a streamed block begins in the destination.
 CHAIN = RUNS + 2  # Two words a loop of a `Carry`'s chain: its extent and its source stride.
 DIRECT_ROWS = CHAIN + 2  # The source offsets of a direct block's rows, the carried ones first.
-CARRIED, SHIFT, FIRST_STAGES, RUN, SRC_START, DST_START, LEAD, SWEEP, BUFFER_BYTES = range(
-    DIRECT_ROWS + 2, DIRECT_ROWS + 11
+CARRIED, SHIFT, FIRST_STAGES, RUN, SRC_START, DST_START, LEAD, SWEEP = range(
+    DIRECT_ROWS + 2, DIRECT_ROWS + 10
 )
-WORDS = BUFFER_BYTES + 1
+WORDS = SWEEP + 1
 
 RING = 8  # More than any schedule's lead.
 RING_WORDS = 3 * RING
@@ -84,8 +96,8 @@ def walk_blocks(job: Table, src: int, dst: int, work: int, first: int, stop: int
 
         state[DONE] = 0
         for i in range(job[STAGES] if moves else 0):
-            stage = words(job[STAGES + 1 if k else FIRST_STAGES] + 24 * i)
-            to = there if stage[2] < 0 else buffers + (k & 1) * job[BUFFER_BYTES] + stage[2]
+            stage = words(job[STAGES + 1 if k else FIRST_STAGES] + 32 * i)
+            to = there if stage[2] < 0 else buffers + stage[2 + (k & 1)]
             call(stage[0], stage[1], here, to, address_of(state))
             here = to
         while k <= stop and state[DONE] < state[TICKS]:

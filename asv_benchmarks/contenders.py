@@ -1,0 +1,72 @@
+"""armcl and its peers, each made to permute into memory that it already has.
+
+A contender takes a case and returns a function to time, a function that reads the result as a NumPy
+array, and the plain copies of the same buffers whose best time is the copy limit.
+"""
+
+from functools import lru_cache, partial
+
+import numpy as np
+
+import armcl
+from armcl._cpu.limit import best_times, plain_copies
+
+from .cases import Case
+
+buffers = lru_cache(maxsize=1)(Case.buffers)
+
+
+def cpu_armcl(case):
+    x, out = buffers(case)
+    return partial(armcl.permute, x, case.axes, out=out), lambda: out, plain_copies(x, out)
+
+
+def cpu_numpy(case):
+    x, out = buffers(case)
+    return partial(np.copyto, out, x.transpose(case.axes)), lambda: out, plain_copies(x, out)
+
+
+def cpu_torch(case):
+    import torch
+
+    x, out = buffers(case)
+    run = partial(torch.from_numpy(out).copy_, torch.from_numpy(x).permute(case.axes))
+    return run, lambda: out, plain_copies(x, out)
+
+
+def cpu_xla(case):
+    """XLA owns its buffers. Donating the last result lets it write there again."""
+    import jax
+
+    jax.config.update("jax_enable_x64", True)
+    x, out = buffers(case)
+    source, result = (jax.device_put(array.copy(), jax.devices("cpu")[0]) for array in (x, out))
+    transpose = jax.jit(lambda x, out: x.transpose(case.axes), donate_argnums=1, keep_unused=True)
+
+    def run():
+        nonlocal result
+        result = transpose(source, result).block_until_ready()
+
+    return run, lambda: np.array(result), plain_copies(x, out)
+
+
+DEVICES = {
+    "cpu": (best_times, {"armcl": cpu_armcl, "NumPy": cpu_numpy, "PyTorch": cpu_torch, "XLA": cpu_xla}),
+}
+
+
+@lru_cache(maxsize=1)
+def expected(case):
+    return buffers(case)[0].transpose(case.axes).tobytes()
+
+
+def measure(device, name, case):
+    """A contender's time and the copy limit's, from one run. A wrong result raises."""
+    timer, contenders = DEVICES[device]
+    run, read, plain = contenders[name](case)
+    buffers(case)[1].fill(0)
+    run()
+    if read().tobytes() != expected(case):
+        raise RuntimeError(f"{name} got {case.name} wrong")
+    seconds, *limits = timer([run, *plain])
+    return seconds, min(limits)
