@@ -26,6 +26,8 @@ def source(x: Any) -> Operand:
 
 def destination(out: Any, src: Operand) -> Operand:
     """`out`, to be written from `src`."""
+    if type(out) is ndarray:
+        return ndarrays.destination(out, src)
     operand: Operand = _adapter(type(out)).destination(out, src)
     return operand
 

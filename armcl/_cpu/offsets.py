@@ -57,15 +57,8 @@ def of_grid(first: int, counts: Sequence[int], jumps: Sequence[int]) -> Words:
 
 def _run(kernel: int, table: Words, src: int, count: int) -> Words:
     found = np.empty(count, np.int64)
-    arguments = (kernel, table.ctypes.data, src, found.ctypes.data, 0, count)
     parts = threads.usable(max(count // THREAD_OFFSETS, 1))
-    if parts > 1 and threads.claim_pool():
-        try:
-            launch.parallel()(*arguments, 0, parts)
-        finally:
-            threads.release_pool()
-    elif count:
-        launch.serial()(*arguments)
+    launch.share(kernel, table.ctypes.data, src, found.ctypes.data, count, parts, THREAD_OFFSETS)
     return found
 
 
