@@ -77,6 +77,18 @@ def test_channels_are_woven_and_unwoven_at_every_length(machine, size, channels)
 
 
 @every_machine
+@pytest.mark.parametrize("size", [1, 2, 4, 8])
+@pytest.mark.parametrize("step", [-1, 0, 2, 3, 4])
+def test_stepped_reversed_and_broadcast_rows_are_packed_at_every_length(machine, size, step):
+    seen = set()
+    for count in (16, 17, 18, 33, 64, 65, 66, 777, 1153, 30001):
+        shape = (2 + 9000 // count, count)
+        src = view(shape, size, gaps=(24, max(step - 1, 0) * size), signs=(1, min(step, 1)))
+        check(runner(machine, 2, seen), src, view(shape, size, gaps=(count % 2, 0)))
+    assert size > 2 or "pick" in seen
+
+
+@every_machine
 @pytest.mark.parametrize("threads", [1, 2])
 def test_shared_runs_of_every_length_are_moved_whole(machine, threads):
     seen = set()

@@ -30,5 +30,5 @@ def describe(plan: Plan, address: int = 0) -> list[tuple[str, str]]:
 
 def _stage(stage: Stage) -> str:
     inner, outer, repeats = map(volume, (stage.inner, stage.outer, stage.repeats))
-    sides = str(inner) if stage.family == "runs" else f"{inner} x {outer}"
+    sides = str(inner) if not stage.outer else f"{inner} x {outer}"
     return f"{stage.family} of {sides} {stage.size}-byte elements" + f", {repeats} times" * (repeats > 1)

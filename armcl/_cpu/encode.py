@@ -68,6 +68,9 @@ def encode(stage: Stage, store: Store, paced: bool, skip_first: bool = False) ->
             columns = [column or columns[-1] for column in columns]
         kernel, own = kernels.lines(size, HOST.vector), [stage.lanes[1], run, store.keep(columns)]
         offsets, units, tick = strips, len(strips) // 2 * run // LINE, DIRECT_TICK_BYTES
+    elif family == "pick":
+        kernel, (count, step, *_) = kernels.pick(size, HOST.vector), stage.inner[0]
+        own = [shapes.weave_code(step // size, stage.lanes[0]), count]
     else:
         planes = (src_offsets if family == "interleave" else dst_offsets)(stage.outer)
         kernel = kernels.weave(size, HOST.vector, int(family == "interleave"))

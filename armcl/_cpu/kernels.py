@@ -12,7 +12,7 @@ from armcl._cpu.jit import Table, routine
 from armcl._cpu.machine import LINE
 from armcl._cpu.memory import words
 from armcl._cpu.traffic import ROWS, fetch, tick
-from armcl._cpu.vectors import move_row, stream_tile, transpose_tile, weave_row
+from armcl._cpu.vectors import move_row, pick_row, stream_tile, transpose_tile, weave_row
 
 
 @cache
@@ -118,3 +118,19 @@ def weave(size: int, width: int, interleave: int) -> int:
                 tick(state)
 
     return routine(weave_planes, size, width, interleave)
+
+
+@cache
+def pick(size: int, width: int) -> int:
+    """A row that is stepped, reversed or broadcast becomes a dense one."""
+
+    def pick_elements(table: Table, src: int, dst: int, state: int) -> None:
+        repeats, offsets, left = table[0], words(table[1]), table[2]
+        for r in range(repeats):
+            pick_row(size, width, table[3], table[4], src + offsets[2 * r], dst + offsets[2 * r + 1])
+            left -= 1
+            if left == 0:
+                left = table[2]
+                tick(state)
+
+    return routine(pick_elements, size, width)

@@ -47,10 +47,6 @@ def _parallel() -> Callable[..., None]:
     return entry(run_parallel, parallel=True)
 
 
-def parallel():
-    return lambda *a: _parallel()(*a, 4096)
-
-
 def run_serial(routine: int, table: int, src: int, dst: int, work: int, blocks: int) -> None:
     call(routine, table, src, dst, work, 0, blocks)
 
@@ -66,15 +62,18 @@ def run_parallel(
     parts: int,
     least: int,
 ) -> None:
-    """Cores differ in speed, so each takes a part of what is left, in multiples of `least` blocks."""
+    """Cores differ in speed, so after a first share each takes a part of what is left.
+
+    Shares are multiples of `least` blocks. The first is fixed, so a repeated copy finds it in the same cache.
+    """
+    share = max(blocks // (2 * parts * least), 1) * least
     taken = stack(1)
-    taken[0] = 0
+    taken[0] = parts * share
     counter = address_of(taken)
     for part in prange(parts):
-        while True:
+        first, count = part * share, share
+        while first < blocks:
+            call(routine, table, src, dst, work + part * work_each, first, min(first + count, blocks))
             seen = take(counter, part - part)  # Numba would hoist a call that did not depend on `part`.
             count = max((blocks - seen) // (2 * parts * least), 1) * least
             first = take(counter, count)
-            if first >= blocks:
-                break
-            call(routine, table, src, dst, work + part * work_each, first, min(first + count, blocks))

@@ -14,7 +14,7 @@ from armcl._cpu.steps import Steps, unbroken, volume
 from armcl._plan.plan import Loop, Plan
 
 TINY = 4096  # Up to here, a plain loop costs less than the choice of a better kernel.
-THREAD_BYTES = 1 << 17  # The least work for which one more thread pays.
+THREAD_CYCLES, LINE_CYCLES = 16384, 3  # The work for which a thread pays; what touching a line adds to it.
 STREAM_PART, STREAM_ABOVE = 0.2, 8 << 20  # Stream from this part of the shared cache, or from this size.
 
 # A block that stays in the caches writes long runs, since every line of them is read first.
@@ -77,7 +77,9 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
     src, dst = (stream or (far and unbroken(block, side) < FETCH_BELOW[side - 1]) for side in (1, 2))
     fetch = src, dst and not (found or run)
     lead = -(-LEAD // (box.nbytes() * spread)) if any(fetch) else 0
-    threads = max(1, min(volume(sweep + outer), touched // THREAD_BYTES))
+    blocks = volume(sweep + outer)
+    cycles = blocks * sum(stage.cycles for stage in stages) + LINE_CYCLES * touched / LINE
+    threads = max(1, min(blocks, int(cycles / THREAD_CYCLES)))
     return Schedule(block, stages, sweep + outer, volume(sweep), threads, fetch, lead, run, carry)
 
 

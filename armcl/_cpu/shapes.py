@@ -7,6 +7,7 @@ from armcl._cpu.machine import LANE, LINE
 TILE_SIZES = range(1, 9)  # Element sizes that are transposed in registers.
 WEAVE_SIZES = (1, 2, 4, 8)  # Element sizes that are interleaved and de-interleaved...
 CHANNELS = (2, 3, 4)  # ...over this many planes.
+PICKS = (-1, 0, *CHANNELS)  # They are also picked from a row that has this many elements in a step.
 BAND = 64  # Rows that tiles go down before the next columns. On Zen 3, 16 and 256 were 1% slower.
 
 # (largest element, bytes in a move, moves): an element between two powers of two takes two moves that

@@ -26,6 +26,7 @@ class Stage(NamedTuple):
     | lines        | whole lines of the destination | contiguous in the source         |
     | interleave   | the pixels                     | the channels                     |
     | deinterleave | the pixels                     | the channels                     |
+    | pick         | contiguous in the destination  |                                  |
     """
 
     cycles: float
@@ -189,6 +190,12 @@ def _shuffles(loops: list[Steps], size: int, lanes: int) -> list[Stage]:
         if len(across) > k and across[k] is loops[0] and across[k].src > 0:  # noqa: SIM102
             if volume(across[:k]) in shapes.CHANNELS:
                 weave("deinterleave", across[:k], across[k])
+
+    row = loops[0]
+    if size in shapes.WEAVE_SIZES and row.src / size in shapes.PICKS and row.extent > n and _even([row]):
+        wide = lanes if row.extent > n * lanes else 1
+        cycles = -(-row.extent // (n * wide)) * (2 * abs(row.src) / size + 1) + 8
+        found.append((cycles * total / row.extent, "pick", [row], [], (wide, 1)))
 
     columns = 1
     for k, loop in enumerate(across, 1):

@@ -1,17 +1,18 @@
 """Rearrange elements in registers.
 
 Everything is a plain `shufflevector`, which LLVM lowers for SSE2, AVX2, AVX-512 and NEON alike.
-No operation reads or writes a byte outside the elements that it moves.
+No operation writes outside the elements that it moves, or reads before the first or after the last.
 """
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from llvmlite import ir
 
 from armcl._cpu.emit import I32, Emitter, Value, operation, vector, word
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.memory import emit_memcpy, emit_stream
-from armcl._cpu.shapes import CHANNELS, MOVES, lane_elements, tile_code, weave_code
+from armcl._cpu.shapes import CHANNELS, MOVES, PICKS, lane_elements, tile_code, weave_code
 
 
 @operation(constants=2)
@@ -157,7 +158,7 @@ def weave_row(
 ) -> None:
     """Move `count` pixels between a packed row and planes, which lie `planes[channel]` from their side.
 
-    `code` gives the channels and the lanes in a step. The last step overlaps the one before it.
+    `code` gives the channels and the lanes in a step.
     """
     planar, packed = (src, dst) if interleave else (dst, src)
     shapes = {weave_code(c, lanes): (c, lanes) for c in CHANNELS for lanes in sorted({1, width // LANE})}
@@ -165,10 +166,7 @@ def weave_row(
         channels, lanes = shapes[case]
         n = lanes * LANE // size
         starts = [emit.ir.add(planar, emit.entry(planes, c)) for c in range(channels)]
-        last = emit.ir.sub(count, word(n))
-        with emit.loop(emit.ir.udiv(emit.ir.add(count, word(n - 1)), word(n))) as step:
-            pixel = emit.ir.mul(step, word(n))
-            pixel = emit.ir.select(emit.ir.icmp_signed("<", pixel, last), pixel, last)
+        with _steps(emit, count, n) as pixel:
             in_plane, in_packed = emit.ir.mul(pixel, word(size)), emit.ir.mul(pixel, word(size * channels))
             if interleave:
                 loaded = [emit.load(vector(n, size), start, in_plane) for start in starts]
@@ -181,6 +179,35 @@ def weave_row(
                 woven = emit.load(vector(n * channels, size), packed, in_packed)
                 for c, start in enumerate(starts):
                     emit.store(emit.shuffle(woven, woven, range(c, n * channels, channels)), start, in_plane)
+
+
+@operation(constants=2)
+def pick_row(emit: Emitter, size: int, width: int, code: Value, count: Value, src: Value, dst: Value) -> None:
+    """Pack `count` elements that lie a few apart, in reverse, or all in one place, as `code` says."""
+    shapes = {
+        weave_code(step, lanes): (step, lanes) for step in PICKS for lanes in sorted({1, width // LANE})
+    }
+    for case in emit.switch(code, shapes):
+        step, lanes = shapes[case]
+        n, last = lanes * LANE // size, emit.ir.sub(count, word(1))
+        lowest = min(step * (n - 1), 0)
+        # A whole step from the last element would read past it, so that one moves alone.
+        alone = emit.load(vector(1, size), src, emit.ir.mul(last, word(step * size)))
+        with _steps(emit, last, n) as i:
+            at = emit.ir.add(emit.ir.mul(i, word(step * size)), word(lowest * size))
+            loaded = emit.load(vector(n * abs(step), size), src, at) if step else alone
+            picked = emit.shuffle(loaded, loaded, [k * step - lowest for k in range(n)])
+            emit.store(picked, dst, emit.ir.mul(i, word(size)))
+        emit.store(alone, dst, emit.ir.mul(last, word(size)))
+
+
+@contextmanager
+def _steps(emit: Emitter, count: Value, n: int) -> Iterator[Value]:
+    """Where each step of `n` through `count` begins. The last one overlaps the one before it."""
+    last = emit.ir.sub(count, word(n))
+    with emit.loop(emit.ir.udiv(emit.ir.add(count, word(n - 1)), word(n))) as step:
+        at = emit.ir.mul(step, word(n))
+        yield emit.ir.select(emit.ir.icmp_signed("<", at, last), at, last)
 
 
 @operation()
