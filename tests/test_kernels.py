@@ -20,7 +20,7 @@ from armcl._plan.plan import plan_copy
 
 MACHINES = {
     "cached": HOST._replace(private_cache=1 << 30, shared_cache=1 << 40),
-    "prefetched": HOST._replace(private_cache=1, shared_cache=1 << 40),
+    "prefetched": HOST._replace(private_cache=1, shared_cache=32 << 20),
     "streamed": HOST._replace(private_cache=1, shared_cache=1),
 }
 every_machine = pytest.mark.parametrize("machine", MACHINES)

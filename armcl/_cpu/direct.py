@@ -9,7 +9,7 @@ take part in; one pass through it is a segment. Where the inner loops begin agai
 last ones of the column before. The first column of a segment has none before it, and writes wrong bytes
 into the tail of the segment before. Small copies, the mends, put those right afterwards.
 
-The constants are in bytes, from a grid over the `ttc57` suite on 2 Zen 3 cores.
+The constants are in bytes, from grids over the `ttc57` suite on 2 Zen 3 cores and 2 Emerald Rapids cores.
 """
 
 from math import gcd, prod
@@ -25,7 +25,7 @@ from armcl._plan.plan import Loop, Plan
 ROWS, WIDE_RUN = 16, 2048  # The hardware follows this many source rows. Wide ones make at most this run.
 MOST_ROWS = 64  # With more, scratch and shorter runs are faster.
 CROWDED_PITCH = 256  # Columns a multiple of this apart share memory banks, and need runs of two lines.
-BLOCK, WIDE_BLOCK, LEAST_BLOCK = 40960, 6144, 2048  # For elements below a line; for wider ones; for any.
+BLOCK, WIDE_BLOCK, LEAST_BLOCK = 20480, 6144, 2048  # For elements below a line; for wider ones; for any.
 LEAST_SEGMENT = 4096  # Below this, the mends cost more than scratch does.
 SWEEP_RUNS, SWEEP_REACH = 8192, 16384
 

@@ -24,7 +24,7 @@ def plain_copies(src: np.ndarray[Any, Any], dst: np.ndarray[Any, Any]) -> list[C
         launch.share(routine(function), 0, addresses[0], addresses[1], dst.nbytes, parts, dst.nbytes)
 
     addresses = src.ctypes.data, dst.ctypes.data, src
-    counts = {1, threads.usable(threads.get_num_threads())}
+    counts = sorted({1, threads.usable(threads.get_num_threads())})
     return [partial(copy, function, parts) for function in (memcpy_range, stream_range) for parts in counts]
 
 

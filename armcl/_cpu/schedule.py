@@ -15,7 +15,10 @@ from armcl._plan.plan import Loop, Plan
 
 TINY = 4096  # Up to here, a plain loop costs less than the choice of a better kernel.
 THREAD_CYCLES, LINE_CYCLES = 16384, 3  # The work for which a thread pays; what touching a line adds to it.
-STREAM_PART, STREAM_ABOVE = 0.2, 8 << 20  # Stream from this part of the shared cache, or from this size.
+
+# Results stream once they pass a part of the shared cache. A larger cache than Zen's is spread over a mesh,
+# and on Emerald Rapids is slower than streaming; there they stream once they pass a few private caches.
+STREAM_PART, MESH_CACHE, MESH_STREAM = 0.2, 32 << 20, 1.5
 
 # A block that stays in the caches writes long runs, since every line of them is read first.
 CACHED_BLOCK, CACHED_RUN = 65536, 1024
@@ -49,7 +52,8 @@ class Schedule(NamedTuple):
 
 def streams(plan: Plan, machine: Machine) -> bool:
     """Whether the result is written past the caches. Only then does its alignment shape the schedule."""
-    return plan.nbytes > max(TINY, min(STREAM_PART * machine.shared_cache, STREAM_ABOVE))
+    _, private, shared = machine
+    return plan.nbytes > max(TINY, MESH_STREAM * private if shared > MESH_CACHE else STREAM_PART * shared)
 
 
 def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:

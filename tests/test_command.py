@@ -1,0 +1,38 @@
+"""`python -m armcl`, and the notebooks."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import armcl
+from armcl import __main__ as command
+
+NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
+
+
+@pytest.fixture
+def small_job(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["armcl"])
+    monkeypatch.setattr(command, "JOBS", [("frame", "uint8", (48, 64, 3), "HWC", "CHW")])
+
+
+def test_the_self_check_prints_versions_and_a_checked_row(small_job, capsys):
+    assert command.main() == 0
+    printed = capsys.readouterr().out
+    assert f"NumPy {np.__version__}" in printed
+    assert printed.splitlines()[-1].endswith("equals NumPy")
+
+
+def test_the_self_check_fails_on_a_wrong_result(small_job, capsys, monkeypatch):
+    monkeypatch.setattr(armcl, "to_layout", lambda x, src, dst, out: out)
+    assert command.main() == 1
+    assert "WRONG" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_is_saved_with_output_and_its_cells_still_run(path):
+    cells = [cell for cell in json.loads(path.read_text())["cells"] if cell["cell_type"] == "code"]
+    assert all(cell["outputs"] for cell in cells)
+    exec("\n".join("".join(cell["source"]) for cell in cells), {})
