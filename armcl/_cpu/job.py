@@ -11,7 +11,7 @@ from armcl._plan.plan import Plan
 
 # The least that a thread takes at a time. Each share starts with nothing prefetched and ends by emptying
 # the held lines of a whole sweep; at these sizes that is lost in the noise on 2 Zen 3 cores.
-SHARE_BYTES, SHARE_SWEEPS = 1 << 18, 8
+SHARE_BYTES, SHARE_SWEEPS = 1 << 18, 3
 
 
 class Job:

@@ -18,7 +18,7 @@ THREAD_CYCLES, LINE_CYCLES = 16384, 3  # The work for which a thread pays; what 
 
 # Results stream once they pass a part of the shared cache. A larger cache than Zen's is spread over a mesh,
 # and on Emerald Rapids is slower than streaming; there they stream once they pass a few private caches.
-STREAM_PART, MESH_CACHE, MESH_STREAM = 0.2, 32 << 20, 1.5
+STREAM_PART, MESH_CACHE, MESH_STREAM = 0.25, 32 << 20, 1.5
 
 # A block that stays in the caches writes long runs, since every line of them is read first.
 CACHED_BLOCK, CACHED_RUN = 65536, 1024
@@ -54,6 +54,11 @@ def streams(plan: Plan, machine: Machine) -> bool:
     """Whether the result is written past the caches. Only then does its alignment shape the schedule."""
     _, private, shared = machine
     return plan.nbytes > max(TINY, MESH_STREAM * private if shared > MESH_CACHE else STREAM_PART * shared)
+
+
+def pitch(run: int) -> int:
+    """How far apart runs lie in scratch: an odd number of lines, to align stores and use every cache set."""
+    return (-(-run // LINE) | 1) * LINE
 
 
 def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
@@ -133,6 +138,7 @@ def _target(box: Box, stream: bool) -> tuple[list[Steps], int]:
         return block, 0
     staged, stride = [], 1
     for loop in block:
+        stride = pitch(run) if stride == run else stride
         staged.append(Steps(loop.extent, loop.src, stride))
         stride *= loop.extent
     return staged, run

@@ -1,9 +1,11 @@
 """Turn a schedule into the tables that the walker reads, and prove that they stay in bounds."""
 
+from itertools import pairwise
+
 from armcl._cpu import traffic, walker
 from armcl._cpu.encode import Store, chopped, encode
 from armcl._cpu.machine import LINE
-from armcl._cpu.schedule import Schedule
+from armcl._cpu.schedule import Schedule, pitch
 from armcl._cpu.steps import Steps, dst_offsets, dst_span, src_offsets, src_span, volume
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Span
@@ -25,7 +27,7 @@ class Tables:
         self._add_stages(plan, schedule)
         if schedule.run:
             starts = dst_offsets([loop for loop in schedule.block if loop.dst >= schedule.run])
-            job[walker.RUN] = schedule.run
+            job[walker.RUN], job[walker.PITCH] = schedule.run, pitch(schedule.run)
             self._list(walker.RUNS, starts)
             self._paced(traffic.PIECES, _pieces(starts, schedule.run), traffic.PIECE_WORDS)
         if self.work:
@@ -67,7 +69,7 @@ class Tables:
                 buffers = [self._scratch(writable)] * 2
             elif schedule.run:
                 check_bounds("a streamed block", dst_span(schedule.block, 1), final)
-                writable = Span(0, volume(schedule.block))
+                writable = Span(0, volume(schedule.block) // schedule.run * pitch(schedule.run))
                 buffers = [self._scratch(writable), self._scratch(writable)]
             else:
                 writable, buffers = final, [-1, -1]
@@ -110,13 +112,13 @@ def _room(owned: Span, walked: Span) -> Span:
 
 
 def _pieces(starts: list[int], run: int) -> list[int]:
-    """The entries of `traffic.PIECES`, and the start of one more that says where the last one ends."""
-    cuts = range(0, max(1, run - PIECE // 2), PIECE)
+    """The entries of `traffic.PIECES`."""
+    cuts, apart = [*range(0, max(1, run - PIECE // 2), PIECE), run], pitch(run)
     words: list[int] = []
     for r, start in enumerate(starts):
-        for at in cuts:
-            words += start + at, r * run + at, r * LINE, -(at == 0)
-    return [*words, 0, len(starts) * run]
+        for at, end in pairwise(cuts):
+            words += start + at, r * apart + at, end - at, r * LINE, -(at == 0)
+    return words
 
 
 def _lines(schedule: Schedule, loops: list[Steps], side: int) -> list[int]:

@@ -20,7 +20,7 @@ PIECES = 8  # See `_stream_piece`.
 SCRATCH, HELD, SKIP, ROWS = range(11, 15)
 STATE = 15
 SCALE = 24
-PIECE_WORDS = 4
+PIECE_WORDS = 5
 
 
 def _tick(emit: Emitter, state: Value, stream: bool = True) -> None:
@@ -61,19 +61,19 @@ def fetch(emit: Emitter, state: Value) -> None:
 def _stream_piece(emit: Emitter, state: Value, entry: Value, base: Value) -> None:
     """Stream the lines that end within one piece, which is at least a line long.
 
-    Its `entry` says where it goes, where in scratch it lies (up to where the next one does), which held
-    line is its run's, and whether it begins that run (-1) or not (0).
+    Its `entry` says where it goes, where in scratch it lies, how long it is, which held line is its
+    run's, and whether it begins that run (-1) or not (0).
 
     Only whole, aligned lines can be streamed. So the bytes after the last one are held until the piece
     that continues them completes their line. If `SKIP` bytes of each run were written before, its first
     line is the one in which they end. Scratch has a line to spare at each end.
     """
     ir, line = emit.ir, vector(LINE)
-    offset, position, held, begins, _, next_position = (emit.entry(entry, i) for i in range(6))
+    offset, position, length, held, begins = (emit.entry(entry, i) for i in range(PIECE_WORDS))
     start, held = ir.add(base, offset), ir.add(emit.entry(state, HELD), held)
     shift = ir.sub(ir.add(emit.entry(state, SCRATCH), position), start)
     first = ir.and_(ir.add(start, ir.and_(emit.entry(state, SKIP), begins)), word(-LINE))
-    last = ir.and_(ir.add(start, ir.sub(next_position, position)), word(-LINE))
+    last = ir.and_(ir.add(start, length), word(-LINE))
     with ir.if_then(ir.icmp_signed("<", first, last), likely=True):
         kept = ir.icmp_signed("<", line(list(range(LINE))), emit.splat(ir.sub(start, first), line))
         emit_stream(emit, ir.select(kept, emit.load(line, held), emit.load(line, first, shift)), first)

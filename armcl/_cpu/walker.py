@@ -25,8 +25,8 @@ STAGES = WALK + 2  # Four words a stage: kernel, table, and its scratch in even 
 RUNS = STAGES + 2  # Where each unbroken run of a streamed block begins in the destination.
 CHAIN = RUNS + 2  # Two words a loop of a `Carry`'s chain: its extent and its source stride.
 DIRECT_ROWS = CHAIN + 2  # The source offsets of a direct block's rows, the carried ones first.
-CARRIED, SHIFT, FIRST_STAGES, RUN, SRC_START, DST_START, LEAD, SWEEP = range(
-    DIRECT_ROWS + 2, DIRECT_ROWS + 10
+CARRIED, SHIFT, FIRST_STAGES, RUN, PITCH, SRC_START, DST_START, LEAD, SWEEP = range(
+    DIRECT_ROWS + 2, DIRECT_ROWS + 11
 )
 WORDS = SWEEP + 1
 
@@ -108,7 +108,7 @@ def walk_blocks(job: Table, src: int, dst: int, work: int, first: int, stop: int
                 end = before + starts[r] + run
                 copy_bytes(end & -LINE, slot + LINE * (r + 1), end & (LINE - 1))
             for r in range(runs if broken and moves else 0):
-                copy_bytes(there + starts[r], here + r * run, -(there + starts[r]) & (LINE - 1))
+                copy_bytes(there + starts[r], here + r * job[PITCH], -(there + starts[r]) & (LINE - 1))
             words(slot)[0] = state[PIECES + 2] = there
             state[PIECES + 1], state[SCRATCH], state[HELD] = job[PIECES + 1], here, slot + LINE
             state[SKIP] = LINE - 1 if broken else min(before + run - there, LINE - 1)
