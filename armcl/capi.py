@@ -20,6 +20,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from armcl._acl.allocator import DEFAULT_ALIGNMENT
 from armcl._acl.arguments import MAX_DIMS, dim, expect, integer, member
+from armcl._acl.cl_runtime import CLScheduler
+from armcl._acl.cl_tensor import CLTensor
 from armcl._acl.datatypes import DataType
 from armcl._acl.dimensions import Strides, TensorShape
 from armcl._acl.info import TensorInfo
@@ -131,7 +133,7 @@ class AclAllocator:
 
 @dataclass
 class AclContextOptions:
-    """Only `allocator` changes what armcl does; the rest concern operators that it does not have."""
+    """Only `allocator` counts, and only on the CPU; the rest concern operators that armcl does not have."""
 
     mode: int = AclPreferFastRerun
     capabilities: int = 0
@@ -148,8 +150,8 @@ class _Handle:
 class AclContext(_Handle):
     """A handle from `AclCreateContext`."""
 
-    def __init__(self, allocator: AclAllocator | None) -> None:
-        self._allocator = allocator
+    def __init__(self, target: int, allocator: AclAllocator | None) -> None:
+        self._on_gpu, self._allocator = target == AclGpuOcl, allocator
         self._children: weakref.WeakSet[_Handle] = weakref.WeakSet()
 
 
@@ -166,11 +168,13 @@ class _Child(_Handle):
 class AclTensor(_Child):
     """A handle from `AclCreateTensor`."""
 
-    def __init__(self, context: AclContext, tensor: Tensor, descriptor: AclTensorDescriptor) -> None:
+    def __init__(
+        self, context: AclContext, tensor: Tensor | CLTensor, descriptor: AclTensorDescriptor
+    ) -> None:
         super().__init__(context)
         self._tensor, self._descriptor = tensor, descriptor
 
-    def tensor(self) -> Tensor:
+    def tensor(self) -> Tensor | CLTensor:
         """The tensor behind the handle, for armcl's kernels and for NumPy. Destroying the handle frees it."""
         return self._tensor
 
@@ -203,7 +207,7 @@ def _with_value(call: Callable[_P, _T]) -> Callable[_P, tuple[AclStatus, _T | No
             return AclSuccess, call(*arguments, **keywords)
         except _Failure as failure:
             return failure.args[0], None
-        except (MemoryError, OverflowError):
+        except (MemoryError, OverflowError, ImportError):
             return AclOutOfMemory, None
         except (TypeError, ValueError, IndexError):
             return AclInvalidArgument, None
@@ -226,7 +230,11 @@ def _live(handle: Any, kind: type[_H]) -> _H:
 
 @_with_value
 def AclCreateContext(target: int, options: AclContextOptions | None = None) -> AclContext:
-    """A context for a target. As in ACL, a known target that is not built in gives `AclOutOfMemory`."""
+    """A context for a target. `AclGpuOcl` uses the device of `CLScheduler`.
+
+    That gives `AclRuntimeError` without a device and, as in ACL, `AclOutOfMemory` without the back end.
+    `CLScheduler.get().default_init()` raises the same failure with what to do about it.
+    """
     if integer(target, "target") not in list(AclTarget):
         raise _Failure(AclUnsupportedTarget)
     options = AclContextOptions() if options is None else expect(options, AclContextOptions, "options")
@@ -236,9 +244,9 @@ def AclCreateContext(target: int, options: AclContextOptions | None = None) -> A
     )
     if allocator and not callable(allocator.aligned_alloc or allocator.alloc):
         raise _Failure(AclInvalidArgument)
-    if target != AclCpu:
-        raise _Failure(AclOutOfMemory)
-    return AclContext(allocator)
+    if target == AclGpuOcl:
+        CLScheduler.get().default_init()
+    return AclContext(target, allocator)
 
 
 @_status_only
@@ -253,9 +261,9 @@ def AclDestroyContext(ctx: AclContext) -> None:
 def AclCreateTensor(ctx: AclContext, desc: AclTensorDescriptor, allocate: bool = True) -> AclTensor:
     """A tensor as described, with memory of its own if `allocate` is true."""
     allocator, desc = _live(ctx, AclContext)._allocator, _cleaned(desc)
-    tensor = Tensor()
+    tensor = CLTensor() if ctx._on_gpu else Tensor()
     tensor.allocator().init(_info(desc))
-    if allocate and allocator and tensor.info().total_size():
+    if allocate and allocator and isinstance(tensor, Tensor) and tensor.info().total_size():
         _allocate_with(allocator, tensor)
     elif allocate:
         tensor.allocator().allocate()
@@ -265,18 +273,26 @@ def AclCreateTensor(ctx: AclContext, desc: AclTensorDescriptor, allocate: bool =
 @_with_value
 def AclMapTensor(tensor: AclTensor) -> Bytes | None:
     """The tensor's memory as a uint8 array, from before `boffset`; None if it has none."""
-    return _live(tensor, AclTensor)._tensor.buffer()
+    held = _live(tensor, AclTensor)._tensor
+    if isinstance(held, CLTensor) and held.cl_buffer() is not None:
+        held.map()
+    return held.buffer()
 
 
 @_status_only
 def AclUnmapTensor(tensor: AclTensor, handle: Bytes | None = None) -> None:
     """End a mapping. On the CPU this does nothing."""
-    _live(tensor, AclTensor)
+    held = _live(tensor, AclTensor)._tensor
+    if isinstance(held, CLTensor):
+        held.unmap()
 
 
 @_status_only
 def AclTensorImport(tensor: AclTensor, handle: Any, type: int = AclHostPtr) -> None:
-    """Use a buffer as the tensor's memory. One that `import_memory` refuses gives `AclRuntimeError`."""
+    """Use a buffer as the tensor's memory: on `AclGpuOcl`, a `pyopencl.Buffer`.
+
+    One that `import_memory` refuses gives `AclRuntimeError`.
+    """
     if not _live(tensor, AclTensor)._tensor.allocator().import_memory(handle):
         raise _Failure(AclRuntimeError)
 

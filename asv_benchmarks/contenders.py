@@ -4,6 +4,7 @@ A contender takes a case and returns a function to time, a function that reads t
 array, and the plain copies of the same buffers whose best time is the copy limit.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 
 import numpy as np
@@ -12,6 +13,7 @@ import armcl
 from armcl._cpu.limit import best_times, plain_copies
 
 from .cases import Case
+from .gpu_contenders import GPUS
 
 buffers = lru_cache(maxsize=1)(Case.buffers)
 
@@ -50,14 +52,31 @@ def cpu_xla(case):
     return run, lambda: np.array(result), plain_copies(x, out)
 
 
+def on_gpu(contender, case):
+    return contender(buffers(case)[0], case)
+
+
 DEVICES = {
     "cpu": (best_times, {"armcl": cpu_armcl, "NumPy": cpu_numpy, "PyTorch": cpu_torch, "XLA": cpu_xla}),
+    **{
+        device: (timer, {name: partial(on_gpu, contender) for name, contender in contenders.items()})
+        for device, (timer, contenders) in GPUS.items()
+    },
 }
 
 
 @lru_cache(maxsize=1)
 def expected(case):
-    return buffers(case)[0].transpose(case.axes).tobytes()
+    """NumPy's result as bytes. Threads share the work, which would otherwise take most of a GPU's run."""
+    view = buffers(case)[0].transpose(case.axes)
+    result, axis = np.empty(view.shape, view.dtype), np.argmax(view.shape)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(np.copyto, np.array_split(result, 16, axis), np.array_split(view, 16, axis)))
+    return as_bytes(result)
+
+
+def as_bytes(array):
+    return array.reshape(-1).view(np.uint8)
 
 
 def measure(device, name, case):
@@ -66,7 +85,7 @@ def measure(device, name, case):
     run, read, plain = contenders[name](case)
     buffers(case)[1].fill(0)
     run()
-    if read().tobytes() != expected(case):
+    if not np.array_equal(as_bytes(read()), expected(case)):
         raise RuntimeError(f"{name} got {case.name} wrong")
     seconds, *limits = timer([run, *plain])
     return seconds, min(limits)

@@ -25,9 +25,11 @@ class KernelFunction:
         kernel, pack = self._bound
         kernel.run_op(pack, kernel.window())
 
-    def _bind(self, input: ITensor, output: ITensor, *settings: Any) -> None:
+    def _bind(self, input: ITensor, output: ITensor, *settings: Any, **named: Any) -> None:
         kernel = type(self)._Kernel()
-        kernel.configure(as_tensor(input, "input").info(), as_tensor(output, "output").info(), *settings)
+        kernel.configure(
+            as_tensor(input, "input").info(), as_tensor(output, "output").info(), *settings, **named
+        )
         self._bound = kernel, ITensorPack({TensorType.ACL_SRC: input, TensorType.ACL_DST: output})
 
 

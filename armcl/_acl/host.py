@@ -1,7 +1,7 @@
 """Carry out a resolved run in host memory, through the path that `armcl.permute` takes."""
 
 from armcl._acl.geometry import IDENTITY
-from armcl._acl.movement import Run
+from armcl._acl.movement import PARTS_OVERLAP, Run
 from armcl._arrays.memory import Memory
 from armcl._cpu.transfer import transfer
 from armcl._plan.guard import overlap
@@ -17,8 +17,5 @@ def move_on_host(run: Run, src: Memory, dst: Memory) -> None:
     if nearest < dst_address - src_address < farthest and overlap(
         whole_src.layout(), src_address + whole_src.offset, whole_dst.layout(), dst_address + whole_dst.offset
     ):
-        raise ValueError(
-            "src and dst share memory, so one part of the window could overwrite what another has yet "
-            "to read; run the whole window at once"
-        )
+        raise ValueError(PARTS_OVERLAP)
     transfer(have, src_address + src_offset, _UNCHANGED[len(have[0])], want, dst_address + dst_offset)

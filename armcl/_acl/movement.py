@@ -20,6 +20,11 @@ from armcl._plan.layout import Span
 _RUNS = 1024  # Kept in each cache: as many as there are jobs.
 _NEVER = Span(0, 0)
 
+PARTS_OVERLAP = (
+    "src and dst share memory, so one part of the window could overwrite what another has yet "
+    "to read; run the whole window at once"
+)
+
 
 class Run(NamedTuple):
     """One copy, shown to stay within both buffers."""

@@ -1,6 +1,9 @@
 """The names that `armcl` exports from this package."""
 
 from armcl._acl.allocator import ITensorAllocator, TensorAllocator
+from armcl._acl.cl_kernels import CLPermute, ClPermuteKernel
+from armcl._acl.cl_runtime import CLCompileContext, CLScheduler
+from armcl._acl.cl_tensor import CLTensor, CLTensorAllocator
 from armcl._acl.datatypes import (
     DataLayout,
     DataLayoutDimension,
@@ -46,6 +49,12 @@ from armcl._acl.window import Window, calculate_max_window
 
 __all__ = [
     "BorderSize",
+    "CLCompileContext",
+    "CLPermute",
+    "CLScheduler",
+    "CLTensor",
+    "CLTensorAllocator",
+    "ClPermuteKernel",
     "Coordinates",
     "CpuCopyKernel",
     "CpuPermuteKernel",

@@ -1,4 +1,4 @@
-"""Tensors in host memory, and their views as NumPy arrays."""
+"""What every tensor offers, tensors in host memory, and their views as NumPy arrays."""
 
 import sys
 from abc import abstractmethod
@@ -9,7 +9,7 @@ import numpy as np
 from armcl._acl.allocator import TensorAllocator
 from armcl._acl.arguments import MAX_DIMS, expect
 from armcl._acl.datatypes import DataType, from_dtype, numpy_dtype
-from armcl._acl.dimensions import Coordinates, Strides, TensorShape
+from armcl._acl.dimensions import Coordinates, Slots, Strides, TensorShape
 from armcl._acl.geometry import IDENTITY, Geometry
 from armcl._acl.host import move_on_host
 from armcl._acl.info import ITensorInfo, TensorInfo
@@ -83,7 +83,7 @@ class ITensor(Viewable):
         return dlpack.CPU
 
     def __repr__(self) -> str:
-        state = "without" if self.buffer() is None else "with"
+        state = "without" if self.buffer() is None and self._device_memory() is None else "with"
         return f"<{type(self).__name__} {state} memory: {self.info()!r}>"
 
     def _memory(self) -> Memory | None:
@@ -93,10 +93,18 @@ class ITensor(Viewable):
         array = borrow(buffer, "buffer()")
         return flat(array, "buffer()", array.nbytes, (), array.itemsize)
 
+    def _device_memory(self) -> Any:
+        """The memory on an OpenCL device, mapped or not; None if there is none."""
+        return None
+
     def _located(self, name: str) -> tuple[Geometry, Memory]:
         """The layout and the memory. Whoever uses both must check that the one fits the other."""
         geometry, memory = self.info()._geometry(), self._memory()
         if memory is None and 0 not in geometry.shape:
+            if self._device_memory():
+                raise RuntimeError(
+                    f"{name} is on an OpenCL device, out of the host's reach; call map() first"
+                )
             raise RuntimeError(f"{name} has no memory; call allocate() or import_memory() on its allocator")
         return geometry, memory or NO_MEMORY
 
@@ -110,21 +118,33 @@ class ITensor(Viewable):
         return geometry, memory
 
     def _view(self, name: str, rank: int | None = None) -> np.ndarray[Any, Any]:
-        info, (geometry, memory) = self.info(), self._padded(name)
+        _, memory = self._padded(name)
+        shape, strides, dtype, offset = self._described(name, memory.nbytes, rank)
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        return np.ndarray(shape, dtype, memory.array, offset, strides)
+
+    def _on_device(self, name: str, rank: int | None = None) -> Any:
+        memory = self._device_memory()
+        if memory is None or memory.mapping:
+            return None
+        shape, strides, dtype, offset = self._described(name, memory.nbytes, rank)
+        return memory.operand(name, offset, (shape, strides, dtype.itemsize), dtype)
+
+    def _described(self, name: str, nbytes: int, rank: int | None) -> tuple[Slots, Slots, np.dtype[Any], int]:
+        """The shape, strides, dtype and offset of the elements as an array, in a buffer of `nbytes`."""
+        info = self.info()
+        geometry = info._geometry()
         if geometry.data_type is DataType.UNKNOWN:
             raise RuntimeError(f"{name} has no shape or type yet; call init() on its allocator")
         dtype = numpy_dtype(geometry.data_type) if info._root._dtype is None else info._root._dtype
         inner = (geometry.channels,) if dtype.itemsize < geometry.itemsize else ()
         fits = rank is not None and info._shape._needed() <= rank - len(inner) <= MAX_DIMS
         shape = info._shape.to_numpy(rank - len(inner) if rank is not None and fits else None)
-        if 0 in shape:
-            return np.empty(shape + inner, dtype)
         known = len(info._root._strides)  # Outer extents of 1 have no stride in ACL.
-        strides = Strides(
-            *[geometry.strides[d] if d < known else memory.nbytes for d in IDENTITY[: len(shape)]]
-        )
+        strides = Strides(*[geometry.strides[d] if d < known else nbytes for d in IDENTITY[: len(shape)]])
         steps = strides.to_numpy() + (dtype.itemsize,) * len(inner)
-        return np.ndarray(shape + inner, dtype, memory.array, geometry.offset, steps)
+        return shape + inner, steps, dtype, geometry.offset
 
 
 IImage = ITensor
@@ -203,6 +223,9 @@ class SubTensor(ITensor):
 
     def _memory(self) -> Memory | None:
         return self._parent._memory()
+
+    def _device_memory(self) -> Any:
+        return self._parent._device_memory()
 
 
 def as_tensor(value: Any, name: str) -> ITensor:

@@ -8,12 +8,16 @@ from typing import Any
 
 from numpy import ndarray
 
-from armcl._arrays import ndarrays, views
+from armcl._arrays import foreign, ndarrays, views
 from armcl._arrays.ndarrays import NumpyOperand
 from armcl._arrays.operand import Operand
 
 # (library, its array class, our module). A library that the caller has not imported made none of the arrays.
-_ADAPTERS = [("torch", "Tensor", "tensors")]
+_ADAPTERS = [
+    ("torch", "Tensor", "tensors"),
+    ("cupy", "ndarray", "cupys"),
+    ("pyopencl.array", "Array", "clarrays"),
+]
 
 
 def source(x: Any) -> Operand:
@@ -36,7 +40,7 @@ def _find_adapter(kind: type) -> Any:
     for library, base, module in _ADAPTERS:
         if issubclass(kind, getattr(sys.modules.get(library), base, ())):
             return import_module(f"{__name__}.{module}")
-    return views if issubclass(kind, views.Viewable) else ndarrays
+    return views if issubclass(kind, views.Viewable) else foreign
 
 
 _adapter: Callable[[type], Any] = lru_cache(maxsize=64)(_find_adapter)

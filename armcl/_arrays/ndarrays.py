@@ -45,7 +45,7 @@ def source(x: Any) -> NumpyOperand:
     """View `x` where it lies if it allows that."""
     if isinstance(x, np.ndarray):
         pass
-    elif hasattr(x, "__cuda_array_interface__") or _device(x) not in _DLPACK_HOST:
+    elif hasattr(x, "__cuda_array_interface__") or dlpack_device(x) not in _DLPACK_HOST:
         raise TypeError(f"x is a {_kind(x)} in a device's memory; copy it to the CPU first")
     elif hasattr(x, "__dask_graph__") and _kind(x).startswith("dask."):
         raise TypeError(f"x is a lazy {_kind(x)}; call compute() first, or use map_blocks")
@@ -65,7 +65,8 @@ def destination(out: Any, src: Operand) -> NumpyOperand:
             out = np.asarray(out if isinstance(out, np.ndarray) else memoryview(out))
         except (TypeError, BufferError):
             raise TypeError(
-                f"out must be a NumPy array, a PyTorch tensor or a writable buffer, not a {_kind(out)}"
+                "out must be a NumPy array, a PyTorch tensor or a writable buffer, or on a GPU a PyTorch, "
+                f"CuPy or pyopencl array, not a {_kind(out)}"
             ) from None
     operand = NumpyOperand(out, "out")
     if not out.flags.writeable:
@@ -75,7 +76,7 @@ def destination(out: Any, src: Operand) -> NumpyOperand:
     return operand
 
 
-def _device(x: Any) -> int:
+def dlpack_device(x: Any) -> int:
     # An array that is sharded over devices has no one device to name.
     try:
         return int(x.__dlpack_device__()[0]) if hasattr(x, "__dlpack_device__") else _DLPACK_HOST[0]

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from armcl._arrays.devices import CudaOperand, cuda_device
 from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, RawLayout, Span
@@ -17,8 +18,6 @@ class TorchOperand(Operand):
     __slots__ = ()
 
     def __init__(self, tensor: Any, name: str) -> None:
-        if not tensor.is_cpu:
-            raise TypeError(f"{name} is on device {tensor.device}; move it to the CPU first")
         if tensor.layout is not torch.strided or tensor.is_nested:
             kind = "nested" if tensor.is_nested else tensor.layout
             raise TypeError(f"{name} is a {kind} tensor, which has no strides; make it a dense one first")
@@ -45,11 +44,12 @@ class TorchOperand(Operand):
             check_bounds(name, Span(self.address, self.address + reach), Span(start, stop))
 
     def allocate(self, shape: tuple[int, ...], order: str) -> tuple[Any, int]:
+        device = _CPU if self.on_host else self.array.device
         if order == "C" and shape:  # Extents parse a microsecond faster one by one.
-            tensor = torch.empty(*shape, dtype=self.dtype, device=_CPU)
+            tensor = torch.empty(*shape, dtype=self.dtype, device=device)
         else:
             strides = Layout.dense(shape, 1, order).strides
-            tensor = torch.empty_strided(shape, strides, dtype=self.dtype, device=_CPU)
+            tensor = torch.empty_strided(shape, strides, dtype=self.dtype, device=device)
         if type(tensor) is not torch.Tensor:  # A tracing mode hands out tensors with nothing behind them.
             raise TypeError(f"PyTorch is making {type(tensor).__name__}s here; call armcl outside the trace")
         return tensor, tensor.data_ptr()
@@ -62,9 +62,18 @@ class TorchOperand(Operand):
             torch.autograd.graph.increment_version(self.array)
 
 
+class TorchCudaOperand(TorchOperand, CudaOperand):
+    __slots__ = ("device",)
+
+    def stream(self) -> int:
+        # As PyTorch's own compiled kernels do: `current_stream` builds an object, which takes microseconds.
+        return torch._C._cuda_getCurrentRawStream(self.device.index)  # type: ignore[no-any-return]
+
+
 def source(x: Any) -> TorchOperand:
-    # With either bit set, memory does not hold the tensor's values.
-    return TorchOperand(x.resolve_conj().resolve_neg() if x.is_conj() or x.is_neg() else x, "x")
+    if x.is_conj() or x.is_neg():  # Then memory does not hold the tensor's values.
+        x = x.resolve_conj().resolve_neg()
+    return TorchOperand(x, "x") if x.is_cpu else _on_device(x, "x")
 
 
 def destination(out: Any, src: Operand) -> TorchOperand:
@@ -72,7 +81,15 @@ def destination(out: Any, src: Operand) -> TorchOperand:
         raise ValueError(
             "out is a lazily conjugated or negated view; pass a tensor that holds its own values"
         )
-    return TorchOperand(out, "out")
+    return TorchOperand(out, "out") if out.is_cpu else _on_device(out, "out")
+
+
+def _on_device(tensor: Any, name: str) -> TorchCudaOperand:
+    if not tensor.is_cuda or torch.version.hip:
+        raise TypeError(f"{name} is on device {tensor.device}; move it to the CPU or to an NVIDIA GPU first")
+    operand = TorchCudaOperand(tensor, name)
+    operand.device = cuda_device(tensor.get_device())
+    return operand
 
 
 @lru_cache(maxsize=1024)

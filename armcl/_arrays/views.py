@@ -1,4 +1,4 @@
-"""Tensors that lend a NumPy view of their own memory: ACL's."""
+"""Tensors that lend a view of their own memory: ACL's."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -19,12 +19,20 @@ class Viewable(ABC):
     def _view(self, name: str, rank: int | None = None) -> np.ndarray[Any, Any]:
         """The elements where they lie, with `rank` axes if they allow it. `name` is for messages."""
 
+    @abstractmethod
+    def _on_device(self, name: str, rank: int | None = None) -> Any:
+        """The same as an `OpenclOperand`, or None if the elements are on the host."""
 
-def source(x: Viewable) -> NumpyOperand:
-    return NumpyOperand(x._view("x"), "x")
+
+def source(x: Viewable) -> Operand:
+    operand = x._on_device("x")
+    return operand.for_reading() if operand else NumpyOperand(x._view("x"), "x")
 
 
-def destination(out: Viewable, src: Operand) -> NumpyOperand:
+def destination(out: Viewable, src: Operand) -> Operand:
+    operand = out._on_device("out", len(src.layout[0]))
+    if operand:
+        return operand.for_writing()  # type: ignore[no-any-return]
     view = out._view("out", len(src.layout[0]))
     if view.dtype.kind == "V" and view.itemsize == 2 and src.dtype_name() == "bfloat16":
         return _Bfloat16Operand(ndarrays.destination(view, src).array, "out")

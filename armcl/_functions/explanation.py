@@ -5,7 +5,8 @@ from typing import Any, SupportsIndex
 
 from armcl import _arrays
 from armcl._cpu import forks
-from armcl._functions.move import check_dtype, name_call
+from armcl._functions.move import check_allocates, check_device, check_dtype, name_call
+from armcl._gpu.transfer import overlaps
 from armcl._plan.axes import as_axes
 from armcl._plan.guard import overlap
 from armcl._plan.plan import plan_copy
@@ -35,14 +36,14 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
     ...
     kernel   deinterleave ...
     """
-    with forks.loading:
-        from armcl._cpu.describe import describe  # Imports Numba.
-
     try:
-        src = _arrays.source(x)
-        dst = None if out is None else _arrays.destination(out, src)
+        src: Any = _arrays.source(x)
+        dst: Any = None if out is None else _arrays.destination(out, src)
         if dst:
             check_dtype(src, dst)
+            check_device(src, dst)
+        else:
+            check_allocates(src)
         have, want = layouts(src.layout, axes if axes is None else as_axes(axes), dst.layout if dst else "C")
     except Exception as error:
         name_call("explain", error)
@@ -54,8 +55,15 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
         ("result", f"{want.shape}, strides {want.strides}"),
         ("loops", f"{loops}: extent (source, destination stride), in bytes" if loops else "none"),
     ]
-    if dst and overlap(have, src.address, want, dst.address):
+    if dst and (overlap(have, src.address, want, dst.address) if src.on_host else overlaps(src, dst)):
         rows.append(
             ("overlap", f"out may share bytes with x, so all goes through {plan.nbytes:,} bytes more")
         )
+    if not src.on_host:
+        from armcl._gpu.describe import describe as describe_on_gpu
+
+        return Explanation(rows + describe_on_gpu(plan, src, dst))
+    with forks.loading:
+        from armcl._cpu.describe import describe  # Imports Numba.
+
     return Explanation(rows + describe(plan))

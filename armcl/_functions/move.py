@@ -5,12 +5,16 @@ from typing import Any
 from armcl import _arrays
 from armcl._arrays.operand import Operand
 from armcl._cpu.transfer import job_to_new, transfer
+from armcl._gpu import transfer as gpu
 from armcl._plan.axes import Axes
 
 
 def move(src: Operand, axes: Axes | None, out: Any, order: str = "C") -> Any:
     """Copy `src` with its axes reordered into `out`, or else into a new array that is dense in `order`."""
     if out is None:
+        if not src.on_host:
+            check_allocates(src)
+            return gpu.transfer_to_new(src, axes, order).array  # type: ignore[arg-type]
         shape, job = job_to_new(src.layout, axes, order)
         out, address = src.allocate(shape, order)
         job.run(src.address, address)
@@ -18,9 +22,33 @@ def move(src: Operand, axes: Axes | None, out: Any, order: str = "C") -> Any:
 
     dst = _arrays.destination(out, src)
     check_dtype(src, dst)
-    transfer(src.layout, src.address, axes, dst.layout, dst.address)
+    if src.on_host and dst.on_host:
+        transfer(src.layout, src.address, axes, dst.layout, dst.address)
+    else:
+        check_device(src, dst)
+        gpu.transfer(src, axes, dst)  # type: ignore[arg-type]
     dst.written()
     return out
+
+
+def check_allocates(src: Operand) -> None:
+    if not src.allocates:
+        raise TypeError(
+            f"x, of shape {src.layout[0]}, is a CUDA array of a kind that armcl cannot make; "
+            "pass a PyTorch tensor or a CuPy array on the same device as out"
+        )
+
+
+def check_device(src: Any, dst: Any) -> None:
+    if src.on_host == dst.on_host:
+        if not (src.allocates or src.address):  # An empty foreign array has no address to tell its device by.
+            src.device = dst.device
+        if src.on_host or src.device is dst.device:
+            return
+    raise ValueError(
+        f"x is on {src.place()}, but out is on {dst.place()}; "
+        "data never changes device, so move one of them with its own library first"
+    )
 
 
 def check_dtype(src: Operand, dst: Operand) -> None:

@@ -1,0 +1,45 @@
+"""CuPy arrays. Imported only once the caller has passed one."""
+
+from typing import Any
+
+import cupy
+
+from armcl._arrays.devices import CudaOperand, cuda_device
+from armcl._arrays.operand import Operand, reach
+from armcl._plan.guard import check_bounds
+from armcl._plan.layout import Span
+
+
+class CupyOperand(CudaOperand):
+    __slots__ = ("device",)
+
+    def __init__(self, array: Any, name: str) -> None:
+        pointer = array.data
+        self.array, self.dtype, self.address = array, array.dtype, pointer.ptr
+        self.layout = array.shape, array.strides, array.itemsize
+        self.device = cuda_device(pointer.device_id)
+        memory, (start, stop) = pointer.mem, reach(self.layout)
+        first = self.address - memory.ptr
+        if memory.size and (
+            first + start < 0 or first + stop > memory.size
+        ):  # Borrowed memory may have none.
+            check_bounds(name, Span(first + start, first + stop), Span(0, memory.size))
+
+    def allocate(self, shape: tuple[int, ...], order: str) -> tuple[Any, int]:
+        if cupy.cuda.runtime.getDevice() == self.device.index:
+            array = cupy.ndarray(shape, self.dtype, order=order)
+        else:
+            with cupy.cuda.Device(self.device.index):
+                array = cupy.ndarray(shape, self.dtype, order=order)
+        return array, array.data.ptr
+
+    def stream(self) -> int:
+        return int(cupy.cuda.get_current_stream(self.device.index).ptr)
+
+
+def source(x: Any) -> CupyOperand:
+    return CupyOperand(x, "x")
+
+
+def destination(out: Any, src: Operand) -> CupyOperand:
+    return CupyOperand(out, "out")

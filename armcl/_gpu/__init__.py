@@ -1,0 +1,1 @@
+"""Run plans on GPUs: one schedule and one kernel source, launched through OpenCL or CUDA."""

@@ -1,0 +1,105 @@
+"""Choose the box of the index space that one work-group moves."""
+
+from collections.abc import Sequence
+from math import gcd, prod
+
+from armcl._plan.plan import Loop
+
+Box = list[int]  # An extent for each loop.
+
+_SOURCE_RUNS = (64, 128, 256, 512, 1024)
+_BREAK = {128: 16, 64: 20, 32: 28}
+_RAGGED = 56
+_NARROW = 0.3
+_WRITE = 1.5
+_GROUP = 1000
+_REPEAT = 0.7
+_LONG = 512
+_FINE = 32
+_SHARE = 4
+
+
+def by_source(loops: Sequence[Loop]) -> list[int]:
+    """The positions of the loops, by rising source stride. Those that stand still come last."""
+    return sorted(range(len(loops)), key=lambda i: (not loops[i].src, abs(loops[i].src)))
+
+
+def choose_box(loops: Sequence[Loop], unit: int, units: int) -> Box:
+    """A box of at most `units` units, with long and well aligned runs on both sides."""
+    if prod([loop.extent for loop in loops]) <= units:
+        return [loop.extent for loop in loops]
+    src_order, dst_order = by_source(loops), range(len(loops))
+    boxes, last = [], None
+    for run in _SOURCE_RUNS:
+        box = [1] * len(loops)
+        _grow(box, loops, src_order, min(run // unit, units))
+        if box != last:
+            last = box[:]
+            _grow(box, loops, dst_order, units)
+            _grow(box, loops, src_order, units)
+            boxes.append(box)
+    return min(boxes, key=lambda box: _cost(box, loops, src_order, unit))
+
+
+def _grow(box: Box, loops: Sequence[Loop], order: Sequence[int], units: int) -> None:
+    """Take whole loops in `order` while the box stays within `units`, then part of the next."""
+    volume = prod(box)
+    for i in order:
+        extent, others = loops[i].extent, volume // box[i]
+        most = min(units // others, extent - (extent > _LONG and extent % 16 > 0))
+        if most > box[i]:
+            box[i] = extent if most == extent else _part(loops[i], box[i], most, others)
+        if extent * others > units:
+            return
+        volume = others * box[i]
+
+
+def _part(loop: Loop, least: int, most: int, others: int) -> int:
+    """How much of a loop to take: nearly a divisor of its extent, and a round number of bytes."""
+    extent, src, dst = loop
+    parts, grain = set(), min(128, 1 << most.bit_length() - 1)
+    finest = min(max(most // _FINE, 1), grain)
+    while grain >= finest:
+        count = -(-extent // (most - most % grain))
+        parts.add(max(least, -(-extent // (count * grain)) * grain))
+        grain //= 2
+
+    def cost(part: int) -> tuple[float, int]:
+        read, written = part * abs(src), part * dst
+        breaks = _breaks(read, read) + _WRITE * _breaks(written, written) + _GROUP / (_SHARE * part * others)
+        return _repeated(extent, part) * (1 + breaks) * _narrow(written if dst < 16 else 0), -(part & -part)
+
+    return min(parts, key=cost)
+
+
+def _cost(box: Box, loops: Sequence[Loop], src_order: list[int], unit: int) -> float:
+    """The time for each byte, relative to a plain copy."""
+    read = _run([(box[i], loops[i].extent, abs(loops[i].src)) for i in src_order], unit)
+    written = _run([(part, n, dst) for part, (n, _, dst) in zip(box, loops, strict=True)], unit)
+    cost = 1 + _breaks(*read) + _WRITE * _breaks(*written) + _GROUP / (prod(box) * unit)
+    cost *= _narrow(written[1])
+    return cost * prod([_repeated(loop.extent, part) for part, loop in zip(box, loops, strict=True)])
+
+
+def _run(sides: list[tuple[int, int, int]], unit: int) -> tuple[int, int]:
+    """The bytes that a box covers before its first long jump, and what all such runs are aligned to."""
+    run, alignment = unit, 0
+    for part, extent, stride in sides:
+        if stride > 2 * run or (alignment and stride > run):
+            alignment = gcd(alignment, stride)
+        else:
+            run = max(run, part * stride)
+            alignment = gcd(alignment, part * stride if part < extent else 0)
+    return run, gcd(run, alignment)
+
+
+def _breaks(run: int, alignment: int) -> float:
+    return _BREAK.get(gcd(alignment, 128), _RAGGED) / run if run else 0
+
+
+def _narrow(alignment: int) -> float:
+    return 1 + _NARROW / gcd(alignment, 16)
+
+
+def _repeated(extent: int, part: int) -> float:
+    return 1 + _REPEAT * (-extent % part) / extent

@@ -1,0 +1,163 @@
+"""Launch jobs through OpenCL. Imported only once the caller has asked for it."""
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from math import gcd
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from armcl._gpu.job import DEFINES, KERNELS, Job, source
+from armcl._gpu.schedule import LANES, Limits
+from armcl._gpu.tiles import CHUNK
+
+try:
+    import pyopencl as cl
+except ImportError as error:
+    raise ImportError(f"armcl needs pyopencl for OpenCL ({error}); install 'armcl[opencl]'") from error
+
+OPTIONS = [f"-D{name}={value}" for name, value in DEFINES.items()]
+_ARGUMENTS = [None, np.int64, None, np.int64, None, None]
+_RESERVED = 64  # Local bytes left to the driver: NVIDIA's takes a few for itself.
+_HOST = 0  # The `space` of memory that has a host address.
+
+
+class Memory(NamedTuple):
+    """Where a buffer, or shared virtual memory, lies and what kernels may do with it."""
+
+    context: Any  # None where pyopencl cannot tell.
+    nbytes: int
+    space: int  # Equal for memories that may overlap.
+    start: int  # Within that space.
+    grain: int  # The device's address is a multiple of this.
+    readable: bool
+    writable: bool
+
+    @classmethod
+    def of(cls, buffer: Any) -> "Memory":
+        if buffer is None:
+            return cls(None, 0, _HOST, 0, CHUNK, True, True)
+        if isinstance(buffer, cl.SVMPointer):
+            return cls(None, buffer.size or 0, _HOST, buffer.svm_ptr, gcd(buffer.svm_ptr, CHUNK), True, True)
+        flags, parent, grain = buffer.flags, buffer.associated_memobject, CHUNK
+        if flags & cl.mem_flags.USE_HOST_PTR:  # The device may work on the host's bytes, however aligned.
+            space, start = _HOST, buffer.get_host_array((1,), np.uint8).ctypes.data
+            grain = gcd(start, CHUNK)
+        else:
+            space, start = (buffer.int_ptr, 0) if parent is None else (parent.int_ptr, buffer.offset)
+        readable, writable = not flags & cl.mem_flags.WRITE_ONLY, not flags & cl.mem_flags.READ_ONLY
+        return cls(buffer.context, buffer.size, space, start, grain, readable, writable)
+
+
+class Device:
+    """One device in one context, and the kernels built for it."""
+
+    def __init__(self, context: Any, device: Any) -> None:
+        self.context, self.device, self.name = context, device, f"OpenCL ({device.name.strip()})"
+        self.program: Any = None
+        self._kernels: dict[str, Any] = {}
+        self._lock = threading.Lock()  # A kernel holds its arguments until it is enqueued.
+        self.most_lanes = min(device.max_work_group_size, device.max_work_item_sizes[0])
+        self.limits = Limits(
+            min(LANES, self.most_lanes), device.local_mem_size - _RESERVED, device.max_compute_units
+        )
+
+    def build(self) -> None:
+        """Build the kernels if need be, and lower the limits to what all of them allow."""
+        with self._lock:
+            if self._kernels:
+                return
+            with reporting(f"building armcl's kernels for {self.name}"), warnings.catch_warnings():
+                warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
+                program = cl.Program(self.context, source()).build(OPTIONS, [self.device])
+                kernels = {name: cl.Kernel(program, name) for name in KERNELS}
+                for kernel in kernels.values():
+                    kernel.set_scalar_arg_dtypes(_ARGUMENTS)
+                    most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
+                    self.most_lanes = min(self.most_lanes, most)
+            self.limits = self.limits._replace(lanes=min(self.limits.lanes, self.most_lanes))
+            self.program, self._kernels = program, kernels
+
+    def prepare(self, job: Job) -> tuple[Any, ...]:
+        """What `launch` needs of a job. The kernels have been built."""
+        with reporting(f"allocating {len(job.table):,} bytes on {self.name}"):
+            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+            table = cl.Buffer(self.context, flags, hostbuf=job.table)
+        return self._kernels[job.kernel], job, table, cl.LocalMemory(max(job.local_bytes, CHUNK))
+
+    def launch(
+        self,
+        prepared: tuple[Any, ...],
+        src: tuple[Any, int],
+        dst: tuple[Any, int],
+        queue: Any,
+        after: Sequence[Any],
+    ) -> Any:
+        """Enqueue a job between two (buffer, offset) pairs, and return its event."""
+        kernel, job, table, local = prepared
+        try:
+            with self._lock:
+                return kernel(
+                    queue, (job.groups * job.lanes,), (job.lanes,), *src, *dst, table, local, wait_for=after
+                )
+        except cl.Error as error:
+            raise _explained(f"starting kernel {job.kernel} on {self.name}", error) from error
+
+    def allocate(self, nbytes: int, allocator: Any = None) -> Any:
+        """A buffer, from one of pyopencl's allocators if that is given."""
+        most = self.device.max_mem_alloc_size
+        if nbytes > most:
+            raise MemoryError(
+                f"cannot allocate {nbytes:,} bytes: {self.name} allows {most:,} in one buffer; "
+                "work on the array in parts"
+            )
+        with reporting(f"allocating {nbytes:,} bytes on {self.name}"):
+            return (
+                allocator(nbytes)
+                if allocator is not None
+                else cl.Buffer(self.context, cl.mem_flags.READ_WRITE, nbytes)
+            )
+
+
+device = lru_cache(maxsize=16)(Device)  # Each keeps its context alive, so their number is bounded.
+
+
+def default_context() -> Any:
+    """On the device that PYOPENCL_CTX names, or else the first GPU, or else the first device of any type."""
+    try:
+        if "PYOPENCL_CTX" in os.environ:
+            return cl.create_some_context(interactive=False)
+        found = [device for platform in cl.get_platforms() for device in platform.get_devices()]
+        if found:
+            return cl.Context([min(found, key=lambda device: not device.type & cl.device_type.GPU)])
+        fault = "no platform has one"
+    except (cl.Error, RuntimeError) as error:
+        fault = str(error)
+    raise RuntimeError(
+        f"there is no OpenCL device to use ({fault}); install your GPU's OpenCL driver and check "
+        "PYOPENCL_CTX, or install 'pyopencl[pocl]' to run OpenCL on the CPU"
+    )
+
+
+@contextmanager
+def reporting(doing: str) -> Iterator[None]:
+    """Turn pyopencl's errors into Python's own, with what to do about them."""
+    try:
+        yield
+    except cl.Error as error:
+        raise _explained(doing, error) from error
+
+
+def _explained(doing: str, error: Exception) -> Exception:
+    if isinstance(error, cl.MemoryError) or "INVALID_BUFFER_SIZE" in str(error):
+        return MemoryError(
+            f"{doing} failed ({error}); free some device memory, or work on the array in parts"
+        )
+    return RuntimeError(
+        f"{doing} failed; armcl needs a working OpenCL 1.2 driver, so update it, or choose another "
+        f"device. It reported: {error}"
+    )

@@ -1,0 +1,106 @@
+"""From a plan to a kernel, a box for each work-group, and the loops over those boxes."""
+
+from math import gcd, prod
+from typing import NamedTuple
+
+from armcl._gpu.boxes import choose_box
+from armcl._gpu.tiles import CHUNK, Tile, lay_out
+from armcl._plan.plan import Loop, Plan
+
+LANES = 256
+_LANE_BYTES = 80
+_DIRECT_RUN = 64
+_LOCAL = 1.75
+_WIDTH = {1: 16, 2: 16, 4: 16, 8: 16, 16: 16}
+_ORDER = lambda walk: walk.dst  # noqa: E731
+_WAVES = 4
+
+
+class Limits(NamedTuple):
+    """What a schedule may ask of a device."""
+
+    lanes: int  # In a work-group.
+    local_bytes: int
+    cores: int
+    grain: int = CHUNK  # Addresses are known modulo this.
+
+
+class Walk(NamedTuple):
+    """`count` boxes, `src` and `dst` bytes apart. The last is nearer by the `back`s, so that it fits."""
+
+    boxes: int
+    src: int
+    dst: int
+    src_back: int
+    dst_back: int
+
+
+class Schedule(NamedTuple):
+    """Without a tile, the box is copied directly."""
+
+    unit: int  # Bytes that stay together.
+    width: int  # Bytes in a store.
+    lanes: int
+    box: list[Loop]
+    walks: list[Walk]
+    tile: Tile | None
+
+    @property
+    def groups(self) -> int:
+        return prod([walk.boxes for walk in self.walks])
+
+
+def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) -> Schedule:
+    """The phases are the addresses of the first elements, modulo 16. The plan is not empty."""
+    src_phase, dst_phase = src_phase + plan.src_start, dst_phase + plan.dst_start
+    loops, unit = _in_units(plan, gcd(limits.grain, src_phase, dst_phase))
+    direct = unit == CHUNK and (
+        not loops or (loops[0][1:] == (unit, unit) and loops[0].extent * unit >= _DIRECT_RUN)
+    )
+    lanes = limits.lanes
+    # Smaller boxes for a small array, so that every core gets some.
+    nbytes = max(min(max(lanes, 64) * _LANE_BYTES, plan.nbytes // (_WAVES * limits.cores), 1 << 15), 4096)
+    room = min(limits.local_bytes, int(nbytes * _LOCAL), 48 << 10)
+    # The gaps of a sparse source take room as well.
+    nearest = min([abs(loop.src) for loop in loops if loop.src], default=unit)
+    units = nbytes // max(unit, min(nearest, 2 * CHUNK))
+    while True:
+        parts = choose_box(loops, unit, units)
+        box = [Loop(part, src, dst) for part, (_, src, dst) in zip(parts, loops, strict=True) if part > 1]
+        walks = [
+            Walk(-(-n // part), part * src, part * dst, -n % part * src, -n % part * dst)
+            for part, (n, src, dst) in zip(parts, loops, strict=True)
+            if part < n
+        ]
+        walks.sort(key=_ORDER)
+        if direct:
+            return Schedule(unit, unit, lanes, box, walks, None)
+        width = _store_width(
+            box, unit, gcd(limits.grain, dst_phase, *[gcd(w.dst, w.dst_back) for w in walks])
+        )
+        lowest = src_phase + sum([(n - 1) * src for n, src, _ in box if src < 0])
+        alignment = gcd(limits.grain, lowest, *[gcd(w.src, w.src_back) for w in walks])
+        tile = lay_out(box, unit, width, alignment, lanes)
+        if tile.local_bytes <= room or not box:
+            return Schedule(unit, width, lanes, box, walks, tile)
+        units = max(int(prod(parts) * max(min(room / tile.local_bytes, 0.8), 0.1)), 1)
+
+
+def _in_units(plan: Plan, alignment: int) -> tuple[list[Loop], int]:
+    """The same copy in the widest aligned units. What both sides hold in one run is the innermost loop."""
+    loops, run = list(plan.loops), plan.itemsize
+    if loops and loops[0].src == loops[0].dst == run:
+        run *= loops.pop(0).extent
+    unit = gcd(alignment, run, *[gcd(loop.src, loop.dst) for loop in loops])
+    return [Loop(run // unit, unit, unit)] * (run > unit) + loops, unit
+
+
+def _store_width(box: list[Loop], unit: int, alignment: int) -> int:
+    """The widest store that every run of every box begins and ends on."""
+    run = unit
+    for extent, _, dst in box:
+        if dst == run:
+            run *= extent
+        else:
+            alignment = gcd(alignment, dst)
+    return gcd(alignment, run, _WIDTH[unit])
