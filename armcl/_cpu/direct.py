@@ -22,12 +22,12 @@ from armcl._cpu.stages import Stage, match_lines
 from armcl._plan.layout import Span
 from armcl._plan.plan import Loop, Plan
 
-ROWS, WIDE_RUN = 16, 2048  # The hardware follows this many source rows. Wide ones make at most this run.
+STREAMS, WIDE_RUN = 16, 2048  # The hardware follows this many source rows. Wide ones make at most this run.
 MOST_ROWS = 64  # With more, scratch and shorter runs are faster.
 CROWDED_PITCH = 256  # Columns a multiple of this apart share memory banks, and need runs of two lines.
 BLOCK, WIDE_BLOCK, LEAST_BLOCK = 20480, 6144, 2048  # For elements below a line; for wider ones; for any.
 LEAST_SEGMENT = 4096  # Below this, the mends cost more than scratch does.
-SWEEP_RUNS, SWEEP_REACH = 8192, 16384
+SWEEP = 8192, 16384  # For `Box.walk`. Nothing is held between blocks, so sweeps can be long.
 
 
 class Carry(NamedTuple):
@@ -48,7 +48,7 @@ def find(plan: Plan, shift: int, width: int) -> tuple[Box, Stage, Carry | None] 
         return None
     box = Box(loops, LINE if size < LANE else 1)
     crowded = loops[box.by_src[1]].dst % CROWDED_PITCH == 0
-    rows = _take_rows(box, max(LINE << crowded, min(ROWS * size, WIDE_RUN)))
+    rows = _take_rows(box, max(LINE << crowded, min(STREAMS * size, WIDE_RUN)))
     run = box.nbytes()
     if not rows or run > max(MOST_ROWS * size, 2 * LINE):
         return None

@@ -4,9 +4,10 @@ import hashlib
 import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 from armcl._cpu import forks
 from armcl._cpu.machine import target
@@ -21,7 +22,14 @@ _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.g
 _DIGEST = hashlib.sha256(_SOURCES + repr((target(), numba.__version__)).encode()).hexdigest()[:12]
 del _SOURCES
 
+_Function = TypeVar("_Function")
+
 _compiled: dict[str, Any] = {}  # Never emptied: jobs hold the addresses of this code.
+
+
+def inlined(function: _Function) -> _Function:
+    """Let kernels call `function`. It becomes part of their code, and so of their cache entries."""
+    return cast(_Function, register_jitable(forceinline=True, error_model="numpy")(function))
 
 
 def routine(function: Callable[..., None], *variant: int) -> int:

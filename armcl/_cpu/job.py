@@ -44,7 +44,7 @@ class Program:
         self._walker, self._serial = walker.walker(), launch.serial()
 
     def run(self, src: int, dst: int) -> None:
-        if self._threads == 1 and not self._work:
+        if self._threads == 1 and not (self._work or self._mends):
             self._serial(self._walker, self._table, src, dst, 0, self._blocks)
             return
         parts, work = threads.usable(self._threads), 0

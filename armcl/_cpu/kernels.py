@@ -1,7 +1,7 @@
 """The kernel families. Each moves one block, as a table of byte offsets tells it to.
 
 A kernel is `kernel(table, src, dst, state)`. It is specialised on element size at most: extents, strides
-and rank are all in the table, which `job` writes. A table begins with the number of repeats, the address
+and rank are all in the table, which `encode` writes. A table begins with the number of repeats, the address
 of their (source, destination) offsets, and how many rows or tiles lie between two calls of `traffic.tick`
 (0: it is never called). The rest is the family's own.
 """

@@ -19,6 +19,7 @@ THREAD_CYCLES, LINE_CYCLES = 16384, 3  # The work for which a thread pays; what 
 # Results stream once they pass a part of the shared cache. A larger cache than Zen's is spread over a mesh,
 # and on Emerald Rapids is slower than streaming; there they stream once they pass a few private caches.
 STREAM_PART, MESH_CACHE, MESH_STREAM = 0.25, 32 << 20, 1.5
+PLAIN_RUN = 1024  # Fills, and shared runs this long, are faster through the cache while both sides fit it.
 
 # A block that stays in the caches writes long runs, since every line of them is read first.
 CACHED_BLOCK, CACHED_RUN = 65536, 1024
@@ -33,7 +34,10 @@ LEAD = 8192  # How far prefetches run ahead.
 WIDE_ROWS, WIDE_RUN = 16, 2048  # A run takes this many wide elements, up to this length.
 ABSORB = 512  # A run grows to meet the next column, if that is this near.
 PIVOT_CYCLES, PIVOT_BLOCK = 12, 16384  # Above this many cycles a line, two transpositions are considered.
-CROWDED, GATHERED_SIDE = 16, 512  # Above this many rows in one cache set, small elements are gathered first.
+GATHER_ABOVE, GATHERED_SIDE = (
+    16,
+    512,
+)  # Above this many rows in one cache set, small elements are gathered first.
 
 
 class Schedule(NamedTuple):
@@ -53,6 +57,9 @@ class Schedule(NamedTuple):
 def streams(plan: Plan, machine: Machine) -> bool:
     """Whether the result is written past the caches. Only then does its alignment shape the schedule."""
     _, private, shared = machine
+    first, *others = byte_loops(plan)
+    if first.extent >= PLAIN_RUN or (others and others[0].src == 0):
+        return plan.nbytes > max(TINY, min(shared, MESH_CACHE) // 2)
     return plan.nbytes > max(TINY, MESH_STREAM * private if shared > MESH_CACHE else STREAM_PART * shared)
 
 
@@ -76,7 +83,7 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
     )
     if found:
         box, stage, carry = found
-        stages, (sweep, outer) = [stage], box.walk(direct.SWEEP_RUNS, direct.SWEEP_REACH)
+        stages, (sweep, outer) = [stage], box.walk(*direct.SWEEP)
     else:
         box, stages, run = _shuffle(loops, stream, spread, machine.vector)
         sweep, outer = box.walk(SWEEP_RUNS if run else 1, SWEEP_REACH)
@@ -121,7 +128,7 @@ def _shuffle(loops: list[Loop], stream: bool, spread: int, width: int) -> tuple[
         two = pivot(other, 1, width)
         if two and (two[0].cycles + two[1].cycles) / larger.nbytes() < stage.cycles / box.nbytes():
             return larger, two, other_run
-    if stage.family == "transpose" and size <= 2 and crowding(stage.inner) > CROWDED:
+    if stage.family == "transpose" and size <= 2 and crowding(stage.inner) > GATHER_ABOVE:
         if stream:  # Such strides crowd the memory's banks as well, unless both sides come in long pieces.
             box.grow(by_dst, GATHERED_SIDE)
             box.grow(by_src, GATHERED_SIDE)

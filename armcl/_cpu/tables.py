@@ -30,7 +30,7 @@ class Tables:
             job[walker.RUN], job[walker.PITCH] = schedule.run, pitch(schedule.run)
             self._list(walker.RUNS, starts)
             self._paced(traffic.PIECES, _pieces(starts, schedule.run), traffic.PIECE_WORDS)
-        if self.work:
+        if self.work:  # There is scratch, and the slots come before it.
             self.work += LINE * (job[walker.RUNS] + 1) * schedule.sweep
         if schedule.fetch[0] and schedule.stages[0].family == "lines":
             self._add_rows(plan, schedule)
@@ -96,7 +96,7 @@ class Tables:
             job[walker.CARRIED], job[walker.SHIFT] = count, carry.shift
             job[walker.FIRST_STAGES] = self._store.keep([*encode(stage, self._store, True, True)[:2], -1, -1])
         self._list(walker.DIRECT_ROWS, carried + own)
-        self.work = -(-8 * len(rows) // LINE) * LINE
+        self.work += -(-8 * len(rows) // LINE) * LINE
 
         along = _lines(schedule, [Steps(stage.size, 1, 0), *stage.outer, *stage.repeats], 1)
         lines = _lines(schedule, schedule.block, 1)  # Fewer, if rows share lines.

@@ -19,7 +19,7 @@ from armcl._plan.sides import layouts
 if TYPE_CHECKING:
     from armcl._cpu.job import Job
 
-JOBS = 1024  # Kept in each cache. A job's tables take 1 to 30 KB.
+JOBS = 1024  # Kept in each cache. A job's tables take from 1 KB to about 150 KB for a large array.
 
 
 def transfer(src: RawLayout, src_address: int, axes: Axes | None, dst: RawLayout, dst_address: int) -> None:

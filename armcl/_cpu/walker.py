@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from armcl._cpu.jit import Table, routine
+from armcl._cpu.jit import Table, inlined, routine
 from armcl._cpu.machine import LINE
 from armcl._cpu.memory import address_of, call, copy_bytes, fence, prefetch, stack, words
 from armcl._cpu.traffic import (
@@ -22,16 +22,13 @@ from armcl._cpu.traffic import (
 # A job's table begins with the first values of a thread's state. Each list is a count, then an address.
 WALK = STATE  # Five words a loop, as in `Steps`.
 STAGES = WALK + 2  # Four words a stage: kernel, table, and its scratch in even and odd blocks (-1: none).
-RUNS = STAGES + 2  # Where each unbroken run of a streamed block begins in the destination.
+RUNS = STAGES + 2  # Where each unbroken run of a block that streams from scratch begins in the destination.
 CHAIN = RUNS + 2  # Two words a loop of a `Carry`'s chain: its extent and its source stride.
 DIRECT_ROWS = CHAIN + 2  # The source offsets of a direct block's rows, the carried ones first.
-CARRIED, SHIFT, FIRST_STAGES, RUN, PITCH, SRC_START, DST_START, LEAD, SWEEP = range(
-    DIRECT_ROWS + 2, DIRECT_ROWS + 11
-)
-WORDS = SWEEP + 1
+CARRIED, SHIFT, FIRST_STAGES = range(DIRECT_ROWS + 2, DIRECT_ROWS + 5)  # The last replaces STAGES in block 0.
+RUN, PITCH, SRC_START, DST_START, LEAD, SWEEP, WORDS = range(FIRST_STAGES + 1, FIRST_STAGES + 8)
 
 RING = 8  # More than any schedule's lead.
-RING_WORDS = 3 * RING
 MAX_LOOPS = 128  # Each loop has two steps or more, and may be cut twice.
 
 
@@ -44,85 +41,123 @@ def walker() -> int:
 def walk_blocks(job: Table, src: int, dst: int, work: int, first: int, stop: int) -> None:
     """Move blocks `first` up to `stop`.
 
-    `work` is this thread's own. It has a slot for each block of a sweep: a line that says where the slot's
-    last block went, and a held line for each run. Then come two buffers of scratch; kernels fill one while
-    the other streams out. A block that does not continue the last one in its slot leaves an edge at the
-    end of each old run and the start of each new one. Edges need ordinary stores, which would hold up all
-    later ones until their lines had been read; so those are prefetched a block earlier.
+    `work` is this thread's own. A direct job keeps its rows there. Any other has a slot for each block of
+    a sweep, which is a line that says where the slot's last block went and a held line for each run; and
+    after the slots, the stages' scratch.
     """
-    depth, loops, lead = job[WALK], words(job[WALK + 1]), job[LEAD]
-    runs, starts, run = job[RUNS], words(job[RUNS + 1]), job[RUN]
-    state, index, ring = stack(STATE), stack(MAX_LOOPS), stack(RING_WORDS)
+    lead, runs, run = job[LEAD], job[RUNS], job[RUN]
+    state, index = stack(STATE), stack(MAX_LOOPS)
+    src_ring, dst_ring, back_ring = stack(RING), stack(RING), stack(RING)
     for i in range(STATE):
         state[i] = job[i]
     state[PIECES + 1], state[ROWS] = 0, work
     copy_bytes(work, job[DIRECT_ROWS + 1], 8 * job[DIRECT_ROWS])
     slot, slot_bytes = work, LINE * (runs + 1)
-    buffers = work + slot_bytes * job[SWEEP]
+    scratch = work + slot_bytes * job[SWEEP]
+    origin = dst + job[DST_START]
+    src, dst = _seek(job, index, first, src + job[SRC_START], origin)
 
-    src += job[SRC_START]
-    origin = dst = dst + job[DST_START]
-    rest = first
-    for d in range(depth):
-        extent = loops[5 * d]
-        i = index[d] = rest % extent
-        rest //= extent
-        last = i == extent - 1
-        src += i * loops[5 * d + 1] - last * loops[5 * d + 3]
-        dst += i * loops[5 * d + 2] - last * loops[5 * d + 4]
-
-    # `src` and `dst` run `lead` blocks ahead of block `k`; the ring remembers the way. After the last block,
+    # `src` and `dst` run `lead` blocks ahead of block `k`; the rings remember the way. After the last block,
     # one more sweep empties the slots.
     for k in range(first - lead, stop + (job[SWEEP] if runs else 0)):
-        back, rest = 0, dst - origin  # From the block's first byte to the one before it in the destination.
-        for d in range(job[CHAIN]):
-            extent, step = words(job[CHAIN + 1])[2 * d], words(job[CHAIN + 1])[2 * d + 1]
-            if d == job[CHAIN] - 1 or rest % extent:
-                back -= step
-                break
-            back += (extent - 1) * step
-            rest //= extent
-        ahead, now = (k + lead) % RING * 3, k % RING * 3
-        ring[ahead], ring[ahead + 1], ring[ahead + 2] = src, dst, back
+        ahead, now, back = (k + lead) % RING, k % RING, _step_back(job, dst - origin)
+        src_ring[ahead], dst_ring[ahead], back_ring[ahead] = src, dst, back
         state[SRC_LINES + 2], state[OTHER_LINES + 2] = src, src + back if job[CHAIN] else dst
-        here, there, moves = ring[now], ring[now + 1] - job[SHIFT], first <= k < stop
+        here, there, moves = src_ring[now], dst_ring[now] - job[SHIFT], first <= k < stop
         for i in range(job[CARRIED]):
-            words(work)[i] = words(job[DIRECT_ROWS + 1])[i] + ring[now + 2]
+            words(work)[i] = words(job[DIRECT_ROWS + 1])[i] + back_ring[now]
         before = words(slot)[0] if runs and k >= first + job[SWEEP] else 0
         broken = not (moves and before and 0 <= there - before <= run)
-        for r in range(runs if broken and moves else 0):
-            prefetch(there + starts[r])
-            prefetch((before + run - 1 if before else there) + starts[r])
+        if broken and moves:
+            _fetch_edges(job, before, there)
 
         state[DONE] = 0
         for i in range(job[STAGES] if moves else 0):
             stage = words(job[STAGES + 1 if k else FIRST_STAGES] + 32 * i)
-            to = there if stage[2] < 0 else buffers + stage[2 + (k & 1)]
+            to = there if stage[2] < 0 else scratch + stage[2 + (k & 1)]
             call(stage[0], stage[1], here, to, address_of(state))
             here = to
         while k <= stop and state[DONE] < state[TICKS]:
             tick(address_of(state))
 
-        if runs and k >= first:
-            for r in range(runs if broken and before else 0):
-                end = before + starts[r] + run
-                copy_bytes(end & -LINE, slot + LINE * (r + 1), end & (LINE - 1))
-            for r in range(runs if broken and moves else 0):
-                copy_bytes(there + starts[r], here + r * job[PITCH], -(there + starts[r]) & (LINE - 1))
+        if runs and k >= first:  # The next block's ticks stream this one.
+            if broken:
+                _write_edges(job, before, slot + LINE, there if moves else 0, here)
             words(slot)[0] = state[PIECES + 2] = there
             state[PIECES + 1], state[SCRATCH], state[HELD] = job[PIECES + 1], here, slot + LINE
             state[SKIP] = LINE - 1 if broken else min(before + run - there, LINE - 1)
-            slot = slot + slot_bytes if slot + slot_bytes < buffers else work
-
-        for d in range(depth):
-            extent, i = loops[5 * d], index[d] + 1
-            if i < extent:
-                index[d], last = i, i == extent - 1
-                src += loops[5 * d + 1] - last * loops[5 * d + 3]
-                dst += loops[5 * d + 2] - last * loops[5 * d + 4]
-                break
-            index[d] = 0
-            src -= (extent - 1) * loops[5 * d + 1] - loops[5 * d + 3]
-            dst -= (extent - 1) * loops[5 * d + 2] - loops[5 * d + 4]
+            slot = slot + slot_bytes if slot + slot_bytes < scratch else work
+        src, dst = _advance(job, index, src, dst)
     if runs or job[DIRECT_ROWS]:
         fence(0)
+
+
+@inlined
+def _loop(job: Table, depth: int) -> tuple[int, int, int, int, int]:
+    loop = words(job[WALK + 1] + 40 * depth)
+    return loop[0], loop[1], loop[2], loop[3], loop[4]
+
+
+@inlined
+def _seek(job: Table, index: Table, block: int, src: int, dst: int) -> tuple[int, int]:
+    """Set `index` to that of a block, and give its addresses."""
+    for depth in range(job[WALK]):
+        extent, src_step, dst_step, src_back, dst_back = _loop(job, depth)
+        i = index[depth] = block % extent
+        block //= extent
+        src += i * src_step - (i == extent - 1) * src_back
+        dst += i * dst_step - (i == extent - 1) * dst_back
+    return src, dst
+
+
+@inlined
+def _advance(job: Table, index: Table, src: int, dst: int) -> tuple[int, int]:
+    """Move `index` on to the next block, and give its addresses."""
+    for depth in range(job[WALK]):
+        extent, src_step, dst_step, src_back, dst_back = _loop(job, depth)
+        index[depth] += 1
+        if index[depth] < extent:
+            last = index[depth] == extent - 1
+            return src + src_step - last * src_back, dst + dst_step - last * dst_back
+        index[depth] = 0
+        src -= (extent - 1) * src_step - src_back
+        dst -= (extent - 1) * dst_step - dst_back
+    return src, dst
+
+
+@inlined
+def _step_back(job: Table, offset: int) -> int:
+    """How far, in the source, it is from the byte that goes to `offset` to the byte that goes before it."""
+    chain: Table = words(job[CHAIN + 1])
+    back = 0
+    for depth in range(job[CHAIN]):
+        extent, step = chain[2 * depth], chain[2 * depth + 1]
+        if depth == job[CHAIN] - 1 or offset % extent:
+            return back - step
+        back += (extent - 1) * step
+        offset //= extent
+    return 0
+
+
+@inlined
+def _fetch_edges(job: Table, old: int, new: int) -> None:
+    """Edges take ordinary stores, which would hold up all later ones until their lines had been read."""
+    for r in range(job[RUNS]):
+        start = words(job[RUNS + 1])[r]
+        prefetch(new + start)
+        prefetch((old + job[RUN] - 1 if old else new) + start)
+
+
+@inlined
+def _write_edges(job: Table, old: int, held: int, new: int, scratch: int) -> None:
+    """Write the parts of lines that end the runs of one block, and begin those of one that lies elsewhere.
+
+    An address of 0 means that there is no such block.
+    """
+    for r in range(job[RUNS]):
+        start = words(job[RUNS + 1])[r]
+        if old:
+            end = old + start + job[RUN]
+            copy_bytes(end & -LINE, held + r * LINE, end & (LINE - 1))
+        if new:
+            copy_bytes(new + start, scratch + r * job[PITCH], -(new + start) & (LINE - 1))
