@@ -64,21 +64,14 @@ def cuda_cupy(x, case):
 
 
 def cuda_xla(x, case):
-    """XLA owns its buffers. Donating the last result lets it write there again."""
+    """XLA takes each result from its own pool. Donating a buffer instead halves its speed on a GPU."""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
     import jax
 
     jax.config.update("jax_enable_x64", True)
     source = jax.device_put(x, jax.devices("gpu")[0])
-    result = jax.numpy.zeros([x.shape[axis] for axis in case.axes], x.dtype)
-    transpose = jax.jit(lambda x, out: x.transpose(case.axes), donate_argnums=1, keep_unused=True)
-
-    def run():
-        nonlocal result
-        result = transpose(source, result)
-        return result
-
-    return run, lambda: np.array(result), _tensors(x, case)[2]
+    run = partial(jax.jit(lambda x: x.transpose(case.axes)), source)
+    return run, lambda: np.array(run()), _tensors(x, case)[2]
 
 
 @cache

@@ -11,8 +11,6 @@ from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, RawLayout, Span
 
-_CPU = torch.device("cpu")
-
 
 class TorchOperand(Operand):
     __slots__ = ()
@@ -23,7 +21,9 @@ class TorchOperand(Operand):
             raise TypeError(f"{name} is a {kind} tensor, which has no strides; make it a dense one first")
         if tensor.is_quantized:
             raise TypeError(f"{name} is {tensor.dtype}, and its scale would be lost; pass {name}.int_repr()")
-        if (tensor.requires_grad and torch.is_grad_enabled()) or _has_tangent(tensor):
+        if (tensor.requires_grad and torch.is_grad_enabled()) or (
+            forward_ad._current_level >= 0 and _has_tangent(tensor)
+        ):
             raise ValueError(
                 f"{name}, of shape {tuple(tensor.shape)}, carries a gradient that would be lost; "
                 f"pass {name}.detach(), or use Tensor.permute"
@@ -44,12 +44,13 @@ class TorchOperand(Operand):
             check_bounds(name, Span(self.address, self.address + reach), Span(start, stop))
 
     def allocate(self, shape: tuple[int, ...], order: str) -> tuple[Any, int]:
-        device = _CPU if self.on_host else self.array.device
-        if order == "C" and shape:  # Extents parse a microsecond faster one by one.
-            tensor = torch.empty(*shape, dtype=self.dtype, device=device)
+        like = self.array
+        if type(like) is not torch.Tensor:  # The result is a plain tensor.
+            like = torch.empty(0, dtype=self.dtype, device=like.device)
+        if order == "C" and shape:  # Extents parse most of a microsecond faster one by one.
+            tensor = like.new_empty(*shape)
         else:
-            strides = Layout.dense(shape, 1, order).strides
-            tensor = torch.empty_strided(shape, strides, dtype=self.dtype, device=device)
+            tensor = like.new_empty_strided(shape, Layout.dense(shape, 1, order).strides)
         if type(tensor) is not torch.Tensor:  # A tracing mode hands out tensors with nothing behind them.
             raise TypeError(f"PyTorch is making {type(tensor).__name__}s here; call armcl outside the trace")
         return tensor, tensor.data_ptr()
@@ -100,4 +101,4 @@ def _in_bytes(shape: Any, strides: tuple[int, ...], dtype: Any) -> tuple[RawLayo
 
 
 def _has_tangent(tensor: Any) -> bool:
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+    return forward_ad.unpack_dual(tensor).tangent is not None

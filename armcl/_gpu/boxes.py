@@ -29,7 +29,8 @@ def choose_box(loops: Sequence[Loop], unit: int, units: int) -> Box:
     if prod([loop.extent for loop in loops]) <= units:
         return [loop.extent for loop in loops]
     src_order, dst_order = by_source(loops), range(len(loops))
-    boxes, last = [], None
+    boxes: list[Box] = []
+    last = None
     for run in _SOURCE_RUNS:
         box = [1] * len(loops)
         _grow(box, loops, src_order, min(run // unit, units))
@@ -37,7 +38,8 @@ def choose_box(loops: Sequence[Loop], unit: int, units: int) -> Box:
             last = box[:]
             _grow(box, loops, dst_order, units)
             _grow(box, loops, src_order, units)
-            boxes.append(box)
+            if box not in boxes:
+                boxes.append(box)
     return min(boxes, key=lambda box: _cost(box, loops, src_order, unit))
 
 
@@ -47,7 +49,7 @@ def _grow(box: Box, loops: Sequence[Loop], order: Sequence[int], units: int) -> 
     for i in order:
         extent, others = loops[i].extent, volume // box[i]
         most = min(units // others, extent - (extent > _LONG and extent % 16 > 0))
-        if most > box[i]:
+        if most == extent or most >= box[i] + max(box[i] // 4, 1):
             box[i] = extent if most == extent else _part(loops[i], box[i], most, others)
         if extent * others > units:
             return
@@ -63,6 +65,9 @@ def _part(loop: Loop, least: int, most: int, others: int) -> int:
         count = -(-extent // (most - most % grain))
         parts.add(max(least, -(-extent // (count * grain)) * grain))
         grain //= 2
+
+    if len(parts) == 1:
+        return parts.pop()
 
     def cost(part: int) -> tuple[float, int]:
         read, written = part * abs(src), part * dst

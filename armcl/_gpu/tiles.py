@@ -1,6 +1,5 @@
 """Lay a box out in local memory, and share its loads and stores among the lanes of a work-group."""
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from math import gcd, isqrt, prod
@@ -110,15 +109,14 @@ def _cut_long_row(box: list[Loop], inside: list[int], unit: int) -> tuple[list[L
 
 @cache
 def _padding(covered: int, residue: int, grain: int) -> int:
-    """What to add to `covered` for a stride of `residue` modulo `grain` with the fewest bank conflicts."""
+    """What to add to `covered` for a stride of `residue` modulo `grain` that spreads lanes over the banks."""
+    paddings = range((residue - covered) % grain, 32, grain)
+    return max(paddings, key=lambda padding: _banks_met((covered + padding) % _BANKS, grain))
 
-    def conflicts(padding: int) -> int:
-        banks = _BANKS // grain
-        return max(
-            Counter([lane * (covered + padding + _BANKS) // grain % banks for lane in range(banks)]).values()
-        )
 
-    return min(range((residue - covered) % grain, 32, grain), key=conflicts)
+@cache
+def _banks_met(stride: int, grain: int) -> int:
+    return len({lane * stride % _BANKS // grain for lane in range(_BANKS // grain)})
 
 
 def lanes_across(stores: int, width: int, lanes: int) -> int:
