@@ -13,6 +13,7 @@ True
 
 import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import wraps
@@ -27,7 +28,7 @@ from armcl._acl.dimensions import Strides, TensorShape
 from armcl._acl.info import TensorInfo
 from armcl._acl.pack import ITensorPack
 from armcl._acl.tensor import Tensor
-from armcl._arrays.memory import Bytes
+from armcl._arrays.memory import Bytes, borrow, flat
 
 
 class AclStatus(IntEnum):
@@ -235,7 +236,7 @@ def AclCreateContext(target: int, options: AclContextOptions | None = None) -> A
     That gives `AclRuntimeError` without a device and, as in ACL, `AclOutOfMemory` without the back end.
     `CLScheduler.get().default_init()` raises the same failure with what to do about it.
     """
-    if integer(target, "target") not in list(AclTarget):
+    if not isinstance(target, AclTarget) and integer(target, "target") not in list(AclTarget):
         raise _Failure(AclUnsupportedTarget)
     options = AclContextOptions() if options is None else expect(options, AclContextOptions, "options")
     member(options.mode, AclExecutionMode, "mode")
@@ -382,7 +383,8 @@ def _allocate_with(allocator: AclAllocator, tensor: Tensor) -> None:
         buffer = allocator.alloc(data, size)
     if buffer is None:
         raise _Failure(AclOutOfMemory)
-    tensor.allocator().import_memory(buffer)
+    with suppress(TypeError, ValueError, BufferError):  # Fresh memory holds no values, so any dtype will do.
+        tensor.allocator()._hold(flat(borrow(buffer, "buffer"), "buffer", size))
     memory = tensor._memory()
     if memory is None:
         if release:

@@ -1,15 +1,16 @@
 """Allocators: a tensor's info, and the memory behind it."""
 
-import math
 from abc import ABC, abstractmethod
 from typing import Any
 
 from armcl._acl.arguments import expect, integer
-from armcl._acl.datatypes import DataType, data_size_from_type
+from armcl._acl.datatypes import DataType, numpy_dtype
+from armcl._acl.dimensions import Strides, TensorShape
 from armcl._acl.info import ITensorInfo, TensorInfo
 from armcl._acl.info_helpers import as_info
 from armcl._acl.status import Status, status_of
-from armcl._arrays.memory import Bytes, Memory, borrow, flat, zeroed
+from armcl._arrays.memory import Bytes, Memory, borrow, check_axes, check_values, flat, zeroed
+from armcl._plan.layout import Layout
 
 DEFAULT_ALIGNMENT = 64  # ACL's.
 
@@ -78,22 +79,18 @@ class TensorAllocator(ITensorAllocator):
     def import_memory(self, memory: Any) -> Status:
         """Use a dense array or buffer as the tensor's bytes, padding included, and keep it alive.
 
-        Nothing is copied. If the memory is too short or misaligned, or its shape shows that it
-        would be misread, the status says so and the tensor stays as it was.
+        Nothing is copied. If the memory is too short or misaligned, or its shape or dtype shows
+        that it would be misread, the status says so and the tensor stays as it was.
         """
         return status_of("import_memory", self._import, memory)
 
     def _import(self, given: Any) -> None:
-        info, array = self._info, borrow(given, "the memory")
-        shape, size = info._shape.to_numpy(), 0
-        if info.data_type() is not DataType.UNKNOWN:
-            size = data_size_from_type(info.data_type())
-        if info.num_channels() > 1 and array.size == math.prod(shape) * info.num_channels():
-            shape = (*shape, info.num_channels())
-        elif info.num_channels() > 1:
-            size *= info.num_channels()
+        info, array = self._info, borrow(given, "memory")
         try:
-            memory = flat(array, "the memory", info.total_size(), shape, size)
+            memory = flat(array, "memory", info.total_size())
+            if memory.nbytes and info.data_type() is not DataType.UNKNOWN:
+                check_values(array, "memory", numpy_dtype(info.data_type()), info.num_channels())
+                check_axes(array, "memory", _buffer_layout(info))
         except ValueError as error:
             raise ValueError(
                 f"{error}. The tensor is {info._shape!r}, innermost dimension first; "
@@ -122,3 +119,14 @@ class TensorAllocator(ITensorAllocator):
         if state["_memory"] is not None:
             self._memory = zeroed(len(state["_memory"]), self._alignment or DEFAULT_ALIGNMENT)
             self._memory.array[:] = state["_memory"]
+
+
+def _buffer_layout(info: TensorInfo) -> Layout:
+    """The elements and their padding in NumPy order, with several channels as a last axis."""
+    padded = TensorShape(*map(len, info._reach()))
+    rank = max(len(padded), len(info._shape.to_numpy()))
+    shape, strides = padded.to_numpy(rank), Strides(*info._geometry().strides[:rank]).to_numpy()
+    channels, size = info.num_channels(), numpy_dtype(info.data_type()).itemsize
+    return (
+        Layout((*shape, channels), (*strides, size), size) if channels > 1 else Layout(shape, strides, size)
+    )

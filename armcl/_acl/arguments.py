@@ -1,9 +1,11 @@
 """What a C++ compiler would check of a call."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sized
 from enum import Enum
 from operator import index
 from typing import Any, TypeVar
+
+from armcl._plan.axes import InnermostFirst, as_axes
 
 MAX_DIMS = 6
 
@@ -11,8 +13,27 @@ T = TypeVar("T")
 E = TypeVar("E", bound=Enum)
 
 
+_LOOKUPS = {
+    "DataLayoutDimension": "For its index, call get_data_layout_dimension_index(layout, {}); "
+    "for its extent, info.dimension({})"
+}
+
+
+def refuse_enum(value: Any, name: str) -> None:
+    """C++ does not convert an `enum class` to a number, so swapped arguments do not compile there."""
+    if isinstance(value, Enum):
+        kind = type(value).__name__
+        given = f"{kind}.{value.name}"
+        way_out = _LOOKUPS.get(
+            kind, "Check the order of the arguments; if its number is meant, pass {}.value"
+        )
+        raise TypeError(f"{name} must be a number, not the enum {given}. {way_out.format(given, given)}")
+
+
 def integer(value: Any, name: str, least: int | None = None) -> int:
-    """Any kind of integer as Python's, so that no arithmetic on it can wrap."""
+    """Any kind of integer as Python's, so that no arithmetic on it can wrap. Enums are refused."""
+    if type(value) is not int:
+        refuse_enum(value, name)
     try:
         number = index(value)
     except TypeError:
@@ -20,6 +41,16 @@ def integer(value: Any, name: str, least: int | None = None) -> int:
     if least is not None and number < least:
         raise ValueError(f"{name} must be at least {least}, not {number}")
     return number
+
+
+def integers(values: Any, name: str) -> tuple[int, ...]:
+    """A sequence in NumPy order, or one integer, as a tuple of what `integer` accepts."""
+    if isinstance(values, Iterator):
+        values = tuple(values)
+    numbers = as_axes(values, name)
+    for value in values if is_many(values) else (values,):
+        refuse_enum(value, f"an entry of {name}")
+    return numbers
 
 
 def is_many(value: Any) -> bool:
@@ -41,7 +72,10 @@ def expect(value: Any, kind: type[T], name: str) -> T:
     if isinstance(value, kind):
         return value
     wanted, hint = kind.__name__, ""
-    if hasattr(kind, "to_numpy"):
+    if isinstance(value, InnermostFirst):  # It is in the right order already, so `from_numpy` is no help.
+        if hasattr(kind, "to_numpy") and issubclass(kind, Sized) and isinstance(value, Sized):
+            hint = f"; for the same entries, write {wanted}(*{value!r})"
+    elif hasattr(kind, "to_numpy"):
         hint = (
             f": {wanted} lists the innermost dimension first. "
             f"To convert from NumPy order, use {wanted}.from_numpy"

@@ -1,13 +1,12 @@
 """Element types and layout labels, and the NumPy dtypes that store them."""
 
 from enum import IntEnum
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from armcl._acl.arguments import member
+from armcl._arrays.memory import bfloat16, type_name
 
 
 class DataType(IntEnum):
@@ -93,17 +92,17 @@ def is_quantized(data_type: DataType) -> bool:
 
 def numpy_dtype(data_type: DataType) -> np.dtype[Any]:
     """How NumPy sees the stored values. BFLOAT16 is opaque unless ml_dtypes is installed."""
-    return _bfloat16() if data_type is DataType.BFLOAT16 else _storage(data_type)
+    return bfloat16() if data_type is DataType.BFLOAT16 else _storage(data_type)
 
 
 def from_dtype(dtype: np.dtype[Any]) -> tuple[DataType, int]:
     """The type and number of channels that store a NumPy dtype."""
-    if dtype.name not in _BY_NAME:
+    if type_name(dtype) not in _BY_NAME:
         raise TypeError(
             f"ACL has no DataType for dtype {dtype}; view the array as unsigned integers, "
             "or use armcl.permute and armcl.copy, which take any fixed-size dtype"
         )
-    return _BY_NAME[dtype.name]
+    return _BY_NAME[type_name(dtype)]
 
 
 def get_data_layout_dimension_index(
@@ -126,12 +125,3 @@ def _storage(data_type: DataType) -> np.dtype[Any]:
     if member(data_type, DataType, "data_type") is DataType.UNKNOWN:
         raise ValueError("DataType.UNKNOWN has no size; give the tensor info a data type first")
     return _STORAGE[data_type]
-
-
-@cache
-def _bfloat16() -> np.dtype[Any]:
-    try:
-        dtype: np.dtype[Any] = np.dtype(import_module("ml_dtypes").bfloat16)
-    except ImportError:
-        return _STORAGE[DataType.BFLOAT16]
-    return dtype

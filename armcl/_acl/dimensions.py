@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, SupportsIndex, TypeVar
 
-from armcl._acl.arguments import MAX_DIMS, dim, expect, integer, is_many
-from armcl._plan.axes import InnermostFirst, as_axes, permutation
+from armcl._acl.arguments import MAX_DIMS, dim, expect, integer, integers, is_many
+from armcl._plan.axes import InnermostFirst, permutation
 
 Slots = tuple[int, ...]  # Always six.
 D = TypeVar("D", bound="Dimensions")
@@ -27,10 +27,10 @@ class Dimensions(InnermostFirst):
             self._assign(values[0])
             return
         if len(values) == 1 and is_many(values[0]):
-            raise TypeError(
-                f"{name} takes separate integers, innermost first, not {values[0]!r}; "
-                f"to convert from NumPy order, use {name}.from_numpy"
-            )
+            way_out = f"to convert from NumPy order, use {name}.from_numpy"
+            if isinstance(values[0], Dimensions):
+                way_out = f"for the same entries, write {name}(*{values[0]!r})"
+            raise TypeError(f"{name} takes separate integers, innermost first, not {values[0]!r}; {way_out}")
         if len(values) > MAX_DIMS:
             raise ValueError(
                 f"{name} holds at most {MAX_DIMS} dimensions, not {len(values)}; "
@@ -42,7 +42,7 @@ class Dimensions(InnermostFirst):
     @classmethod
     def from_numpy(cls: type[D], values: Iterable[SupportsIndex]) -> D:
         """From values that are listed outermost first."""
-        return cls(*reversed(as_axes(values, f"the argument of {cls.__name__}.from_numpy")))
+        return cls(*reversed(integers(values, f"the argument of {cls.__name__}.from_numpy")))
 
     def to_numpy(self, rank: int | None = None) -> tuple[int, ...]:
         """The values, outermost first. `rank` adds or drops outer dimensions that say nothing."""
@@ -59,6 +59,10 @@ class Dimensions(InnermostFirst):
         self[dimension] = value
         self._rank = max(self._rank, dim(dimension) + 1)
         return self
+
+    def increment(self, dimension: int, step: int = 1) -> None:
+        """Add to a slot within the rank."""
+        self[dim(dimension, count=self._rank)] += integer(step, "step")
 
     def x(self) -> int:
         return self._slots[0]
@@ -158,7 +162,7 @@ class PermutationVector(Strides):
     @classmethod
     def from_numpy(cls, values: Iterable[SupportsIndex]) -> "PermutationVector":
         """The permutation that `numpy.transpose` makes with these axes."""
-        axes = as_axes(values)
+        axes = integers(values, "the argument of PermutationVector.from_numpy")
         return cls(*_mirrored(permutation(axes, (1,) * len(axes))))
 
     def to_numpy(self, rank: int | None = None) -> tuple[int, ...]:
@@ -207,7 +211,7 @@ class TensorShape(Dimensions):
     @classmethod
     def from_numpy(cls, values: Iterable[SupportsIndex]) -> "TensorShape":
         """From a NumPy shape. That of a scalar gives `TensorShape(1)`."""
-        extents = as_axes(values, "the argument of TensorShape.from_numpy")
+        extents = integers(values, "the argument of TensorShape.from_numpy")
         shape = cls(*reversed(extents or (1,)))
         shape._written = len(extents)
         return shape

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from armcl._acl.dimensions import PermutationVector
+from armcl._acl.info import ITensorInfo
 from armcl._acl.kernels import CpuCopyKernel, CpuPermuteKernel
 from armcl._acl.pack import ITensorPack, TensorType
+from armcl._acl.status import Status
 from armcl._acl.tensor import ITensor, as_tensor
 
 
@@ -59,7 +61,11 @@ class NECopy(KernelFunction):
     """Copy one tensor into another of the same shape and type, whatever their padding."""
 
     _Kernel = CpuCopyKernel
-    validate = staticmethod(CpuCopyKernel.validate)
+
+    @staticmethod
+    def validate(input: ITensorInfo, output: ITensorInfo) -> Status:
+        """Whether `configure` would accept such tensors. It raises nothing and changes nothing."""
+        return CpuCopyKernel.validate(input, output)
 
     def configure(self, input: ITensor, output: ITensor) -> None:
         """Bind the tensors, and fill the output's info if it is empty. They need no memory until `run`."""

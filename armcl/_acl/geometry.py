@@ -36,6 +36,13 @@ class Geometry(NamedTuple):
     def offset_of(self, position: Slots) -> int:
         return self.offset + sum(map(mul, position, self.strides))
 
+    def check_channels(self, name: str) -> None:
+        if not self.channels and self.data_type is not DataType.UNKNOWN:
+            raise ValueError(
+                f"{name} has 0 channels, as a new TensorInfo does; call set_num_channels(1) on its info, "
+                "before it is given memory"
+            )
+
     def check_fits(self, name: str, nbytes: int) -> None:
         check_bounds(name, self.span(), Span(0, nbytes))
 

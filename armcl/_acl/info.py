@@ -1,7 +1,7 @@
 """What a tensor holds and where each element lies, apart from any memory."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -211,8 +211,8 @@ class TensorInfo(ITensorInfo):
             case (ITensorInfo() as other,):
                 self._assign(other)
                 self._locked = False
-            case (int() | np.integer() as channels, data_type):
-                self.init(TensorShape(), int(channels), data_type)
+            case (channels, data_type) if not isinstance(channels, Iterable):
+                self.init(TensorShape(), channels, data_type)
             case (shape, channels, data_type):
                 self.init(shape, channels, data_type)
             case (shape, channels, data_type, QuantizationInfo() as quantization):

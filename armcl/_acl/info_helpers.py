@@ -41,6 +41,7 @@ def auto_init_if_empty(
         return False
     if isinstance(source, ITensorInfo):
         like = source
+        like._geometry().check_channels("source")
     else:
         like = TensorInfo(source, integer(num_channels, "num_channels"), member(data_type, DataType, "type"))
         like.set_quantization_info(quantization_info or QuantizationInfo())

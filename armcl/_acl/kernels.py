@@ -1,5 +1,7 @@
 """Kernels: configured once from infos, then run on any tensors that match, over any part of a window."""
 
+from collections.abc import Sequence
+
 from armcl._acl.arguments import expect
 from armcl._acl.dimensions import PermutationVector, Slots
 from armcl._acl.geometry import Ranges, whole
@@ -8,6 +10,7 @@ from armcl._acl.info import ITensorInfo
 from armcl._acl.info_helpers import auto_init_if_empty
 from armcl._acl.movement import check_copy, check_permute, resolve, result_of
 from armcl._acl.pack import ITensorPack, TensorType
+from armcl._acl.regions import BorderSize
 from armcl._acl.status import Status, status_of
 from armcl._acl.tensor import ITensor
 from armcl._acl.window import Window
@@ -24,6 +27,14 @@ class MovementKernel:
 
     def name(self) -> str:
         return type(self).__name__
+
+    def is_parallelisable(self) -> bool:
+        """True: the parts of any split of the window add up to the whole."""
+        return True
+
+    def border_size(self) -> BorderSize:
+        """Empty: nothing outside the elements is read or written."""
+        return BorderSize()
 
     def is_window_configured(self) -> bool:
         return bool(self._ranges)
@@ -87,14 +98,17 @@ class CpuPermuteKernel(CpuMovementKernel):
 
 
 class CpuCopyKernel(CpuMovementKernel):
-    """`dst[c] = src[c]`, between tensors of one shape and type, whatever their strides."""
+    """`dst[c] = src[c]`, between tensors of one shape and type, whatever their strides.
+
+    `padding`, ACL's `PaddingList`, may hold only zeros. To copy into part of a tensor, use a `SubTensor`.
+    """
 
     @staticmethod
-    def validate(src: ITensorInfo, dst: ITensorInfo) -> Status:
+    def validate(src: ITensorInfo, dst: ITensorInfo, padding: Sequence[tuple[int, int]] = ()) -> Status:
         """Whether `configure` would accept these. It raises nothing and changes nothing."""
-        return status_of("CpuCopyKernel.validate", check_copy, src, dst)
+        return status_of("CpuCopyKernel.validate", check_copy, src, dst, padding)
 
-    def configure(self, src: ITensorInfo, dst: ITensorInfo) -> None:
+    def configure(self, src: ITensorInfo, dst: ITensorInfo, padding: Sequence[tuple[int, int]] = ()) -> None:
         """Raise what `validate` reports; otherwise fill `dst` if it is empty, and set the window."""
-        self.validate(src, dst).throw_if_error()
+        self.validate(src, dst, padding).throw_if_error()
         self._configure(src, dst, PermutationVector())

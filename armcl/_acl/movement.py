@@ -4,11 +4,12 @@
 run, and say what to copy.
 """
 
+from collections.abc import Sequence
 from copy import deepcopy
 from functools import lru_cache
 from typing import NamedTuple
 
-from armcl._acl.arguments import expect
+from armcl._acl.arguments import expect, is_many
 from armcl._acl.datatypes import DataType, is_quantized
 from armcl._acl.dimensions import PermutationVector, Slots, TensorShape
 from armcl._acl.geometry import IDENTITY, Geometry, Placement, Ranges, place, whole
@@ -42,7 +43,12 @@ def check_permute(src: ITensorInfo, dst: ITensorInfo, perm: PermutationVector) -
     _check_result(result_of(src, perm), dst, is_quantized(src.data_type()))
 
 
-def check_copy(src: ITensorInfo, dst: ITensorInfo) -> None:
+def check_copy(src: ITensorInfo, dst: ITensorInfo, padding: Sequence[tuple[int, int]]) -> None:
+    if not is_many(padding) or not all(is_many(pair) and tuple(pair) == (0, 0) for pair in padding):
+        raise ValueError(
+            f"padding is {padding!r}, but only pairs of zeros are supported; to copy into part of a larger "
+            "tensor, make dst a SubTensor of it, with the shape of src"
+        )
     _check_result(result_of(src, PermutationVector()), dst, False)
 
 
@@ -50,6 +56,7 @@ def result_of(src: ITensorInfo, perm: PermutationVector) -> TensorInfo:
     """The info with which to fill an empty destination."""
     if as_info(src, "src").data_type() is DataType.UNKNOWN:
         raise ValueError("src has data type UNKNOWN; initialise it first")
+    src._geometry().check_channels("src")
     result = TensorInfo(src)
     result.init(compute_permutation_output_shape(src, perm), src.num_channels(), src.data_type())
     result._dtype = src._root._dtype
@@ -86,6 +93,8 @@ def resolve_corner(src: Geometry, src_bytes: int, dst: Geometry, dst_bytes: int)
     if DataType.UNKNOWN in (src.data_type, dst.data_type):
         name = "src" if src.data_type is DataType.UNKNOWN else "dst"
         raise ValueError(f"copy_from: {name} has data type UNKNOWN; initialise it first")
+    src.check_channels("copy_from: src")
+    dst.check_channels("copy_from: dst")
     if (src.itemsize, src.channels) != (dst.itemsize, dst.channels):
         raise ValueError(
             f"copy_from: src has elements of {_element(src)} and dst of {_element(dst)}; "
@@ -128,6 +137,7 @@ def _check_result(result: TensorInfo, dst: ITensorInfo, same_quantization: bool)
 
 
 def _check_elements(src: Geometry, dst: Geometry) -> None:
+    dst.check_channels("dst")
     if (src.data_type, src.channels) != (dst.data_type, dst.channels):
         raise ValueError(
             f"dst has elements of {_element(dst)} but src has {_element(src)}; "

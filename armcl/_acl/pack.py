@@ -32,6 +32,11 @@ class TensorType(IntEnum):
     ACL_INT_VEC = 1024
 
 
+def _number(id: Any) -> int:
+    """An id is a plain integer in ACL, so any enum of integers may stand for one."""
+    return int(id) if isinstance(id, IntEnum) else integer(id, "id")
+
+
 class ITensorPack:
     """Tensors by integer id, from a mapping or from `(id, tensor)` pairs. It keeps them alive."""
 
@@ -46,11 +51,11 @@ class ITensorPack:
     def add_tensor(self, id: int, tensor: ITensor | None) -> None:
         """Add a tensor that kernels may write, in place of any with this id."""
         self.add_const_tensor(id, tensor)
-        self._writable[integer(id, "id")] = tensor
+        self._writable[_number(id)] = tensor
 
     def add_const_tensor(self, id: int, tensor: ITensor | None) -> None:
         """Add a tensor that kernels may only read, in place of any with this id."""
-        id = integer(id, "id")
+        id = _number(id)
         self._readable[id] = None if tensor is None else as_tensor(tensor, "tensor")
         self._writable.pop(id, None)
 

@@ -1,4 +1,7 @@
-"""The names that `armcl` exports from this package."""
+"""The names that `armcl` exports from this package: all that are imported here."""
+
+# mypy: implicit-reexport
+# ruff: noqa: F401
 
 from armcl._acl.allocator import ITensorAllocator, TensorAllocator
 from armcl._acl.cl_kernels import CLPermute, ClPermuteKernel
@@ -47,69 +50,5 @@ from armcl._acl.sub_info import SubTensorInfo
 from armcl._acl.tensor import IImage, ITensor, SubTensor, Tensor
 from armcl._acl.window import Window, calculate_max_window
 
-__all__ = [
-    "BorderSize",
-    "CLCompileContext",
-    "CLPermute",
-    "CLScheduler",
-    "CLTensor",
-    "CLTensorAllocator",
-    "ClPermuteKernel",
-    "Coordinates",
-    "CpuCopyKernel",
-    "CpuPermuteKernel",
-    "DataLayout",
-    "DataLayoutDimension",
-    "DataType",
-    "ErrorCode",
-    "IImage",
-    "IOFormatInfo",
-    "ITensor",
-    "ITensorAllocator",
-    "ITensorInfo",
-    "ITensorPack",
-    "Iterator",
-    "NECopy",
-    "NEPermute",
-    "PaddingSize",
-    "PermutationVector",
-    "QuantizationInfo",
-    "RoundingPolicy",
-    "Status",
-    "Steps",
-    "Strides",
-    "SubTensor",
-    "SubTensorInfo",
-    "Tensor",
-    "TensorAllocator",
-    "TensorInfo",
-    "TensorShape",
-    "TensorType",
-    "UniformQuantizationInfo",
-    "ValidRegion",
-    "Window",
-    "auto_init_if_empty",
-    "calculate_max_window",
-    "compute_permutation_output_shape",
-    "coords2index",
-    "data_size_from_type",
-    "dequantize_qasymm8",
-    "dequantize_qasymm8_signed",
-    "dequantize_qasymm16",
-    "dequantize_qsymm8",
-    "dequantize_qsymm16",
-    "element_offsets",
-    "execute_window_kernel",
-    "execute_window_loop",
-    "get_data_layout_dimension_index",
-    "get_padding_info",
-    "has_padding_changed",
-    "index2coords",
-    "permute_dimensions",
-    "permute_strides",
-    "quantize_qasymm8",
-    "quantize_qasymm8_signed",
-    "quantize_qasymm16",
-    "quantize_qsymm8",
-    "quantize_qsymm16",
-]
+# Not a plain assignment, which type checkers would read as an empty list.
+globals()["__all__"] = [name for name in dir() if not name.startswith("_")]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcl._acl.arguments import expect, integer, is_many, member
+from armcl._acl.arguments import expect, integer, is_many, member, refuse_enum
 
 
 class RoundingPolicy(IntEnum):
@@ -119,6 +119,7 @@ dequantize_qsymm16 = dequantize_qsymm8
 
 def float32(value: Any, name: str) -> np.float32:
     """The nearest float32, or an infinity."""
+    refuse_enum(value, name)
     if not hasattr(value, "__float__") or np.ndim(value):
         raise TypeError(f"{name} must be a number, not {value!r}")
     with np.errstate(over="ignore"):

@@ -1,9 +1,10 @@
 """The border around a tensor's planes, and the part of a tensor that holds meaningful data."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from armcl._acl.arguments import expect, integer
 from armcl._acl.dimensions import Coordinates, TensorShape
+from armcl._acl.quantization import float32
 
 
 class _Sides(NamedTuple):
@@ -37,6 +38,16 @@ class PaddingSize(_Sides):
     def uniform(self) -> bool:
         return len(set(self)) == 1
 
+    def __mul__(self, scale: Any) -> "PaddingSize":
+        """Each side scaled and truncated, as in ACL. A plain tuple would be repeated."""
+        factor = float32(scale, "scale")
+        return PaddingSize(*[int(factor * side) for side in self])
+
+    __rmul__ = __mul__
+
+    def __add__(self, other: Any) -> Any:
+        raise TypeError(f"{self!r} cannot be added to {other!r}; build a PaddingSize from their sides")
+
 
 BorderSize = PaddingSize
 
@@ -46,10 +57,14 @@ class ValidRegion:
 
     __slots__ = ("anchor", "shape")
 
-    def __init__(self, anchor: Coordinates | None = None, shape: TensorShape | None = None) -> None:
+    def __init__(
+        self, anchor: Coordinates | None = None, shape: TensorShape | None = None, num_dimensions: int = 0
+    ) -> None:
         self.anchor = Coordinates() if anchor is None else Coordinates(expect(anchor, Coordinates, "anchor"))
         self.shape = TensorShape() if shape is None else TensorShape(expect(shape, TensorShape, "shape"))
-        self.anchor.set_num_dimensions(max(len(self.anchor), len(self.shape)))
+        self.anchor.set_num_dimensions(
+            max(len(self.anchor), len(self.shape), integer(num_dimensions, "num_dimensions", 0))
+        )
 
     def start(self, d: int) -> int:
         return self.anchor[d]

@@ -91,7 +91,7 @@ class ITensor(Viewable):
         if buffer is None:
             return None
         array = borrow(buffer, "buffer()")
-        return flat(array, "buffer()", array.nbytes, (), array.itemsize)
+        return flat(array, "buffer()", array.nbytes)
 
     def _device_memory(self) -> Any:
         """The memory on an OpenCL device, mapped or not; None if there is none."""
@@ -101,6 +101,7 @@ class ITensor(Viewable):
         """The layout and the memory. Whoever uses both must check that the one fits the other."""
         geometry, memory = self.info()._geometry(), self._memory()
         if memory is None and 0 not in geometry.shape:
+            geometry.check_channels(name)
             if self._device_memory():
                 raise RuntimeError(
                     f"{name} is on an OpenCL device, out of the host's reach; call map() first"
@@ -166,12 +167,12 @@ class Tensor(ITensor):
 
     @classmethod
     def from_numpy(cls, array: Any) -> "Tensor":
-        """A tensor over an array's own memory, with any strides. It keeps the array alive.
+        """A tensor over the memory of an array or a PyTorch tensor, with any strides. It keeps that alive.
 
         Booleans count as U8, and complex numbers as two channels. `numpy.asarray` gives back the
         array's own dtype and rank.
         """
-        view = borrow(array, "the argument of Tensor.from_numpy")
+        view = borrow(array, "array")
         (data_type, channels), shape = from_dtype(view.dtype), TensorShape.from_numpy(view.shape)
         memory, first = spanned(view)
         tensor = cls()

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import Any, SupportsIndex
+from ctypes import c_bool
+from typing import Any, SupportsIndex, cast
 
 import numpy as np
 
@@ -144,32 +145,36 @@ class Window(InnermostFirst):
         return part
 
     def collapse_if_possible(
-        self, full_window: "Window", first: int, last: int = MAX_DIMS
-    ) -> tuple["Window", bool]:
-        """A copy with dimensions `first` to `last - 1` merged into `first` if they can be, and whether.
+        self,
+        full_window: "Window",
+        first: int,
+        last: int | c_bool = MAX_DIMS,
+        has_collapsed: c_bool | None = None,
+    ) -> "Window":
+        """A copy, with dimensions `first` to `last - 1` merged into `first` if they can be.
 
         They can be if each covers all of `full_window`, from 0. Higher dimensions stay where they are.
+        A `ctypes.c_bool`, after `last` or in its place, is set to whether they were: it is C++'s `bool *`.
+
+        >>> full, has_collapsed = calculate_max_window(TensorShape(5, 4, 3)), c_bool()
+        >>> full.collapse_if_possible(full, Window.DimY, has_collapsed), bool(has_collapsed)
+        (<Window (0, 5, 1), (0, 12, 1)>, True)
         """
-        full = expect(full_window, Window, "full_window")._ranges
-        first, last = dim(first, "first"), dim(last, "last", MAX_DIMS + 1)
-        outer = range(first + 1, last)
-        start, end, step = self._ranges[first]
-        factor = math.prod(self._ranges[d][1] for d in outer)
-        gapless = step > 0 and end % step == 0 and (start, end) == (0, full[first][1]) == full[first][:2]
-        merged = Window(self)
-        if not all(self._ranges[d] == (0, full[d][1], 1) and full[d][0] == 0 for d in outer):
-            return merged, False
-        if factor != 1 and not gapless:
-            return merged, False
-        merged._put(first, (start, end * factor, step))
-        for d in outer:
-            merged._put(d, _ONCE)
-        return merged, True
+        if has_collapsed is None and isinstance(last, (c_bool, bool, list)):
+            return self.collapse_if_possible(full_window, first, MAX_DIMS, cast(c_bool, last))
+        if not isinstance(has_collapsed, c_bool | None):
+            raise TypeError(
+                f"has_collapsed is set by the call, so pass a ctypes.c_bool(), not {has_collapsed!r}"
+            )
+        merged = self._collapsed(full_window, first, last)
+        if has_collapsed is not None:
+            has_collapsed.value = merged is not None
+        return Window(self) if merged is None else merged
 
     def collapse(self, full_window: "Window", first: int, last: int = MAX_DIMS) -> "Window":
         """As `collapse_if_possible`, but it raises if that is not possible."""
-        merged, collapsed = self.collapse_if_possible(full_window, first, last)
-        if not collapsed:
+        merged = self._collapsed(full_window, first, last)
+        if merged is None:
             raise ValueError(
                 f"dimensions {first}..{last - 1} of {self!r} cannot be merged: each must cover "
                 f"{full_window!r} from 0, with no gaps"
@@ -251,6 +256,23 @@ class Window(InnermostFirst):
     def _put(self, dimension: int, values: Range) -> None:
         d = dim(dimension)
         self._ranges = (*self._ranges[:d], values, *self._ranges[d + 1 :])
+
+    def _collapsed(self, full_window: "Window", first: int, last: Any) -> "Window | None":
+        full = expect(full_window, Window, "full_window")._ranges
+        first, last = dim(first, "first"), dim(last, "last", MAX_DIMS + 1)
+        outer = range(first + 1, last)
+        start, end, step = self._ranges[first]
+        factor = math.prod(self._ranges[d][1] for d in outer)
+        gapless = step > 0 and end % step == 0 and (start, end) == (0, full[first][1]) == full[first][:2]
+        if not all(self._ranges[d] == (0, full[d][1], 1) and full[d][0] == 0 for d in outer):
+            return None
+        if factor != 1 and not gapless:
+            return None
+        merged = Window(self)
+        merged._put(first, (start, end * factor, step))
+        for d in outer:
+            merged._put(d, _ONCE)
+        return merged
 
     def _first_slice(self, kept: int) -> "Window":
         return Window._of(self._ranges[:kept] + tuple(map(_first_position, self._ranges[kept:])))

@@ -23,7 +23,7 @@ def as_axes(axes: Any, name: str = "axes") -> Axes:
     if isinstance(axes, InnermostFirst):
         raise TypeError(
             f"{name} is {axes!r}, which lists the innermost dimension first, but NumPy order is needed "
-            f"here; convert it with {type(axes).__name__}.to_numpy()"
+            f"here; {_conversion(axes, name)}"
         )
     hint = "; for letters, use to_layout" if isinstance(axes, str) and name == "axes" else ""
     raise TypeError(f"{name} must be a sequence of integers, such as (0, 2, 1), not {axes!r}{hint}")
@@ -60,6 +60,24 @@ def axes_between(src: str, dst: str) -> Axes:
         if len(set(have)) == len(src) and sorted(have) == sorted(want):
             return tuple(map(have.index, want))
     raise ValueError(f"layouts {src!r} and {dst!r} must have the same letters, each of them once")
+
+
+def _conversion(given: InnermostFirst, name: str) -> str:
+    """What to write in place of one of ACL's types. A permutation is not converted by reversing it."""
+    kind = type(given).__name__
+    if kind == "Window":
+        return "a window is not a list of integers, but its shape().to_numpy() is"
+    if name.endswith(".from_numpy"):
+        return f"leave out from_numpy, and write {name.split()[-1].removesuffix('.from_numpy')}(*{given!r})"
+    if name not in ("axes", "mappings"):
+        return f"convert it with {given!r}.to_numpy()"
+    perm = repr(given) if kind == "PermutationVector" else f"PermutationVector(*{given!r})"
+    if name == "mappings":
+        return f"for Transpose, pass {perm}.to_numpy(len(shape)), and for Permute, numpy.argsort of that"
+    return (
+        f"for an array x, pass {perm}.to_numpy(x.ndim), and for ACL's own types, "
+        "use NEPermute or permute_dimensions"
+    )
 
 
 def _listed(values: list[int]) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from armcl._acl.arguments import integer
+from armcl._arrays.memory import borrow, is_raw
 from armcl._cpu.transfer import transfer
 from armcl._plan.axes import Axes
 from armcl._plan.layout import Layout
@@ -100,6 +101,12 @@ def Transpose(srcShape: Any, mappings: Any, src: Any, dst: Any, dataTypeSize: in
     )
     want = _reordered(have, axes)
     source, target = borrowed(src, "src", have, size, False), borrowed(dst, "dst", want, size, True)
+    read_as, written_as = borrow(src, "src").dtype, borrow(dst, "dst").dtype
+    if read_as != written_as and not (is_raw(read_as) or is_raw(written_as)):
+        raise InvalidArgumentException(
+            f"src has dtype {read_as} but dst has {written_as}, and nothing is cast; "
+            "make them equal, or if the bits are meant, view one as uint8"
+        )
     read, written = Layout.dense(tuple(have), size), Layout.dense(tuple(want), size)
     transfer(read, source.ctypes.data, axes, written, target.ctypes.data)
 

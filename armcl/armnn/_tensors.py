@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from typing import Any
 
+import numpy as np
+
 from armcl._acl import datatypes
-from armcl._acl.arguments import expect, integer, member
+from armcl._acl.arguments import expect, integer, integers, member
 from armcl._acl.quantization import float32
-from armcl._arrays.memory import Bytes, borrow, flat
-from armcl._plan.axes import as_axes
+from armcl._arrays.memory import Bytes, borrow, check_axes, check_values, flat, is_raw
 from armcl._plan.layout import Layout
 
 MAX_DIMS = 5
@@ -57,9 +58,9 @@ def GetDataTypeSize(dataType: DataType) -> int:
 def sized_list(first: Any, second: Any, name: str) -> tuple[int, ...]:
     """Integers given as a sequence, or as a sequence and its length in either order."""
     if second is None:
-        return as_axes(first, name)
+        return integers(first, name)
     count, values = (second, first) if isinstance(first, Iterable) else (first, second)
-    entries = as_axes(values, name)
+    entries = integers(values, name)
     if not 0 <= integer(count, "the length") <= len(entries):
         raise InvalidArgumentException(f"{name} {entries} does not have {count} entries")
     return entries[:count]
@@ -249,10 +250,20 @@ def GetUnpaddedTensorStrides(tensorInfo: TensorInfo) -> TensorShape:
     return TensorShape(Layout.dense(tuple(info._shape), GetDataTypeSize(info._type)).strides)
 
 
-def borrowed(memory: Any, name: str, shape: TensorShape, size: int, writable: bool) -> Bytes:
-    """The bytes of `shape` elements of `size` bytes at the start of `memory`, read-only unless `writable`."""
+def borrowed(memory: Any, name: str, shape: TensorShape, element: DataType | int, writable: bool) -> Bytes:
+    """The bytes of `shape` elements at the start of `memory`, read-only unless `writable`.
+
+    `element` is their type or, if that is not known, their size.
+    """
+    size = GetDataTypeSize(element) if isinstance(element, DataType) else element
     try:
-        found = flat(borrow(memory, name), name, shape.GetNumElements() * size, tuple(shape), size).array
+        array = borrow(memory, name)
+        found = flat(array, name, shape.GetNumElements() * size).array
+        if isinstance(element, DataType):
+            check_values(array, name, datatypes.numpy_dtype(storage(element)))
+        else:
+            _check_size(array, name, size, found.nbytes)
+        check_axes(array, name, Layout.dense(tuple(shape), size))
     except ValueError as error:
         raise InvalidArgumentException(str(error)) from None
     if not writable:
@@ -263,7 +274,17 @@ def borrowed(memory: Any, name: str, shape: TensorShape, size: int, writable: bo
 
 
 def memory_for(info: TensorInfo, memory: Any, writable: bool) -> Bytes:
-    return borrowed(memory, "the memory", info._shape, GetDataTypeSize(info._type), writable)
+    return borrowed(memory, "memory", info._shape, info._type, writable)
+
+
+def _check_size(array: np.ndarray[Any, Any], name: str, size: int, nbytes: int) -> None:
+    """An element may be several of the array's values, such as a pixel, if the totals agree."""
+    grouped = size % array.itemsize == 0 and array.nbytes == nbytes
+    if array.itemsize != size and not grouped and not is_raw(array.dtype):
+        raise ValueError(
+            f"{name} has dtype {array.dtype}, of {array.itemsize} bytes, but dataTypeSize is {size}; "
+            "convert it, or if its bits are meant, view it as uint8"
+        )
 
 
 class BaseTensor:

@@ -56,7 +56,7 @@ def test_a_permuted_shape_is_that_of_numpys_transpose(shape, perm):
     [PermutationVector(2, 0, 1, 3), TensorShape(3, 2, 1, 0), Coordinates(3, 2, 1, 0), Strides(0), Window()],
 )
 def test_an_acl_type_is_not_taken_for_numpy_axes(vector):
-    with refused(TypeError, "innermost dimension first", f"{type(vector).__name__}.to_numpy"):
+    with refused(TypeError, "innermost dimension first", ".to_numpy("):
         armcl.permute(np.zeros((2, 3, 4, 5)), vector)
 
 

@@ -2,6 +2,7 @@
 
 import io
 import json
+from ctypes import c_bool
 from pathlib import Path
 
 import numpy as np
@@ -142,8 +143,8 @@ def window(window, op, args):
                 found.append(ranges_of(part))
             return {"windows": found}
         case "collapse_if_possible":
-            w, collapsed = w.collapse_if_possible(make_window(*args[0]), *args[1:])
-            return {"window": ranges_of(w), "collapsed": collapsed}
+            w = w.collapse_if_possible(make_window(*args[0]), *args[1:], collapsed := c_bool())
+            return {"window": ranges_of(w), "collapsed": collapsed.value}
         case "broadcast_if_dimension_le_one":
             w = w.broadcast_if_dimension_le_one(TensorShape(*args[0]))
             return {"window": ranges_of(w), "broadcasted": [d for d in range(6) if w.is_broadcasted(d)]}

@@ -92,7 +92,7 @@ def test_s3_an_array_is_wrapped_reversed_and_not_imported_unreversed():
         (np.zeros(200, np.float32)[::2], "not one run of bytes"),
         (np.zeros((2, 3, 4), np.float32, "F"), "not one run of bytes"),
         (np.zeros((3, 4, 2), np.float32), "the same shape in another order"),
-        (np.zeros((2, 3, 4), np.float64), "dtype float64, of 8 bytes"),
+        (np.zeros((2, 3, 4), np.float64), "dtype float64, but the tensor holds float32"),
         (np.zeros(24, np.dtype(np.float32).newbyteorder()), "bytes are swapped"),
         (np.zeros(24, object), "references"),
         (np.ma.zeros(24, np.float32), "masked"),

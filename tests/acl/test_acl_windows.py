@@ -1,6 +1,7 @@
 """Windows, and the loops and offsets that follow them."""
 
 import itertools
+from ctypes import c_bool
 
 import numba
 import numpy as np
@@ -72,7 +73,7 @@ def test_a_collapsed_window_covers_the_same_elements_of_a_dense_tensor(shape, fi
     changed = data.draw(st.integers(0, len(shape)))
     ranges = [data.draw(windows([n]))[0] if d == changed else (0, n) for d, n in enumerate(shape)]
     window, full = make_window(*ranges), calculate_max_window(TensorShape(*shape))
-    merged, collapsed = window.collapse_if_possible(full, first)
+    merged = window.collapse_if_possible(full, first, collapsed := c_bool())
     strides = np.cumprod([1, *shape, 1, 1, 1, 1, 1])[5::-1]
     assert np.array_equal(positions(merged) @ strides, positions(window) @ strides)
     assert collapsed or (merged == window and first <= changed < len(shape))

@@ -82,7 +82,7 @@ def test_a_shape_keeps_its_ones_and_is_not_acls():
     for call in (lambda: shape[3], TensorShape(Dimensionality.NotSpecified).GetNumElements):
         with pytest.raises(InvalidArgumentException):
             call()
-    with refused(TypeError, "TensorShape.to_numpy"):
+    with refused(TypeError, "TensorShape(2, 3).to_numpy()"):
         TensorInfo(armcl.TensorShape(2, 3), DataType.Float32)
     with refused(InvalidArgumentException, "at most 5"):
         PermutationVector(range(6))
