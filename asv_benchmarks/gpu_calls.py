@@ -33,12 +33,13 @@ def main():
         "PyTorch": lambda: x.permute(axes).contiguous(),
         "CuPy": lambda: array.transpose(axes).copy(),
     }
-    for name, function in repeated.items():
-        times = []
-        for _ in range(20):
+    turns = {name: [] for name in repeated}
+    for _ in range(50):  # In turn, so that all meet the same state of the machine.
+        for name, function in repeated.items():
             torch.cuda.synchronize()  # With room in the queue, the host never waits.
-            times.append(seconds(function, 500))
-        print(f"{name:<34}{np.median(times) * 1e6:8.1f} us")
+            turns[name].append(seconds(function, 300) * 1e6)
+    for name, times in turns.items():
+        print(f"{name:<34}{min(times):8.1f} us at best, median {np.median(times):.1f}")
 
     memory, times = torch.empty(2, 1 << 28, dtype=torch.uint8, device="cuda"), []
     for case in [*suite().values(), *random_cases(100, 0, 1e4)]:

@@ -119,4 +119,4 @@ class CLCompileContext:
     def get_built_programs(self) -> dict[str, Any]:
         """The cache: each `pyopencl.Program`, under its name and build options."""
         program = self._device.program
-        return {} if program is None else {"_".join(["permute", *launcher().OPTIONS]): program}
+        return {} if program is None else {"_".join(["permute", *self._device.options]): program}

@@ -4,7 +4,7 @@ from operator import index
 from typing import Any
 
 import numpy as np
-from pyopencl import enqueue_marker
+from pyopencl import Event, enqueue_marker
 from pyopencl.array import Array
 
 from armcl._arrays.devices import DeviceOperand
@@ -61,8 +61,11 @@ class OpenclOperand(DeviceOperand):
         event = self.device.launch(prepared, src.where, self.where, self.queue, after)
         if apart:
             self.queue.flush()
-        self.array.add_event(event)
-        src.array.add_event(event)  # Whoever overwrites the source must wait, too.
+        for array in (self.array, src.array):  # Whoever overwrites the source must wait, too.
+            # pyopencl blocks on a list that grows long, so drop what this event implies. Events of
+            # subclasses stay: one that guards host memory would block as it is dropped.
+            array.events[:] = [old for old in array.events if type(old) is not Event or old not in after]
+            array.add_event(event)
 
     def place(self) -> str:
         return f"{self.device.name} in context {self.queue.context.int_ptr:#x}"

@@ -7,16 +7,15 @@ from armcl._plan.plan import Loop
 
 Box = list[int]  # An extent for each loop.
 
-_SOURCE_RUNS = (64, 128, 256, 512, 1024)
-_BREAK = {128: 16, 64: 20, 32: 28}
-_RAGGED = 56
-_NARROW = 0.3
-_WRITE = 1.5
-_GROUP = 1000
-_REPEAT = 0.7
-_LONG = 512
-_FINE = 32
-_SHARE = 4
+# Figures are geometric mean shares of a device copy on an H100, with one constant changed at a time.
+_SOURCE_RUNS = (64, 128, 256, 512, 1024)  # Random shapes: 0.85 when choosing, and at most 0.83 with any one.
+# What a jump costs, in bytes, by the alignment of the runs; 1 stands for any that splits a 32-byte sector.
+# The best of 15 pairs of tables, on ttc57, field and 120 random shapes.
+_READ = {128: 16, 64: 20, 32: 28, 1: 56}
+_WRITE = {128: 12, 64: 15, 32: 21, 1: 168}
+_REPEAT = 1.4  # The cost of a byte that two boxes move. From 0.7 to 2, shares moved by under 0.01.
+_LONG = 512  # Longer extents are cut unless 16 divides them, for wide stores. Strided views: 0.90, not 0.88.
+_FINE = 32  # A part is rounded to no finer a fraction of its limit. 16 and 64 are as good.
 
 
 def by_source(loops: Sequence[Loop]) -> list[int]:
@@ -50,13 +49,13 @@ def _grow(box: Box, loops: Sequence[Loop], order: Sequence[int], units: int) -> 
         extent, others = loops[i].extent, volume // box[i]
         most = min(units // others, extent - (extent > _LONG and extent % 16 > 0))
         if most == extent or most >= box[i] + max(box[i] // 4, 1):
-            box[i] = extent if most == extent else _part(loops[i], box[i], most, others)
+            box[i] = extent if most == extent else _part(loops[i], box[i], most)
         if extent * others > units:
             return
         volume = others * box[i]
 
 
-def _part(loop: Loop, least: int, most: int, others: int) -> int:
+def _part(loop: Loop, least: int, most: int) -> int:
     """How much of a loop to take: nearly a divisor of its extent, and a round number of bytes."""
     extent, src, dst = loop
     parts, grain = set(), min(128, 1 << most.bit_length() - 1)
@@ -71,8 +70,8 @@ def _part(loop: Loop, least: int, most: int, others: int) -> int:
 
     def cost(part: int) -> tuple[float, int]:
         read, written = part * abs(src), part * dst
-        breaks = _breaks(read, read) + _WRITE * _breaks(written, written) + _GROUP / (_SHARE * part * others)
-        return _repeated(extent, part) * (1 + breaks) * _narrow(written if dst < 16 else 0), -(part & -part)
+        breaks = _breaks(_READ, read, read) + _breaks(_WRITE, written, written)
+        return _repeated(extent, part) * (1 + breaks), -(part & -part)
 
     return min(parts, key=cost)
 
@@ -81,8 +80,7 @@ def _cost(box: Box, loops: Sequence[Loop], src_order: list[int], unit: int) -> f
     """The time for each byte, relative to a plain copy."""
     read = _run([(box[i], loops[i].extent, abs(loops[i].src)) for i in src_order], unit)
     written = _run([(part, n, dst) for part, (n, _, dst) in zip(box, loops, strict=True)], unit)
-    cost = 1 + _breaks(*read) + _WRITE * _breaks(*written) + _GROUP / (prod(box) * unit)
-    cost *= _narrow(written[1])
+    cost = 1 + _breaks(_READ, *read) + _breaks(_WRITE, *written)
     return cost * prod([_repeated(loop.extent, part) for part, loop in zip(box, loops, strict=True)])
 
 
@@ -98,12 +96,8 @@ def _run(sides: list[tuple[int, int, int]], unit: int) -> tuple[int, int]:
     return run, gcd(run, alignment)
 
 
-def _breaks(run: int, alignment: int) -> float:
-    return _BREAK.get(gcd(alignment, 128), _RAGGED) / run if run else 0
-
-
-def _narrow(alignment: int) -> float:
-    return 1 + _NARROW / gcd(alignment, 16)
+def _breaks(costs: dict[int, int], run: int, alignment: int) -> float:
+    return costs.get(gcd(alignment, 128), costs[1]) / run if run else 0
 
 
 def _repeated(extent: int, part: int) -> float:

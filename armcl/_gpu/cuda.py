@@ -5,7 +5,8 @@ through the driver bindings that it is built on.
 """
 
 import threading
-from ctypes import addressof, c_char_p, c_uint64, c_void_p, cast
+from array import array
+from ctypes import c_char_p, c_void_p, cast
 from functools import cache
 from typing import Any
 
@@ -23,7 +24,19 @@ except ImportError as error:
     ) from error
 
 LEGACY_STREAM = 1  # The protocols' number for the default stream, which libraries also call 0.
-_Arguments = c_uint64 * 5  # Pointers to a kernel's three arguments, then the first two of those.
+
+
+class _Arguments(threading.local):
+    """Pointers to a kernel's three arguments, then the first two of those. A launch copies them."""
+
+    def __init__(self) -> None:
+        words = array("Q", [0] * 5)
+        address = words.buffer_info()[0]
+        words[0], words[1] = address + 24, address + 32
+        self.block = words, address
+
+
+_ARGUMENTS = _Arguments()
 
 
 class Device:
@@ -52,16 +65,19 @@ class Device:
 
     def launch(self, prepared: tuple[Any, ...], src: int, dst: int, stream: int) -> None:
         function, (kernel, groups, lanes, local_bytes, _), table = prepared
-        arguments = _Arguments(0, 0, table, src, dst)
-        address = addressof(arguments)
-        arguments[0], arguments[1] = address + 24, address + 32
-        driver.cuCtxPushCurrent(self._context)  # The caller's thread may have another context, or none.
+        words, address = _ARGUMENTS.block
+        words[2], words[3], words[4] = table, src, dst
+        # The caller's thread may have another context, or none.
+        elsewhere = driver.cuCtxGetCurrent()[1] != self._context
+        if elsewhere:
+            driver.cuCtxPushCurrent(self._context)
         try:
             (status,) = driver.cuLaunchKernel(
                 function, groups, 1, 1, lanes, 1, 1, local_bytes, stream, address, 0
             )
         finally:
-            driver.cuCtxPopCurrent()
+            if elsewhere:
+                driver.cuCtxPopCurrent()
         if status:
             raise RuntimeError(
                 f"kernel {kernel} did not start on {self.name}: {status.name}. CUDA may be reporting a fault "
@@ -127,9 +143,9 @@ def device_of(address: int) -> int:
         ) from error
 
 
-def view_of(array: Any, stream: int) -> Any:
+def view_of(x: Any, stream: int) -> Any:
     """Where a DLPack producer's array lies. It is ready for work on `stream`."""
-    return StridedMemoryView.from_dlpack(array, stream)
+    return StridedMemoryView.from_dlpack(x, stream)
 
 
 def _checked(result: tuple[Any, ...]) -> Any:

@@ -5,20 +5,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 from armcl._gpu.schedule import Limits, Schedule, make_schedule
-from armcl._gpu.tiles import CHUNK, MARGIN, NARROW, SPREAD, Digit, Tile, lanes_across, volume
+from armcl._gpu.tiles import BATCH, CHUNK, MARGIN, NARROW, SPREAD, Digit, Tile, lanes_across, volume
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Span, span_of
 from armcl._plan.plan import Plan
 
 _WALKS = 28  # Each has at least 2 boxes, so these cover a terabyte.
 _DIGITS = 32  # A box has at most 2**15 units, and each of its loops is listed twice.
-_BATCH = 5
 _SIZES = (1, 2, 4, 8, 16)
 
 DEFINES = {
     "WALKS": _WALKS,
     "DIGITS": _DIGITS,
-    "BATCH": _BATCH,
+    "BATCH": BATCH,
     "MARGIN": MARGIN,
     "NARROW": NARROW,
     "SPREAD": SPREAD,

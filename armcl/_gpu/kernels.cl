@@ -18,15 +18,24 @@ typedef ulong u64;
 typedef long i64;
 #define GLOBAL __global
 #define LOCAL __local
-#define CONSTANT __constant
 #define INLINE static inline __attribute__((always_inline))
 #define GROUP ((u32)get_group_id(0))
 #define LANE ((u32)get_local_id(0))
 #define LANES ((u32)get_local_size(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#ifdef JOB_BY_VALUE
+#define CONSTANT const
+#define JOB_ARGUMENT const Job argument
+#define JOB_ADDRESS &argument
+#else
+#define CONSTANT __constant
+#define JOB_ARGUMENT CONSTANT Job *argument
+#define JOB_ADDRESS argument
+#endif
 #define ENTRY(name, call)                                                                      \
     __kernel void name(GLOBAL const u8 *from, i64 from_offset, GLOBAL u8 *to, i64 to_offset,   \
-                       CONSTANT Job *job, LOCAL uint4 *shared) {                               \
+                       JOB_ARGUMENT, LOCAL uint4 *shared) {                                    \
+        CONSTANT Job *job = JOB_ADDRESS;                                                       \
         GLOBAL const u8 *src = from + from_offset;                                             \
         GLOBAL u8 *dst = to + to_offset;                                                       \
         call;                                                                                  \

@@ -20,9 +20,9 @@ try:
 except ImportError as error:
     raise ImportError(f"armcl needs pyopencl for OpenCL ({error}); install 'armcl[opencl]'") from error
 
-OPTIONS = [f"-D{name}={value}" for name, value in DEFINES.items()]
 _ARGUMENTS = [None, np.int64, None, np.int64, None, None]
 _RESERVED = 64  # Local bytes left to the driver: NVIDIA's takes a few for itself.
+_NVIDIA = 0x10DE
 _HOST = 0  # The `space` of memory that has a host address.
 
 
@@ -53,41 +53,53 @@ class Memory(NamedTuple):
         return cls(buffer.context, buffer.size, space, start, grain, readable, writable)
 
 
+def takes_jobs_by_value(device: Any) -> bool:
+    """A job is 2 KB, and OpenCL promises only 1 KB of arguments, so it usually goes in a buffer.
+
+    On an H100, passing it as an argument saves 10 registers and up to a fifth of a kernel's time.
+    """
+    return bool(device.vendor_id == _NVIDIA and device.max_parameter_size >= 4096)
+
+
 class Device:
     """One device in one context, and the kernels built for it."""
 
     def __init__(self, context: Any, device: Any) -> None:
         self.context, self.device, self.name = context, device, f"OpenCL ({device.name.strip()})"
         self.program: Any = None
-        self._kernels: dict[str, Any] = {}
+        self._kernels: dict[tuple[str, bool, bool], Any] = {}
         self._lock = threading.Lock()  # A kernel holds its arguments until it is enqueued.
         self.most_lanes = min(device.max_work_group_size, device.max_work_item_sizes[0])
         self.limits = Limits(
             min(LANES, self.most_lanes), device.local_mem_size - _RESERVED, device.max_compute_units
         )
+        self._by_value = takes_jobs_by_value(device)
+        self.options = [f"-D{name}={value}" for name, value in DEFINES.items()]
+        self.options += ["-DJOB_BY_VALUE"] * self._by_value
 
     def build(self) -> None:
         """Build the kernels if need be, and lower the limits to what all of them allow."""
         with self._lock:
-            if self._kernels:
+            if self.program is not None:
                 return
             with reporting(f"building armcl's kernels for {self.name}"), warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
-                program = cl.Program(self.context, source()).build(OPTIONS, [self.device])
-                kernels = {name: cl.Kernel(program, name) for name in KERNELS}
-                for kernel in kernels.values():
-                    kernel.set_scalar_arg_dtypes(_ARGUMENTS)
+                program = cl.Program(self.context, source()).build(self.options, [self.device])
+                for name in KERNELS:
+                    kernel = cl.Kernel(program, name)
                     most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
                     self.most_lanes = min(self.most_lanes, most)
             self.limits = self.limits._replace(lanes=min(self.limits.lanes, self.most_lanes))
-            self.program, self._kernels = program, kernels
+            self.program = program
 
     def prepare(self, job: Job) -> tuple[Any, ...]:
         """What `launch` needs of a job. The kernels have been built."""
-        with reporting(f"allocating {len(job.table):,} bytes on {self.name}"):
-            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-            table = cl.Buffer(self.context, flags, hostbuf=job.table)
-        return self._kernels[job.kernel], job, table, cl.LocalMemory(max(job.local_bytes, CHUNK))
+        table = job.table
+        if not self._by_value:
+            with reporting(f"allocating {len(table):,} bytes on {self.name}"):
+                flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+                table = cl.Buffer(self.context, flags, hostbuf=table)
+        return job, table, cl.LocalMemory(max(job.local_bytes, CHUNK))
 
     def launch(
         self,
@@ -98,10 +110,15 @@ class Device:
         after: Sequence[Any],
     ) -> Any:
         """Enqueue a job between two (buffer, offset) pairs, and return its event."""
-        kernel, job, table, local = prepared
+        job, table, local = prepared
+        # NVIDIA's driver refuses a buffer for an argument that has once been shared virtual memory.
+        key = job.kernel, isinstance(src[0], cl.SVMPointer), isinstance(dst[0], cl.SVMPointer)
         try:
             with self._lock:
-                return kernel(
+                if key not in self._kernels:
+                    self._kernels[key] = cl.Kernel(self.program, job.kernel)
+                    self._kernels[key].set_scalar_arg_dtypes(_ARGUMENTS)
+                return self._kernels[key](
                     queue, (job.groups * job.lanes,), (job.lanes,), *src, *dst, table, local, wait_for=after
                 )
         except cl.Error as error:

@@ -4,16 +4,20 @@ from math import gcd, prod
 from typing import NamedTuple
 
 from armcl._gpu.boxes import choose_box
-from armcl._gpu.tiles import CHUNK, Tile, lay_out
+from armcl._gpu.tiles import BATCH, CHUNK, Tile, lay_out
 from armcl._plan.plan import Loop, Plan
 
-LANES = 256
-_LANE_BYTES = 80
+# Figures are geometric mean shares of a device copy on an H100, with one constant changed at a time.
+LANES = 256  # ttc57: 0.94, against 0.92 with 128 and 0.93 with 384.
+_LANE_BYTES = BATCH * CHUNK  # ttc57: 0.94 with 80, against 0.90 with 48 and 0.93 with 96.
+_LOCAL = 1.75  # Local bytes for each byte of a box. Random shapes: 0.90, and 0.89 with 1.25.
+_WAVES = 2  # Boxes for each core. Random shapes of 0.1 to 8 MB: 0.66, and 0.63 with 4.
+_LEAST = 4096  # Bytes in a box. On those shapes, 2048 and 8192 each lose up to 0.01.
+# Shared runs of this many bytes skip local memory. On the H100 a tile is as fast at any length; this is
+# for GPUs such as Mali, whose local memory is ordinary memory. The length is one cache line of theirs.
 _DIRECT_RUN = 64
-_LOCAL = 1.75
-_WIDTH = {1: 16, 2: 16, 4: 16, 8: 16, 16: 16}
-_ORDER = lambda walk: walk.dst  # noqa: E731
-_WAVES = 4
+
+_MOST, _MOST_LOCAL = 32 << 10, 48 << 10  # The kernels count within a box, and address a tile, in 16 bits.
 
 
 class Limits(NamedTuple):
@@ -26,7 +30,7 @@ class Limits(NamedTuple):
 
 
 class Walk(NamedTuple):
-    """`count` boxes, `src` and `dst` bytes apart. The last is nearer by the `back`s, so that it fits."""
+    """A loop over boxes, `src` and `dst` bytes apart. The last is nearer by the `back`s, so that it fits."""
 
     boxes: int
     src: int
@@ -59,20 +63,20 @@ def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) ->
     )
     lanes = limits.lanes
     # Smaller boxes for a small array, so that every core gets some.
-    nbytes = max(min(max(lanes, 64) * _LANE_BYTES, plan.nbytes // (_WAVES * limits.cores), 1 << 15), 4096)
-    room = min(limits.local_bytes, int(nbytes * _LOCAL), 48 << 10)
+    share = plan.nbytes // (_WAVES * limits.cores)
+    nbytes = max(min(max(lanes, 64) * _LANE_BYTES, share, _MOST), _LEAST)
+    room = min(limits.local_bytes, int(nbytes * _LOCAL), _MOST_LOCAL)
     # The gaps of a sparse source take room as well.
     nearest = min([abs(loop.src) for loop in loops if loop.src], default=unit)
     units = nbytes // max(unit, min(nearest, 2 * CHUNK))
     while True:
         parts = choose_box(loops, unit, units)
         box = [Loop(part, src, dst) for part, (_, src, dst) in zip(parts, loops, strict=True) if part > 1]
-        walks = [
+        walks = [  # In destination order. Random shapes: 0.85, and 0.80 in source order.
             Walk(-(-n // part), part * src, part * dst, -n % part * src, -n % part * dst)
             for part, (n, src, dst) in zip(parts, loops, strict=True)
             if part < n
         ]
-        walks.sort(key=_ORDER)
         if direct:
             return Schedule(unit, unit, lanes, box, walks, None)
         width = _store_width(
@@ -81,6 +85,10 @@ def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) ->
         lowest = src_phase + sum([(n - 1) * src for n, src, _ in box if src < 0])
         alignment = gcd(limits.grain, lowest, *[gcd(w.src, w.src_back) for w in walks])
         tile = lay_out(box, unit, width, alignment, lanes)
+        # Odd extents can make a wide store need a table as long as the box. Narrow stores lose less.
+        while width > unit and tile.local_bytes > max(room, 2 * tile.tables):
+            width //= 2
+            tile = lay_out(box, unit, width, alignment, lanes)
         if tile.local_bytes <= room or not box:
             return Schedule(unit, width, lanes, box, walks, tile)
         units = max(int(prod(parts) * max(min(room / tile.local_bytes, 0.8), 0.1)), 1)
@@ -103,4 +111,4 @@ def _store_width(box: list[Loop], unit: int, alignment: int) -> int:
             run *= extent
         else:
             alignment = gcd(alignment, dst)
-    return gcd(alignment, run, _WIDTH[unit])
+    return gcd(alignment, run)

@@ -11,11 +11,13 @@ from armcl._plan.plan import Loop
 CHUNK = 16  # The widest access, in bytes.
 MARGIN = 16  # Local bytes before the first row, for a chunk that begins before it.
 _BANKS = 128  # Bytes that local memory serves at once, on NVIDIA's and AMD's GPUs.
-_GAP = 32  # A gap in the source up to one memory sector is read along with its neighbours.
-_ENTRY = 40
-NARROW = 2
-SPREAD = 4
-_WARP = 32
+_WARP = 32  # Lanes whose stores an NVIDIA GPU merges.
+
+# Figures are geometric mean shares of a device copy on an H100, with one constant changed at a time.
+BATCH = 5  # Chunks that a lane has in flight. Random shapes: 0.90, against 0.88 with 4 and 0.89 with 6.
+NARROW, SPREAD = 2, 4  # A lane makes 4 stores of up to 2 bytes at once. Strided views: 0.86, and 0.84 singly.
+_GAP = 32  # A gap in the source up to one memory sector is read too. Strided views: 0.86, and 0.78 without.
+_ENTRY = 40  # Instructions to fill one entry of a table. From 20 to 160, no share moved.
 
 
 class Digit(NamedTuple):

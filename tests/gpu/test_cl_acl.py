@@ -133,7 +133,7 @@ def test_a_hint_sets_the_work_group_if_it_can_and_never_changes_the_result(hint,
     src, dst, kernel = configured(make_info((70, 90), "U8"))
     device, sizes = CLCompileContext()._device, []
     launch = device.launch
-    monkeypatch.setattr(device, "launch", lambda job, *rest: sizes.append(job[1].lanes) or launch(job, *rest))
+    monkeypatch.setattr(device, "launch", lambda job, *rest: sizes.append(job[0].lanes) or launch(job, *rest))
     assert kernel.lws_hint() is None
     kernel.set_lws_hint(hint)
     CLScheduler.get().enqueue_op(kernel, pack(src, dst))

@@ -1,5 +1,7 @@
 """What is particular to CUDA: streams, graphs and the array libraries' own rules. All need a GPU."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from gpu_tools import CUPY, OPENCL, TORCH, needs, refused
@@ -78,6 +80,22 @@ def test_a_source_on_another_librarys_stream_is_waited_for_and_then_waits(torch,
         x.zero_()
     torch.cuda.synchronize()
     assert same_bits(out.get(), host.T)
+
+
+def test_a_thread_without_a_context_can_launch_and_is_left_without_one(torch):
+    from cuda.bindings import driver
+
+    host = noise((30, 20), "i4")
+    x, out = TORCH.put(host), TORCH.put(np.zeros((20, 30), "i4"))
+
+    def contexts():
+        before = int(driver.cuCtxGetCurrent()[1])
+        armcl.permute(x, out=out)
+        return before, int(driver.cuCtxGetCurrent()[1])
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(contexts).result() == (0, 0)
+    assert same_bits(TORCH.get(out), host.T)
 
 
 def test_a_pytorch_graph_replays_new_shapes_and_overlaps_on_new_data(torch):

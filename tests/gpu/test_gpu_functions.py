@@ -172,7 +172,6 @@ def test_another_cuda_array_needs_an_out():
 
 
 def python(code, **environment):
-
     command = [sys.executable, "-c", code]
     return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment, check=False)
 

@@ -105,6 +105,12 @@ def test_short_extents_and_many_tiny_axes_are_right(gpu, shape, axes, itemsize):
 
 
 @pytest.mark.parametrize("gpu", RAW)
+def test_a_batch_of_odd_matrices_gets_narrow_stores_rather_than_small_boxes(gpu):
+    assert make_schedule(plan_of(*transposition((9000, 131, 54), (0, 2, 1), 1)), H100, 0, 0).groups <= 4500
+    on(gpu, copy, *transposition((400, 131, 54), (0, 2, 1), 1))
+
+
+@pytest.mark.parametrize("gpu", RAW)
 def test_a_source_of_sliding_windows_is_right(gpu):
     src = views.View((300, 5, 7), (2, 602, 2), 2, 64, 4000)
     on(gpu, copy, src, views.view(src.shape, 2))

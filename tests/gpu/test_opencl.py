@@ -1,6 +1,7 @@
 """What is particular to pyopencl's arrays: events, queues, contexts and kinds of memory."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyopencl as cl
@@ -38,6 +39,28 @@ def test_the_kernel_waits_for_the_events_of_both_arrays_and_the_host_does_not(qu
     finally:
         gate.set_status(COMPLETE)
     assert same_bits(arrays["out"].get(), host.T)
+
+
+def test_many_calls_can_be_queued_without_the_host_waiting(queue):
+    host = noise((40, 50), "f4")
+    x, gate = OPENCL.put(host), cl.UserEvent(queue.context)
+    out = armcl.permute(x)
+    out.finish()
+    x.add_event(gate)
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(lambda: [armcl.permute(x, out=out) for _ in range(30)]).result(10)
+        finally:
+            gate.set_status(COMPLETE)
+    assert same_bits(out.get(), host.T)
+
+
+@pytest.mark.parametrize("by_value", [False, True])
+def test_a_job_arrives_as_an_argument_or_in_a_buffer(queue, monkeypatch, by_value):
+    monkeypatch.setattr(opencl, "takes_jobs_by_value", lambda device: by_value)
+    host, fresh = noise((9, 70, 90), "f4"), cl.CommandQueue(cl.Context([queue.device]))
+    assert same_bits(armcl.permute(cla.to_device(fresh, host)).get(), host.T)
+    assert ("JOB_BY_VALUE" in str(armcl.CLCompileContext(fresh.context).get_built_programs())) == by_value
 
 
 def test_arrays_on_two_queues_stay_in_order(queue):
@@ -90,10 +113,12 @@ def test_the_result_comes_from_the_sources_pool(queue):
     assert same_bits(result.get(), host.T)
 
 
-def test_shared_virtual_memory_works(queue):
+def test_shared_virtual_memory_and_buffers_can_take_turns(queue):
     host = noise((50, 50), "u2")
     x = cla.to_device(queue, host, allocator=pyopencl.tools.SVMAllocator(queue.context, queue=queue))
     assert same_bits(armcl.permute(x).get(), host.T)
+    assert same_bits(armcl.permute(x, out=OPENCL.put(host)).get(), host.T)
+    assert same_bits(armcl.permute(OPENCL.put(host)).get(), host.T)
     assert same_bits(armcl.permute(x, out=x).get(), host.T)
 
 
