@@ -42,7 +42,7 @@ def emit_prefetch(emit: Emitter, address: Value) -> None:
     """Start to bring a line into the nearest cache. No address can fault."""
     kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
     function = cgutils.get_or_insert_function(emit.ir.module, kind, "llvm.prefetch.p0")
-    read, keep, data = I32(0), I32(3), I32(1)
+    read, keep, data = I32(0), I32(2), I32(1)
     emit.ir.call(function, [emit.pointer(address, I8), read, keep, data])
 
 
