@@ -9,7 +9,7 @@ take part in; one pass through it is a segment. Where the inner loops begin agai
 last ones of the column before. The first column of a segment has none before it, and writes wrong bytes
 into the tail of the segment before. Small copies, the mends, put those right afterwards.
 
-The constants are in bytes, from grids over the `ttc57` suite on 2 Zen 3 cores and 2 Emerald Rapids cores.
+The constants are in bytes, from grids over the `ttc57` suite on 2 cores of Zen 3, Zen 4 and Emerald Rapids.
 """
 
 from math import gcd, prod
@@ -22,9 +22,9 @@ from armcl._cpu.stages import Stage, match_lines
 from armcl._plan.layout import Span
 from armcl._plan.plan import Loop, Plan
 
-STREAMS, WIDE_RUN = 16, 2048  # The hardware follows this many source rows. Wide ones make at most this run.
+STREAMS, WIDE_RUN = 8, 2048  # A run takes at least this many source rows, up to this length.
 MOST_ROWS = 64  # With more, scratch and shorter runs are faster.
-CROWDED_PITCH = 256  # Columns a multiple of this apart share memory banks, and need runs of two lines.
+CROWDED_PITCH = 256  # Columns a multiple of this apart share memory banks, and do better with two lines.
 BLOCK, WIDE_BLOCK, LEAST_BLOCK = 20480, 6144, 2048  # For elements below a line; for wider ones; for any.
 LEAST_SEGMENT = 4096  # Below this, the mends cost more than scratch does.
 SWEEP = 8192, 16384  # For `Box.walk`. Nothing is held between blocks, so sweeps can be long.
@@ -47,10 +47,10 @@ def find(plan: Plan, shift: int, width: int) -> tuple[Box, Stage, Carry | None] 
     if len(loops) < 2 or size % unit or shift % unit or plan.dst_span().stop - plan.dst_start != plan.nbytes:
         return None
     box = Box(loops, LINE if size < LANE else 1)
-    crowded = loops[box.by_src[1]].dst % CROWDED_PITCH == 0
+    crowded = size > 1 and loops[box.by_src[1]].dst % CROWDED_PITCH == 0
     rows = _take_rows(box, max(LINE << crowded, min(STREAMS * size, WIDE_RUN)))
     run = box.nbytes()
-    if not rows or run > max(MOST_ROWS * size, 2 * LINE):
+    if not rows or run > MOST_ROWS * size:
         return None
     free = box.by_src[1:]
     free = free[: next((k for k, i in enumerate(free) if i < rows), len(free))]

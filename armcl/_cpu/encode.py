@@ -8,8 +8,8 @@ from armcl._cpu.machine import HOST, LINE
 from armcl._cpu.stages import Stage
 from armcl._cpu.steps import cut, dst_offsets, src_offsets, volume
 
-# Bytes that move between two ticks: fewer cost instructions, and more make bursts. Measured on 2 Zen 3 cores.
-TICK_BYTES, DIRECT_TICK_BYTES = 768, 256
+# Bytes that move between two ticks: fewer cost instructions, and more make bursts. Measured on 2 Zen 4 cores.
+TICK_BYTES, DIRECT_TICK_BYTES = 2048, 1024
 
 
 class Store(list["array[int]"]):

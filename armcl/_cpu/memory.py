@@ -39,7 +39,11 @@ def call(emit: Emitter, routine: Value, table: Value, *arguments: Value) -> None
 
 
 def emit_prefetch(emit: Emitter, address: Value) -> None:
-    """Start to bring a line into the nearest cache. No address can fault."""
+    """Start to bring a line into the second cache level. No address can fault.
+
+    The first has too few miss buffers to cover the latency of memory: `ttc57` is a quarter slower through
+    it on 2 Zen 4 cores.
+    """
     kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
     function = cgutils.get_or_insert_function(emit.ir.module, kind, "llvm.prefetch.p0")
     read, keep, data = I32(0), I32(2), I32(1)

@@ -1,7 +1,8 @@
 """Cut a plan into equal blocks, choose their kernels, and order them.
 
 The constants are in bytes. Each was the best, or within 2% of it, in a grid over 200 random shapes and the
-`field` suite on 2 Zen 3 cores (AVX2; caches of 32 KB, 512 KB and 32 MB).
+`field` suite on 2 Zen 3 cores (AVX2; caches of 32 KB, 512 KB and 32 MB). Those of streamed blocks and
+prefetches come from a third of the shapes on 2 Zen 4 cores (AVX-512; 32 KB, 1 MB and 32 MB).
 """
 
 from typing import NamedTuple
@@ -26,18 +27,15 @@ CACHED_BLOCK, CACHED_RUN = 65536, 1024
 FAR = 6  # From this many private caches up, prefetches pay for pieces shorter than...
 FETCH_BELOW = 2048, 512  # ...these, in the source and the destination. Longer ones the hardware follows.
 
-# A streamed block and its two buffers of scratch stay near the first cache level.
-STREAMED_BLOCK, STREAMED_RUN = 24576, 256
+# A streamed block and its two buffers of scratch take a small part of the private cache.
+STREAMED_BLOCK, STREAMED_RUN = 49152, 512
 SWEEP_RUNS, SWEEP_REACH = 1024, 4096  # A sweep ends at this many held lines, or this far along the source.
-LEAD = 8192  # How far prefetches run ahead.
+LEAD = 32768  # How far prefetches run ahead.
 
 WIDE_ROWS, WIDE_RUN = 16, 2048  # A run takes this many wide elements, up to this length.
 ABSORB = 512  # A run grows to meet the next column, if that is this near.
 PIVOT_CYCLES, PIVOT_BLOCK = 12, 16384  # Above this many cycles a line, two transpositions are considered.
-GATHER_ABOVE, GATHERED_SIDE = (
-    16,
-    512,
-)  # Above this many rows in one cache set, small elements are gathered first.
+GATHER_ABOVE, GATHERED_SIDE = 16, 512  # With more rows in one cache set, small elements are gathered first.
 
 
 class Schedule(NamedTuple):

@@ -11,7 +11,7 @@ from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Span
 from armcl._plan.plan import Plan
 
-PIECE = 512  # The bytes of a long run that one tick streams. On 2 Zen 3 cores, 128 cost 5%.
+PIECE = 2048  # The bytes of a long run that one tick streams. On 2 Zen 4 cores, 512 cost 5%.
 
 
 class Tables:
