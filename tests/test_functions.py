@@ -218,3 +218,12 @@ def test_explain_names_the_kernel_and_moves_nothing():
     assert not out.any()
     assert "overlap" in str(armcl.explain(x[:, :500], out=x[:, :500]))
     assert "nothing to move" in str(armcl.explain(x[:0]))
+
+
+def test_explain_follows_the_alignment_of_out():
+    x, raw = np.empty((4096, 4096), np.float32), np.empty((4 << 24) + 128, np.uint8)
+    stores = []
+    for shift in (0, 1):
+        out = np.ndarray(x.shape, x.dtype, raw, -raw.ctypes.data % 64 + shift)
+        stores.append("from registers" in repr(armcl.explain(x, out=out)))
+    assert stores == [True, False]

@@ -112,3 +112,16 @@ def test_a_bad_thread_count_is_refused(n, kind):
     with refused(kind, repr(n)):
         armcl.set_num_threads(n)
     assert armcl.get_num_threads() == before
+
+
+def test_an_out_that_views_some_fields_is_refused():
+    records = np.ones(4, [("a", "u1"), ("b", "u1"), ("c", "u2")])
+    with refused(ValueError, "out is a view of fields ['a', 'c'] of ['a', 'b', 'c']"):
+        armcl.copy(np.zeros_like(records)[["a", "c"]], out=records[["a", "c"]])
+    assert records.tolist() == [(1, 1, 1)] * 4
+
+
+@pytest.mark.parametrize("x", [None, {"image": X}])
+def test_what_is_no_array_is_named(x):
+    with refused(TypeError, f"x must be an array, a tensor or a buffer, not a {type(x).__name__}"):
+        armcl.permute(x)

@@ -54,6 +54,8 @@ def source(x: Any) -> NumpyOperand:
     elif hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):  # DLPack lacks bfloat16 in NumPy.
         x = np.from_dlpack(x)
     array = np.asanyarray(x)
+    if array.dtype.hasobject and not array.ndim and array is not x:
+        raise TypeError(f"x must be an array, a tensor or a buffer, not a {_kind(x)}")
     _refuse_mask(array, "x")
     return NumpyOperand(np.asarray(array), "x")
 
@@ -73,6 +75,8 @@ def destination(out: Any, src: Operand) -> NumpyOperand:
         raise ValueError(
             f"out, of shape {out.shape}, is read-only; pass a writable array, or leave out unset"
         )
+    if out.dtype.names and isinstance(out.base, np.ndarray):
+        _refuse_some_fields(out.dtype, out.base.dtype)
     return operand
 
 
@@ -93,6 +97,16 @@ def _refuse_mask(array: Any, name: str) -> None:
         raise TypeError(
             f"{name} is a masked array of shape {array.shape}, and its mask would be left behind; "
             f"pass {name}.data and numpy.ma.getmaskarray({name}) in turn"
+        )
+
+
+def _refuse_some_fields(viewed: np.dtype[Any], whole: np.dtype[Any]) -> None:
+    """`records[["a", "c"]]` has the elements of `records`, and they are written whole."""
+    fields, others = viewed.fields or {}, whole.names or ()
+    if set(fields) < set(others) and viewed.itemsize == whole.itemsize:
+        raise ValueError(
+            f"out is a view of fields {list(fields)} of {list(others)}, and the others would be overwritten; "
+            "copy the fields one at a time"
         )
 
 

@@ -26,7 +26,7 @@ class TorchOperand(Operand):
         ):
             raise ValueError(
                 f"{name}, of shape {tuple(tensor.shape)}, carries a gradient that would be lost; "
-                f"pass {name}.detach(), or use Tensor.permute"
+                f"pass {name}.detach(), or use torch.Tensor's own methods"
             )
         try:
             self.address, storage = tensor.data_ptr(), tensor.untyped_storage()

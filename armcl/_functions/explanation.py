@@ -66,4 +66,4 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
     with forks.loading:
         from armcl._cpu.describe import describe  # Imports Numba.
 
-    return Explanation(rows + describe(plan))
+    return Explanation(rows + describe(plan, dst.address if dst else 0))
