@@ -24,12 +24,14 @@ class OpenclOperand(DeviceOperand):
         self, array: Any, buffer: Any, offset: int, layout: RawLayout, dtype: Any, queue: Any, name: str
     ) -> None:
         self.array, self.layout, self.dtype, self.queue = array, layout, dtype, queue
-        self.device, self.where = opencl.device(queue.context, queue.device), (buffer, offset)
-        memory = opencl.Memory.of(buffer)
+        context, memory = queue.context, opencl.Memory.of(buffer)
+        self.device, self.where = opencl.device(context, queue.device), (buffer, offset)
         self.address, self.space, self.grain = memory.start + offset, memory.space, memory.grain
         self._readable, self._writable, self._name = memory.readable, memory.writable, name
-        check_bounds(name, reach(layout).shifted(offset), Span(0, memory.nbytes))
-        if memory.context not in (None, queue.context):
+        start, stop = reach(layout)
+        if offset + start < 0 or offset + stop > memory.nbytes:
+            check_bounds(name, Span(offset + start, offset + stop), Span(0, memory.nbytes))
+        if memory.context is not None and memory.context != context:
             raise ValueError(
                 f"{name} is in another OpenCL context than the queue on {self.device.name}; "
                 "make all buffers and queues in one context"

@@ -20,7 +20,6 @@ try:
 except ImportError as error:
     raise ImportError(f"armcl needs pyopencl for OpenCL ({error}); install 'armcl[opencl]'") from error
 
-_ARGUMENTS = [None, np.int64, None, np.int64, None, None]
 _RESERVED = 64  # Local bytes left to the driver: NVIDIA's takes a few for itself.
 _NVIDIA = 0x10DE
 _HOST = 0  # The `space` of memory that has a host address.
@@ -116,13 +115,19 @@ class Device:
         try:
             with self._lock:
                 if key not in self._kernels:
-                    self._kernels[key] = cl.Kernel(self.program, job.kernel)
-                    self._kernels[key].set_scalar_arg_dtypes(_ARGUMENTS)
+                    self._kernels[key] = self._kernel(job.kernel)
                 return self._kernels[key](
                     queue, (job.groups * job.lanes,), (job.lanes,), *src, *dst, table, local, wait_for=after
                 )
         except cl.Error as error:
             raise _explained(f"starting kernel {job.kernel} on {self.name}", error) from error
+
+    def _kernel(self, name: str) -> Any:
+        kernel = cl.Kernel(self.program, name)
+        # pyopencl takes 10 microseconds to recognise each value whose type it has not been told.
+        table = np.void if self._by_value else None
+        kernel.set_scalar_arg_dtypes([None, np.int64, None, np.int64, table, None])
+        return kernel
 
     def allocate(self, nbytes: int, allocator: Any = None) -> Any:
         """A buffer, from one of pyopencl's allocators if that is given."""
