@@ -172,6 +172,11 @@ class ITensorInfo(ABC):
     def __copy__(self) -> "ITensorInfo":
         return self.clone()
 
+    def _repr_html_(self) -> str | None:
+        from armcl._acl.pictures import draw_info
+
+        return draw_info(self)
+
     def _check_reach(self, what: str, bounds: Sequence[tuple[int, int]]) -> None:
         check_reach(what, bounds, self._shape, self._reach())
 
@@ -282,9 +287,10 @@ class TensorInfo(ITensorInfo):
         return all(value == vars(other)[name] for name, value in vars(self).items() if name not in ignored)
 
     def __repr__(self) -> str:
+        padding = f"{self._padding!r}, " if self.has_padding() and not self._explicit else ""
         return (
             f"<TensorInfo {self._shape!r} of {self._channels} x {self._data_type.name}, {self._strides!r}, "
-            f"first element at {self._frozen.offset} of {self._total} bytes>"
+            f"{padding}first element at {self._frozen.offset} of {self._total} bytes>"
         )
 
     @property

@@ -86,6 +86,11 @@ class ITensor(Viewable):
         state = "without" if self.buffer() is None and self._device_memory() is None else "with"
         return f"<{type(self).__name__} {state} memory: {self.info()!r}>"
 
+    def _repr_html_(self) -> str | None:
+        from armcl._acl.pictures import draw_tensor
+
+        return draw_tensor(self)
+
     def _memory(self) -> Memory | None:
         buffer = self.buffer()
         if buffer is None:

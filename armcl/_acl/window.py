@@ -28,7 +28,9 @@ class Window(InnermostFirst):
     [Dimension(0, 3, 1), Dimension(3, 5, 1)]
     """
 
-    __slots__ = ("_ranges",)
+    __slots__ = ("_ranges", "_split")  # Only a share has `_split`, which its picture reads.
+
+    _split: tuple[Ranges, int, int, int]
 
     DimX, DimY, DimZ, DimW, DimV = range(5)
 
@@ -142,6 +144,7 @@ class Window(InnermostFirst):
         first, stop = (start + (each * share + min(share, extra)) * step for share in (id, id + 1))
         part = Window(self)
         part._put(dimension, (first, stop, step))
+        part._split = self._ranges, dim(dimension), id, total
         return part
 
     def collapse_if_possible(
@@ -246,6 +249,11 @@ class Window(InnermostFirst):
     def __repr__(self) -> str:
         used = max((d + 1 for d, values in enumerate(self._ranges) if values != _ONCE), default=1)
         return f"<Window {', '.join(map(str, self._ranges[:used]))}>"
+
+    def _repr_html_(self) -> str:
+        from armcl._acl.pictures import draw_window
+
+        return draw_window(self)
 
     @staticmethod
     def _of(ranges: Iterable[Range]) -> "Window":

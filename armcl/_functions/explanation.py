@@ -7,20 +7,25 @@ from armcl import _arrays
 from armcl._cpu import forks
 from armcl._functions.move import check_allocates, check_device, check_dtype, name_call
 from armcl._gpu.transfer import overlaps
-from armcl._plan.axes import as_axes
+from armcl._plan.axes import Axes, as_axes, permutation
 from armcl._plan.guard import overlap
 from armcl._plan.plan import plan_copy
 from armcl._plan.sides import layouts
 
 
 class Explanation:
-    """Text for people to read. Its wording follows the planner from release to release."""
+    """Text, or in a notebook a picture, for people. It follows the planner from release to release."""
 
-    def __init__(self, rows: list[tuple[str, str]]) -> None:
-        self._rows = rows
+    def __init__(self, rows: list[tuple[str, str]], shape: tuple[int, ...], axes: Axes) -> None:
+        self._rows, self._shape, self._axes = rows, shape, axes
 
     def __repr__(self) -> str:
         return "\n".join(f"{label:<8} {text}" for label, text in self._rows)
+
+    def _repr_html_(self) -> str:
+        from armcl._pictures.permutation import draw
+
+        return draw(self._rows, self._shape, self._axes)
 
 
 def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = None) -> Explanation:
@@ -44,14 +49,16 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
             check_device(src, dst)
         else:
             check_allocates(src)
-        have, want = layouts(src.layout, axes if axes is None else as_axes(axes), dst.layout if dst else "C")
+        shape = src.layout[0]
+        order = permutation(axes if axes is None else as_axes(axes), shape)
+        have, want = layouts(src.layout, order, dst.layout if dst else "C")
     except Exception as error:
         name_call("explain", error)
         raise
     plan = plan_copy(have, want)
     loops = " x ".join(f"{n} ({step:+}, {to:+})" for n, step, to in reversed(plan.loops))
     rows = [
-        ("source", f"{src.dtype_name()} {src.layout[0]}, strides {src.layout[1]}"),
+        ("source", f"{src.dtype_name()} {shape}, strides {src.layout[1]}"),
         ("result", f"{want.shape}, strides {want.strides}"),
         ("loops", f"{loops}: extent (source, destination stride), in bytes" if loops else "none"),
     ]
@@ -62,8 +69,8 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
     if not src.on_host:
         from armcl._gpu.describe import describe as describe_on_gpu
 
-        return Explanation(rows + describe_on_gpu(plan, src, dst))
+        return Explanation(rows + describe_on_gpu(plan, src, dst), shape, order)
     with forks.loading:
         from armcl._cpu.describe import describe  # Imports Numba.
 
-    return Explanation(rows + describe(plan, dst.address if dst else 0))
+    return Explanation(rows + describe(plan, dst.address if dst else 0), shape, order)
