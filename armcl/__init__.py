@@ -10,10 +10,11 @@ from armcl._functions.copies import copy as copy
 from armcl._functions.copies import permute as permute
 from armcl._functions.copies import to_layout as to_layout
 from armcl._functions.explanation import explain as explain
+from armcl._functions.inplace import permute_inplace as permute_inplace
 
 __version__ = "0.1.0"
 
-_FUNCTIONS = [copy, explain, get_num_threads, permute, set_num_threads, to_layout]
+_FUNCTIONS = [copy, explain, get_num_threads, permute, permute_inplace, set_num_threads, to_layout]
 
 if _typing.TYPE_CHECKING:
     from armcl import armnn as armnn

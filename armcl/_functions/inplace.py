@@ -1,0 +1,100 @@
+"""Reorder an array within its own memory."""
+
+from collections.abc import Iterable
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from armcl import _arrays
+from armcl._arrays.operand import Operand
+from armcl._cpu import forks
+from armcl._functions.move import name_call
+from armcl._plan.axes import as_axes, permutation
+from armcl._plan.layout import Layout
+from armcl._plan.plan import plan_copy
+
+
+def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
+    """`permute` without a second copy: reorder the memory of `x`, and return a C-contiguous view of it.
+
+    `x` is a writable array or tensor on the CPU, contiguous in C or Fortran order, and may be a mapped file.
+    It keeps its old shape and strides, so use only the result afterwards. Extra memory is at most 5% of
+    the array or 16 MB, whichever is more. Ctrl-C takes effect before any byte has moved or after all have.
+
+    >>> volume = np.arange(24).reshape(2, 3, 4)
+    >>> result = permute_inplace(volume, (2, 0, 1))
+    >>> result.shape, result[1, 0].tolist(), np.shares_memory(result, volume)
+    ((4, 2, 3), [1, 5, 9], True)
+    """
+    try:
+        operand = _writable(x)
+        layout = Layout(*operand.layout)
+        order = _order(layout)
+        have = layout.transposed(permutation(axes if axes is None else as_axes(axes), layout.shape))
+        want = Layout.dense(have.shape, have.itemsize)
+        result = _view(x if isinstance(x, np.ndarray) else operand.array, order, want.shape)
+        plan = plan_copy(have, want)
+        if len(plan.loops) < 2:  # Every byte is where it belongs.
+            return result
+        with forks.loading:
+            from armcl._cpu.inplace import Reordering  # Imports Numba.
+        reordering = Reordering(plan, operand.address)
+    except Exception as error:
+        name_call("permute_inplace", error)
+        raise
+    try:
+        operand.written()
+        reordering.run()
+        return result
+    except BaseException as error:  # A signal's handler runs only before or after the compiled call.
+        if reordering.done:
+            raise _finished(error, want.shape, order) from None
+        raise
+
+
+def _writable(x: Any) -> Operand:
+    src = _arrays.source(x)
+    if not src.on_host:
+        raise TypeError(f"x is on {src.place()}, and only the CPU permutes in place; use permute")
+    if isinstance(src.array, np.ndarray) and not src.array.flags.writeable:
+        raise ValueError(
+            f"x, of shape {src.layout[0]}, is read-only; use permute, or if it is a file, map it as 'r+'"
+        )
+    try:
+        return _arrays.destination(x, src)
+    except TypeError:
+        raise TypeError(
+            f"x is a {type(x).__name__}, which lends no memory to write to; pass an array, or use permute"
+        ) from None
+    except ValueError as error:
+        raise ValueError(str(error).replace("out", "x", 1)) from None
+
+
+def _order(layout: Layout) -> str:
+    """The order in which the elements fill their memory."""
+    for order in "CF":
+        dense = Layout.dense(layout.shape, layout.itemsize, order)
+        steps = zip(layout.shape, layout.strides, dense.strides, strict=True)
+        if layout.empty or all(extent == 1 or stride == wanted for extent, stride, wanted in steps):
+            return order
+    raise ValueError(
+        f"x, of shape {layout.shape} with strides {layout.strides}, is contiguous in neither C nor Fortran "
+        "order; pass the whole array that it views, or use permute"
+    )
+
+
+def _view(array: Any, order: str, shape: tuple[int, ...]) -> Any:
+    """The same memory as a C-contiguous array of the same class, so that a mapped file can be flushed."""
+    if isinstance(array, np.ndarray):
+        return (array if order == "C" else array.T).reshape(shape)
+    return array.as_strided(shape, Layout.dense(shape, 1).strides)
+
+
+def _finished(error: BaseException, shape: tuple[int, ...], order: str) -> BaseException:
+    """Tell a caller who will get no result that the data has moved, and how to see it."""
+    note = f"permute_inplace had finished: the result is x{'.T' * (order == 'F')}.reshape({shape})"
+    if isinstance(error, KeyboardInterrupt):
+        error.args = (note,)
+    else:  # Its arguments may mean something, as an exit status does.
+        error.__notes__ = [*getattr(error, "__notes__", ()), note]
+    return error
