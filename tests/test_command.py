@@ -32,7 +32,10 @@ def test_the_self_check_fails_on_a_wrong_result(small_job, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-def test_a_notebook_is_saved_with_output_and_its_cells_still_run(path):
-    cells = [cell for cell in json.loads(path.read_text())["cells"] if cell["cell_type"] == "code"]
-    assert all(cell["outputs"] for cell in cells)
-    exec("\n".join("".join(cell["source"]) for cell in cells), {})
+def test_a_notebook_is_saved_from_one_clean_run(path):
+    """`.ci/run` executes them afresh."""
+    cells = [cell for cell in json.loads(path.read_bytes())["cells"] if cell["cell_type"] == "code"]
+    assert [cell["execution_count"] for cell in cells] == list(range(1, len(cells) + 1))
+    for cell in cells:
+        assert cell["outputs"]
+        assert not [out for out in cell["outputs"] if "traceback" in out or out.get("name") == "stderr"]
