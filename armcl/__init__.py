@@ -6,6 +6,9 @@ import typing as _typing
 from armcl._cpu import forks as _forks
 from armcl._cpu.threads import get_num_threads as get_num_threads
 from armcl._cpu.threads import set_num_threads as set_num_threads
+from armcl._functions.conversions import convert as convert
+from armcl._functions.conversions import dequantize as dequantize
+from armcl._functions.conversions import quantize as quantize
 from armcl._functions.copies import copy as copy
 from armcl._functions.copies import permute as permute
 from armcl._functions.copies import to_layout as to_layout
@@ -14,7 +17,18 @@ from armcl._functions.inplace import permute_inplace as permute_inplace
 
 __version__ = "0.1.0"
 
-_FUNCTIONS = [copy, explain, get_num_threads, permute, permute_inplace, set_num_threads, to_layout]
+_FUNCTIONS = [
+    convert,
+    copy,
+    dequantize,
+    explain,
+    get_num_threads,
+    permute,
+    permute_inplace,
+    quantize,
+    set_num_threads,
+    to_layout,
+]
 
 if _typing.TYPE_CHECKING:
     from armcl import armnn as armnn

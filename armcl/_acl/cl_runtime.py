@@ -118,5 +118,5 @@ class CLCompileContext:
 
     def get_built_programs(self) -> dict[str, Any]:
         """The cache: each `pyopencl.Program`, under its name and build options."""
-        program = self._device.program
-        return {} if program is None else {"_".join(["permute", *self._device.options]): program}
+        programs, options = dict(self._device.programs), self._device.options
+        return {"_".join([str(rule or "permute"), *options]): program for rule, program in programs.items()}

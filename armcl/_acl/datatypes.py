@@ -95,6 +95,11 @@ def numpy_dtype(data_type: DataType) -> np.dtype[Any]:
     return bfloat16() if data_type is DataType.BFLOAT16 else _storage(data_type)
 
 
+def storage_name(data_type: Any) -> str:
+    """The name of the number type that stores it."""
+    return "bfloat16" if data_type is DataType.BFLOAT16 else _storage(data_type).name
+
+
 def from_dtype(dtype: np.dtype[Any]) -> tuple[DataType, int]:
     """The type and number of channels that store a NumPy dtype."""
     if type_name(dtype) not in _BY_NAME:

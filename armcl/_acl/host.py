@@ -13,9 +13,14 @@ def move_on_host(run: Run, src: Memory, dst: Memory) -> None:
     (have, src_offset, want, dst_offset), whole_src, whole_dst, (nearest, farthest) = run
     src_address, dst_address = src.address, dst.address
     if not dst.writable:
-        raise ValueError("dst is in read-only memory; give it a writable array, or allocate it")
+        check_writable("dst", dst)
     if nearest < dst_address - src_address < farthest and overlap(
         whole_src.layout(), src_address + whole_src.offset, whole_dst.layout(), dst_address + whole_dst.offset
     ):
         raise ValueError(PARTS_OVERLAP)
     transfer(have, src_address + src_offset, _UNCHANGED[len(have[0])], want, dst_address + dst_offset)
+
+
+def check_writable(name: str, memory: Memory) -> None:
+    if not memory.writable:
+        raise ValueError(f"{name} is in read-only memory; give it a writable array, or allocate it")

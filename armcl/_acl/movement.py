@@ -114,11 +114,15 @@ def _checked(src: Geometry, src_bytes: int, dst: Geometry, dst_bytes: int, perm:
     return Run(place(src, dst, perm, part), src, dst, _NEVER)
 
 
-def _check_result(result: TensorInfo, dst: ITensorInfo, same_quantization: bool) -> None:
-    if not as_info(dst, "dst")._shape.total_size():
-        dst = deepcopy(dst)  # Unlike a clone, this has its own parent and knows of the original's memory.
-        auto_init_if_empty(dst, result)
-    have, want = dst._shape, result._shape
+def filled(empty: ITensorInfo, result: TensorInfo) -> ITensorInfo:
+    """What `auto_init_if_empty` would make of an info, which stays as it is."""
+    info = deepcopy(empty)  # Unlike a clone, this has its own parent and knows of the original's memory.
+    auto_init_if_empty(info, result)
+    return info
+
+
+def check_shape(name: str, info: ITensorInfo, result: ITensorInfo) -> None:
+    have, want = info._shape, result._shape
     if have._slots != want._slots:
         hint = ""
         if tuple(have) == want.to_numpy() or have.to_numpy() == tuple(want):
@@ -126,7 +130,13 @@ def _check_result(result: TensorInfo, dst: ITensorInfo, same_quantization: bool)
                 ". That is the same shape reversed: TensorShape lists the innermost dimension first; "
                 f"use TensorShape.from_numpy({want.to_numpy()})"
             )
-        raise ValueError(f"dst is {have!r} but must be {want!r}{hint}")
+        raise ValueError(f"{name} is {have!r} but must be {want!r}{hint}")
+
+
+def _check_result(result: TensorInfo, dst: ITensorInfo, same_quantization: bool) -> None:
+    if not as_info(dst, "dst")._shape.total_size():
+        dst = filled(dst, result)
+    check_shape("dst", dst, result)
     _check_elements(result._geometry(), dst._geometry())
     if same_quantization and dst.quantization_info() != result.quantization_info():
         raise ValueError(

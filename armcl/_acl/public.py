@@ -7,6 +7,7 @@ from armcl._acl.allocator import ITensorAllocator, TensorAllocator
 from armcl._acl.cl_kernels import CLPermute, ClPermuteKernel
 from armcl._acl.cl_runtime import CLCompileContext, CLScheduler
 from armcl._acl.cl_tensor import CLTensor, CLTensorAllocator
+from armcl._acl.conversions import ConvertPolicy, NECast, NEDequantizationLayer, NEQuantizationLayer
 from armcl._acl.datatypes import (
     DataLayout,
     DataLayoutDimension,

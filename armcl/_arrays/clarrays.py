@@ -47,11 +47,11 @@ class OpenclOperand(DeviceOperand):
             raise ValueError(f"{self._name} is in a READ_ONLY buffer; make it with mem_flags.READ_WRITE")
         return self
 
-    def like(self, layout: Layout, order: str) -> "OpenclOperand":
+    def like(self, layout: Layout, order: str, dtype: Any) -> "OpenclOperand":
         allocator = getattr(self.array, "allocator", None) if isinstance(self.array, Array) else None
         nbytes = layout.span().stop
         buffer = self.device.allocate(nbytes, allocator) if nbytes else None
-        dtype = np.dtype(f"V{layout.itemsize}") if self.dtype is None else self.dtype
+        dtype = np.dtype(f"V{layout.itemsize}") if dtype is None else dtype
         array = Array(self.queue, layout.shape, dtype, order, allocator, buffer)
         return OpenclOperand(array, buffer, 0, layout, dtype, self.queue, "the result")
 

@@ -25,12 +25,12 @@ class CupyOperand(CudaOperand):
         ):  # Borrowed memory may have none.
             check_bounds(name, Span(first + start, first + stop), Span(0, memory.size))
 
-    def allocate(self, shape: tuple[int, ...], order: str) -> tuple[Any, int]:
+    def allocate(self, shape: tuple[int, ...], order: str, dtype: Any) -> tuple[Any, int]:
         if cupy.cuda.runtime.getDevice() == self.device.index:
-            array = cupy.ndarray(shape, self.dtype, order=order)
+            array = cupy.ndarray(shape, dtype, order=order)
         else:
             with cupy.cuda.Device(self.device.index):
-                array = cupy.ndarray(shape, self.dtype, order=order)
+                array = cupy.ndarray(shape, dtype, order=order)
         return array, array.data.ptr
 
     def stream(self) -> int:

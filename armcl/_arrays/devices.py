@@ -1,6 +1,6 @@
 """What the operands on GPUs share."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from functools import cache
 from typing import Any
 
@@ -8,7 +8,7 @@ from armcl._arrays.operand import Operand
 from armcl._plan.layout import Layout
 
 
-class DeviceOperand(Operand):
+class DeviceOperand(Operand, ABC):
     """An operand that is also a `Side` of `armcl._gpu.transfer`, which says what the members mean."""
 
     __slots__ = ()
@@ -19,13 +19,15 @@ class DeviceOperand(Operand):
     grain = 16
 
     @abstractmethod
-    def like(self, layout: Layout, order: str) -> "DeviceOperand": ...
+    def like(self, layout: Layout, order: str, dtype: Any) -> "DeviceOperand": ...
 
     @abstractmethod
     def receive(self, prepared: Any, src: Any) -> None: ...
 
-    def dtype_name(self) -> str:
-        return str(self.dtype)
+    def scratch(self, layout: Layout) -> "DeviceOperand":
+        new = self.like(Layout.dense((layout.span().stop,), 1), "C", self.dtype_named("uint8"))
+        new.layout = layout
+        return new
 
     def place(self) -> str:
         return str(self.device.name)
@@ -38,10 +40,10 @@ class CudaOperand(DeviceOperand):
     def stream(self) -> int:
         """The stream on which its library would now work on this array."""
 
-    def like(self, layout: Layout, order: str) -> "CudaOperand":
+    def like(self, layout: Layout, order: str, dtype: Any) -> "CudaOperand":
         new = object.__new__(type(self))  # A new array needs none of the checks.
-        new.array, new.address = self.allocate(layout[0], order)
-        new.dtype, new.layout, new.device = self.dtype, layout, self.device
+        new.array, new.address = self.allocate(layout[0], order, dtype)
+        new.dtype, new.layout, new.device = dtype, layout, self.device
         return new
 
     def receive(self, prepared: Any, src: "CudaOperand") -> None:

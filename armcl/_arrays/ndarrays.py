@@ -33,12 +33,9 @@ class NumpyOperand(Operand):
             if owned:
                 check_bounds(name, Layout(*self.layout).span().shifted(self.address), owned)
 
-    def allocate(self, shape: tuple[int, ...], order: Any) -> tuple[Any, int]:
-        array = np.empty(shape, self.dtype, order)
+    def allocate(self, shape: tuple[int, ...], order: Any, dtype: Any) -> tuple[Any, int]:
+        array = np.empty(shape, dtype, order)
         return array, _word_at(id(array) + _DATA).value
-
-    def dtype_name(self) -> str:
-        return str(self.dtype)
 
 
 def source(x: Any) -> NumpyOperand:
@@ -102,7 +99,7 @@ def _refuse_mask(array: Any, name: str) -> None:
 
 def _refuse_some_fields(viewed: np.dtype[Any], whole: np.dtype[Any]) -> None:
     """`records[["a", "c"]]` has the elements of `records`, and they are written whole."""
-    fields, others = viewed.fields or {}, whole.names or ()
+    fields, others = viewed.names or (), whole.names or ()
     if set(fields) < set(others) and viewed.itemsize == whole.itemsize:
         raise ValueError(
             f"out is a view of fields {list(fields)} of {list(others)}, and the others would be overwritten; "

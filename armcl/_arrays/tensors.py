@@ -43,20 +43,24 @@ class TorchOperand(Operand):
         if self.address + reach > stop:
             check_bounds(name, Span(self.address, self.address + reach), Span(start, stop))
 
-    def allocate(self, shape: tuple[int, ...], order: str) -> tuple[Any, int]:
+    def allocate(self, shape: tuple[int, ...], order: str, dtype: Any) -> tuple[Any, int]:
         like = self.array
         if type(like) is not torch.Tensor:  # The result is a plain tensor.
             like = torch.empty(0, dtype=self.dtype, device=like.device)
         if order == "C" and shape:  # Extents parse most of a microsecond faster one by one.
-            tensor = like.new_empty(*shape)
+            tensor = like.new_empty(*shape) if dtype is self.dtype else like.new_empty(*shape, dtype=dtype)
         else:
-            tensor = like.new_empty_strided(shape, Layout.dense(shape, 1, order).strides)
+            tensor = like.new_empty_strided(shape, Layout.dense(shape, 1, order).strides, dtype=dtype)
         if type(tensor) is not torch.Tensor:  # A tracing mode hands out tensors with nothing behind them.
             raise TypeError(f"PyTorch is making {type(tensor).__name__}s here; call armcl outside the trace")
         return tensor, tensor.data_ptr()
 
-    def dtype_name(self) -> str:
-        return str(self.dtype).removeprefix("torch.")
+    def dtype_named(self, name: str) -> Any:
+        if not hasattr(torch, name):
+            raise TypeError(
+                f"PyTorch has no dtype {name}; choose one that it has, or pass a NumPy array as x"
+            )
+        return getattr(torch, name)
 
     def written(self) -> None:
         if not self.array.is_inference():

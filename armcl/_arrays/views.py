@@ -26,7 +26,7 @@ class Viewable(ABC):
 
 def source(x: Viewable) -> Operand:
     operand = x._on_device("x")
-    return operand.for_reading() if operand else NumpyOperand(x._view("x"), "x")
+    return operand.for_reading() if operand else _TensorOperand(x._view("x"), "x")
 
 
 def destination(out: Viewable, src: Operand) -> Operand:
@@ -34,15 +34,13 @@ def destination(out: Viewable, src: Operand) -> Operand:
     if operand:
         return operand.for_writing()  # type: ignore[no-any-return]
     view = out._view("out", len(src.layout[0]))
-    if view.dtype.kind == "V" and view.itemsize == 2 and src.dtype_name() == "bfloat16":
-        return _Bfloat16Operand(ndarrays.destination(view, src).array, "out")
-    return ndarrays.destination(view, src)
+    return _TensorOperand(ndarrays.destination(view, src).array, "out")
 
 
-class _Bfloat16Operand(NumpyOperand):
-    """Without ml_dtypes, NumPy sees these elements only as pairs of bytes."""
-
+class _TensorOperand(NumpyOperand):
     __slots__ = ()
 
     def dtype_name(self) -> str:
-        return "bfloat16"
+        """Without ml_dtypes, NumPy sees a tensor's BFLOAT16 elements only as pairs of bytes."""
+        name = super().dtype_name()
+        return "bfloat16" if name == "|V2" else name

@@ -11,11 +11,16 @@ NEAR = 512
 
 
 def byte_loops(plan: Plan) -> list[Loop]:
-    """The plan over single bytes. Its first loop is the run that both sides share."""
+    """The plan over single bytes. Its first loop is the run that both sides share, or a converted element."""
     loops, size = list(plan.loops), plan.itemsize
-    if loops and loops[0].src == loops[0].dst == size:
+    if loops and not plan.rule and loops[0].src == loops[0].dst == size:
         size *= loops.pop(0).extent
     return [Loop(size, 1, 1), *loops]
+
+
+def as_read(plan: Plan, block: list[Steps]) -> list[Steps]:
+    """A block's loops over the bytes of the source, whose elements differ in size if they are converted."""
+    return [Steps(plan.src_size, 1, 0), *block[plan.itemsize > 1 :]] if plan.rule else block
 
 
 class Box:

@@ -29,7 +29,7 @@ class Encoded(NamedTuple):
 
 def chopped(stage: Stage) -> Stage:
     """The same stage with long rows cut, since a kernel ticks only between two."""
-    if stage.family in ("transpose", "lines"):
+    if stage.family in ("transpose", "lines", "convert"):
         return stage
     row, each = stage.inner[0], volume(stage.outer) * stage.size
     step = 1 if stage.family == "runs" else LINE // stage.size
@@ -39,7 +39,7 @@ def chopped(stage: Stage) -> Stage:
     return stage._replace(inner=[row._replace(extent=piece)], repeats=[cut(row, piece), *stage.repeats])
 
 
-def encode(stage: Stage, store: Store, paced: bool, skip_first: bool = False) -> Encoded:
+def encode(stage: Stage, store: Store, paced: bool, skip_first: bool = False, channels: int = 1) -> Encoded:
     """`skip_first` sends the first column of a `lines` stage to where the last one will cover it."""
     family, size = stage.family, stage.size
     units, tick = volume(stage.repeats), TICK_BYTES
@@ -68,6 +68,17 @@ def encode(stage: Stage, store: Store, paced: bool, skip_first: bool = False) ->
             columns = [column or columns[-1] for column in columns]
         kernel, own = kernels.lines(size, HOST.vector), [stage.lanes[1], run, store.keep(columns)]
         offsets, units, tick = strips, len(strips) // 2 * run // LINE, DIRECT_TICK_BYTES
+    elif stage.rule:
+        count, (places, vary, within, around), work = (
+            stage.inner[0].extent,
+            stage.constants,
+            stage.rule.work.size,
+        )
+        piece = min(TICK_BYTES // max(size, stage.dst_size), count) if paced else count
+        kernel = kernels.convert(shapes.rule_code(stage.rule))
+        own = [count, piece, size, stage.dst_size, store.keep([work * at for at in src_offsets(places)])]
+        own += work * channels * within * around, work * vary
+        units, size = units * (count // piece), max(size, stage.dst_size)
     elif family == "pick":
         kernel, (count, step, *_) = kernels.pick(size, HOST.vector), stage.inner[0]
         own = [shapes.weave_code(step // size, stage.lanes[0]), count]

@@ -11,6 +11,7 @@ from numba.extending import register_jitable
 
 from armcl._cpu import forks
 from armcl._cpu.machine import target
+from armcl._plan import conversion
 
 WORD = numba.int64
 TABLE = numba.types.CPointer(WORD)
@@ -18,7 +19,8 @@ Table = list[int]  # How a pointer to words reads to a type checker.
 
 # Numba hashes only a function's own file, and keeps every variant and processor in one unlocked
 # index, which processes that compile at once can cross. A name for each has neither fault.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_FILES = [*sorted(Path(__file__).parent.glob("*.py")), Path(conversion.__file__)]
+_SOURCES = b"".join(path.read_bytes() for path in _FILES)
 _DIGEST = hashlib.sha256(_SOURCES + repr((target(), numba.__version__)).encode()).hexdigest()[:12]
 del _SOURCES
 

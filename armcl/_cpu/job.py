@@ -19,15 +19,15 @@ class Job:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._mask = LINE - 1 if streams(plan, HOST) else 0
+        self._mask = LINE - 1 if streams(plan, HOST) and not plan.rule else 0
         self._programs: dict[int, Program] = {}  # By the destination's alignment, where that matters.
 
-    def run(self, src: int, dst: int) -> None:
+    def run(self, src: int, dst: int, constants: bytes = b"") -> None:
         """Copy. The addresses are those of the first elements, and the caller keeps both arrays alive."""
         program = self._programs.get(shift := dst & self._mask)
         if program is None:
             program = self._programs[shift] = Program(self._plan, make_schedule(self._plan, HOST, shift))
-        program.run(src, dst)
+        program.run(src, dst, constants if self._plan.rule else b"")  # A plan of nothing has no rule.
 
 
 class Program:
@@ -41,16 +41,23 @@ class Program:
         self._least = max(sweeps, SHARE_BYTES // volume(schedule.block))
         mends = schedule.carry.mends if schedule.carry else []
         self._mends = [Program(mend, make_schedule(mend, HOST, None)) for mend in mends]
+        self._bound: tuple[bytes, int, object] = b"", 0, None  # The last constants, and their table.
         self._walker, self._serial = walker.walker(), launch.serial()
 
-    def run(self, src: int, dst: int) -> None:
+    def run(self, src: int, dst: int, constants: bytes = b"") -> None:
+        table = self._table
+        if constants:
+            bound = self._bound  # Held to the end, since another thread may replace it.
+            if bound[0] != constants:
+                bound = self._bound = constants, *self._tables.with_constants(constants)
+            table = bound[1]
         if self._threads == 1 and not (self._work or self._mends):
-            self._serial(self._walker, self._table, src, dst, 0, self._blocks)
+            self._serial(self._walker, table, src, dst, 0, self._blocks)
             return
         parts, work = threads.usable(self._threads), 0
         if self._work:
             memory = np.empty(parts * self._work + LINE, np.uint8)
             work = -(-memory.ctypes.data // LINE) * LINE
-        launch.share(self._walker, self._table, src, dst, self._blocks, parts, self._least, work, self._work)
+        launch.share(self._walker, table, src, dst, self._blocks, parts, self._least, work, self._work)
         for mend in self._mends:
             mend.run(src, dst)

@@ -1,6 +1,6 @@
 """The kernel families. Each moves one block, as a table of byte offsets tells it to.
 
-A kernel is `kernel(table, src, dst, state)`. It is specialised on element size at most: extents, strides
+A kernel is `kernel(table, src, dst, state)`. It is specialised on element size or rule: extents, strides
 and rank are all in the table, which `encode` writes. A table begins with the number of repeats, the address
 of their (source, destination) offsets, and how many rows or tiles lie between two calls of `traffic.tick`
 (0: it is never called). The rest is the family's own.
@@ -8,10 +8,11 @@ of their (source, destination) offsets, and how many rows or tiles lie between t
 
 from functools import cache
 
+from armcl._cpu.arithmetic import convert_row
 from armcl._cpu.jit import Table, routine
 from armcl._cpu.machine import LINE
 from armcl._cpu.memory import words
-from armcl._cpu.traffic import ROWS, fetch, tick
+from armcl._cpu.traffic import CONSTANTS, ROWS, fetch, tick
 from armcl._cpu.vectors import move_row, pick_row, stream_tile, transpose_tile, weave_row
 
 
@@ -134,3 +135,25 @@ def pick(size: int, width: int) -> int:
                 tick(state)
 
     return routine(pick_elements, size, width)
+
+
+@cache
+def convert(code: int) -> int:
+    """Dense rows change their type. Long ones go in pieces, with a tick after each."""
+
+    def convert_rows(table: Table, src: int, dst: int, state: int) -> None:
+        repeats, offsets, left, count, piece = table[0], words(table[1]), table[2], table[3], table[4]
+        src_size, dst_size, places, apart, step = table[5], table[6], words(table[7]), table[8], table[9]
+        for r in range(repeats):
+            here, there = src + offsets[2 * r], dst + offsets[2 * r + 1]
+            a, rest = words(state)[CONSTANTS] + places[r], count
+            while rest:
+                n = piece if rest >= 2 * piece else rest
+                convert_row(code, n, here, there, a, a + apart, step)
+                here, there, a, rest = here + n * src_size, there + n * dst_size, a + n * step, rest - n
+                left -= 1
+                if left == 0:
+                    left = table[2]
+                    tick(state)
+
+    return routine(convert_rows, code)

@@ -27,6 +27,11 @@ def target() -> tuple[str, str]:
     return name, features
 
 
+def has_half_floats() -> bool:
+    """Whether the processor converts between float16 and float32 itself."""
+    return platform.machine().lower() in ("aarch64", "arm64") or "+f16c" in target()[1].split(",")
+
+
 def _vector_bytes() -> int:
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return LANE

@@ -7,11 +7,11 @@ prefetches come from a third of the shapes on 2 Zen 4 cores (AVX-512; 32 KB, 1 M
 
 from typing import NamedTuple
 
-from armcl._cpu import direct, shapes
-from armcl._cpu.blocks import Box, byte_loops
+from armcl._cpu import converting, direct, shapes
+from armcl._cpu.blocks import Box, as_read, byte_loops
 from armcl._cpu.machine import LANE, LINE, Machine
-from armcl._cpu.stages import Stage, crowding, gathered, match, match_runs, pivot
-from armcl._cpu.steps import Steps, unbroken, volume
+from armcl._cpu.stages import PIVOT_CYCLES, Stage, crowding, gathered, match, match_runs, pivot
+from armcl._cpu.steps import Steps, pitch, unbroken, volume
 from armcl._plan.plan import Loop, Plan
 
 TINY = 4096  # Up to here, a plain loop costs less than the choice of a better kernel.
@@ -34,7 +34,7 @@ LEAD = 32768  # How far prefetches run ahead.
 
 WIDE_ROWS, WIDE_RUN = 16, 2048  # A run takes this many wide elements, up to this length.
 ABSORB = 512  # A run grows to meet the next column, if that is this near.
-PIVOT_CYCLES, PIVOT_BLOCK = 12, 16384  # Above this many cycles a line, two transpositions are considered.
+PIVOT_BLOCK = 16384  # For two transpositions.
 GATHER_ABOVE, GATHERED_SIDE = 16, 512  # With more rows in one cache set, small elements are gathered first.
 
 
@@ -56,14 +56,10 @@ def streams(plan: Plan, machine: Machine) -> bool:
     """Whether the result is written past the caches. Only then does its alignment shape the schedule."""
     _, private, shared = machine
     first, *others = byte_loops(plan)
+    nbytes = plan.nbytes and plan.nbytes // plan.itemsize * (plan.src_size + plan.itemsize) // 2
     if first.extent >= PLAIN_RUN or (others and others[0].src == 0):
-        return plan.nbytes > max(TINY, min(shared, MESH_CACHE) // 2)
-    return plan.nbytes > max(TINY, MESH_STREAM * private if shared > MESH_CACHE else STREAM_PART * shared)
-
-
-def pitch(run: int) -> int:
-    """How far apart runs lie in scratch: an odd number of lines, to align stores and use every cache set."""
-    return (-(-run // LINE) | 1) * LINE
+        return nbytes > max(TINY, min(shared, MESH_CACHE) // 2)
+    return nbytes > max(TINY, MESH_STREAM * private if shared > MESH_CACHE else STREAM_PART * shared)
 
 
 def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
@@ -71,24 +67,25 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
     if not plan.nbytes:
         return Schedule([], [], [])
     loops = byte_loops(plan)
-    if plan.nbytes <= TINY:
+    if plan.nbytes <= TINY and not plan.rule:
         block = [Steps(*loop) for loop in loops]
         return Schedule(block, [match_runs(block, 1)], [])
 
     stream, spread, carry, run = streams(plan, machine), _spread(loops), None, 0
-    found = (
-        stream and shift is not None and direct.find(plan, (shift + plan.dst_start) % LINE, machine.vector)
-    )
+    found = None
+    if stream and shift is not None and not plan.rule:
+        found = direct.find(plan, (shift + plan.dst_start) % LINE, machine.vector)
     if found:
         box, stage, carry = found
         stages, (sweep, outer) = [stage], box.walk(*direct.SWEEP)
     else:
-        box, stages, run = _shuffle(loops, stream, spread, machine.vector)
+        box, stages, run = (_convert if plan.rule else _shuffle)(plan, stream, spread, machine.vector)
         sweep, outer = box.walk(SWEEP_RUNS if run else 1, SWEEP_REACH)
 
     block, touched = box.steps(), plan.nbytes * spread
     far = touched > FAR * machine.private_cache
-    src, dst = (stream or (far and unbroken(block, side) < FETCH_BELOW[side - 1]) for side in (1, 2))
+    pieces = unbroken(as_read(plan, block), 1), unbroken(block, 2)
+    src, dst = (stream or (far and piece < below) for piece, below in zip(pieces, FETCH_BELOW, strict=True))
     fetch = src, dst and not (found or run)
     lead = -(-LEAD // (box.nbytes() * spread)) if any(fetch) else 0
     blocks = volume(sweep + outer)
@@ -103,24 +100,40 @@ def _spread(loops: list[Loop]) -> int:
     return max(1, min(max(nearest), LINE) // loops[0].extent)
 
 
-def _shuffle(loops: list[Loop], stream: bool, spread: int, width: int) -> tuple[Box, list[Stage], int]:
-    """A block of any shape, its stages, and the length of its runs if they are streamed."""
+def _box(loops: list[Loop], shuffled: int, stream: bool, spread: int) -> Box:
+    """A block whose sides suit tiles of `shuffled`-byte elements."""
     size = loops[0].extent
-    tiled = size in shapes.TILE_SIZES
-    side = shapes.lane_elements(size) * size * (LINE // LANE) if tiled else 1
+    side = shapes.lane_elements(shuffled) * size * (LINE // LANE) if shuffled in shapes.TILE_SIZES else 1
     box = Box(loops, side)
-    by_src, by_dst = box.by_src, range(len(loops))
     wanted = max((STREAMED_RUN if stream else CACHED_RUN) * side // LINE, min(WIDE_ROWS * size, WIDE_RUN))
-    if len(loops) > 1 and loops[by_src[1]].dst <= ABSORB:
-        wanted = max(wanted, loops[by_src[1]].dst)
-    box.grow(by_dst, wanted)
-    box.grow(by_src, side)
-    box.fill(by_src, (STREAMED_BLOCK if stream else CACHED_BLOCK) // spread)
+    if len(loops) > 1 and loops[box.by_src[1]].dst <= ABSORB:
+        wanted = max(wanted, loops[box.by_src[1]].dst)
+    box.grow(range(len(loops)), wanted)
+    box.grow(box.by_src, side)
+    box.fill(box.by_src, (STREAMED_BLOCK if stream else CACHED_BLOCK) // spread)
+    return box
+
+
+def _convert(plan: Plan, stream: bool, spread: int, width: int) -> tuple[Box, list[Stage], int]:
+    """As `_shuffle`, for a plan with a rule."""
+    box = _box(byte_loops(plan), min(plan.src_size, plan.itemsize), stream, spread)
+    block, run = _target(box, stream)
+    taken = [i for i, extent in enumerate(box.extents[1:]) if extent > 1]
+    channel = taken.index(plan.channel) if plan.channel in taken else None
+    return box, converting.match(block[plan.itemsize > 1 :], plan, channel, width), run
+
+
+def _shuffle(plan: Plan, stream: bool, spread: int, width: int) -> tuple[Box, list[Stage], int]:
+    """A block of any shape, its stages, and the length of its runs if they are streamed."""
+    loops = byte_loops(plan)
+    size = loops[0].extent
+    box = _box(loops, size, stream, spread)
+    by_src, by_dst = box.by_src, range(len(loops))
     block, run = _target(box, stream)
     stage = match(block, 1, width)
 
-    if tiled and stage.cycles * LINE > PIVOT_CYCLES * box.nbytes():
-        larger = Box(loops, side, box.extents)
+    if size in shapes.TILE_SIZES and stage.cycles * LINE > PIVOT_CYCLES * box.nbytes():
+        larger = Box(loops, box.side, box.extents)
         larger.fill(by_src, PIVOT_BLOCK)
         other, other_run = _target(larger, stream)
         two = pivot(other, 1, width)

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 
 from armcl._cpu.machine import LANE, LINE
+from armcl._plan.conversion import SIZES, Rule, Scalar, Step
 
 TILE_SIZES = range(1, 9)  # Element sizes that are transposed in registers.
 WEAVE_SIZES = (1, 2, 4, 8)  # Element sizes that are interleaved and de-interleaved...
@@ -40,3 +41,21 @@ def weave_code(channels: int, lanes: int) -> int:
 
 def move_code(size: int) -> int:
     return bisect_left(MOVES, (size,))
+
+
+def convert_elements(rule: Rule) -> int:
+    """How many elements are converted at a time: a line of the widest type that they pass through."""
+    whole = not rule.pair_size and not (rule.src.floating or rule.dst.floating)
+    return LINE // max(rule.src.size, rule.dst.size, 1 if whole else rule.work.size)
+
+
+_SCALARS = [Scalar(name, swapped) for name in SIZES for swapped in (False, True)]
+
+
+def rule_code(rule: Rule) -> int:
+    return int.from_bytes([_SCALARS.index(rule.src), _SCALARS.index(rule.dst), rule.step], "big")
+
+
+def rule_of(code: int) -> Rule:
+    src, dst, step = code.to_bytes(3, "big")
+    return Rule(_SCALARS[src], _SCALARS[dst], Step(step))

@@ -10,10 +10,24 @@ from typing import NamedTuple
 
 from armcl._cpu import shapes
 from armcl._cpu.machine import LANE, LINE, PAGE
-from armcl._cpu.steps import Steps, cut, src_offsets, volume
+from armcl._cpu.steps import Steps, cut, pitch, src_offsets, volume
+from armcl._plan.conversion import Rule
 
 # With more rows than this in one cache set, a tile of lines reads whole lines. Measured on Zen 3.
 CROWDED = 6
+PIVOT_CYCLES = 12  # Above this many cycles a line, two transpositions are considered. Measured on Zen 3.
+
+
+class Constants(NamedTuple):
+    """Where a stage that converts finds its constants, in a table that is made for it.
+
+    The table lists each channel's constant `within` times over, and the whole of that `around` times.
+    """
+
+    repeats: list[Steps]  # The stage's, through the table.
+    vary: bool  # Whether a row runs along the table, or has one constant.
+    within: int
+    around: int
 
 
 class Stage(NamedTuple):
@@ -27,6 +41,7 @@ class Stage(NamedTuple):
     | interleave   | the pixels                     | the channels                     |
     | deinterleave | the pixels                     | the channels                     |
     | pick         | contiguous in the destination  |                                  |
+    | convert      | contiguous in both             |                                  |
     """
 
     cycles: float
@@ -38,6 +53,12 @@ class Stage(NamedTuple):
     lanes: tuple[int, int] = (1, 1)  # Taken at a time from `inner` and from `outer`.
     src_start: int = 0
     dst_start: int = 0
+    rule: Rule | None = None
+    constants: Constants = Constants([], False, 1, 1)
+
+    @property
+    def dst_size(self) -> int:
+        return self.rule.dst.size if self.rule else self.size
 
     @property
     def loops(self) -> list[Steps]:
@@ -53,6 +74,13 @@ def match(loops: list[Steps], size: int, width: int) -> Stage:
             if stage.cycles < best.cycles:
                 best = stage
     return best
+
+
+def match_or_pivot(loops: list[Steps], size: int, width: int) -> list[Stage]:
+    """The fastest kernel for a block, or two if they are faster."""
+    one = match(loops, size, width)
+    two = pivot(loops, size, width) if one.cycles * LINE > PIVOT_CYCLES * volume(loops) * size else []
+    return two if two and two[0].cycles + two[1].cycles < one.cycles else [one]
 
 
 def match_runs(loops: list[Steps], size: int) -> Stage:
@@ -116,7 +144,7 @@ def gathered(loops: list[Steps], size: int, width: int) -> list[Stage]:
     first, second, stride, run = [], [], size, size
     for loop in sorted(loops, key=lambda loop: abs(loop.src)):
         if loop.src != run and run:
-            stride, run = (-(-stride // LINE) | 1) * LINE, 0
+            stride, run = pitch(stride), 0
         first.append(Steps(loop.extent, loop.src, stride))
         second.append(Steps(loop.extent, stride, loop.dst))
         stride, run = stride * loop.extent, run * loop.extent

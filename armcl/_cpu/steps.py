@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from armcl._cpu.machine import LINE
 from armcl._plan.layout import Span, span_of
 from armcl._plan.plan import Loop
 
@@ -69,3 +70,8 @@ def unbroken(loops: list[Steps], side: int) -> int:
         if abs(loop[side]) == run:
             run *= loop.extent
     return run
+
+
+def pitch(run: int) -> int:
+    """How far apart runs lie in scratch: an odd number of lines, to align stores and use every cache set."""
+    return (-(-run // LINE) | 1) * LINE

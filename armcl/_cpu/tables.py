@@ -1,12 +1,17 @@
 """Turn a schedule into the tables that the walker reads, and prove that they stay in bounds."""
 
+from array import array
 from itertools import pairwise
 
+import numpy as np
+
 from armcl._cpu import traffic, walker
+from armcl._cpu.blocks import as_read
 from armcl._cpu.encode import Store, chopped, encode
 from armcl._cpu.machine import LINE
-from armcl._cpu.schedule import Schedule, pitch
-from armcl._cpu.steps import Steps, dst_offsets, dst_span, src_offsets, src_span, volume
+from armcl._cpu.schedule import Schedule
+from armcl._cpu.stages import Stage
+from armcl._cpu.steps import Steps, dst_offsets, dst_span, pitch, src_offsets, src_span, volume
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Span
 from armcl._plan.plan import Plan
@@ -35,10 +40,17 @@ class Tables:
         if schedule.fetch[0] and schedule.stages[0].family == "lines":
             self._add_rows(plan, schedule)
         elif schedule.fetch[0]:
-            self._paced(traffic.SRC_LINES, _lines(schedule, schedule.block, 1))
+            self._paced(traffic.SRC_LINES, _lines(schedule, as_read(plan, schedule.block), 1))
         if schedule.fetch[1]:
             self._paced(traffic.OTHER_LINES, _lines(schedule, schedule.block, 2))
         self.address = self._store.keep(job)
+
+    def with_constants(self, constants: bytes) -> tuple[int, object]:
+        """The address of a walker's table that converts with these, and what keeps it alive."""
+        values = np.frombuffer(constants, self._constant).reshape(2, self._channels).take(self._order, 1)
+        job = array("q", self._job)
+        job[traffic.CONSTANTS] = values.ctypes.data
+        return job.buffer_info()[0], (job, values)
 
     def _list(self, at: int, words: list[int], each: int = 1) -> None:
         self._job[at : at + 2] = len(words) // each, self._store.keep(words)
@@ -63,7 +75,7 @@ class Tables:
         for number, stage in enumerate(schedule.stages, 1):
             stage = chopped(stage) if schedule.lead else stage
             read = src_span(stage.loops, stage.size).shifted(stage.src_start)
-            written = dst_span(stage.loops, stage.size).shifted(stage.dst_start)
+            written = dst_span(stage.loops, stage.dst_size).shifted(stage.dst_start)
             if number < len(schedule.stages):
                 writable = Span(0, written.stop)
                 buffers = [self._scratch(writable)] * 2
@@ -75,12 +87,31 @@ class Tables:
                 writable, buffers = final, [-1, -1]
             check_bounds("a kernel's source", read, readable)
             check_bounds("a kernel's result", written, writable)
-            kernel, table, ticks = encode(stage, self._store, schedule.lead > 0)
+            if stage.rule:
+                self._add_constants(plan, walk, stage, stage.rule.work.size)
+            kernel, table, ticks = encode(stage, self._store, schedule.lead > 0, channels=plan.channels)
             self._job[traffic.TICKS] += ticks
             readable = writable
             words += kernel, table, *buffers
         self._list(walker.STAGES, words, 4)
         self._job[walker.FIRST_STAGES] = self._job[walker.STAGES + 1]
+
+    def _add_constants(self, plan: Plan, walk: list[Steps], stage: Stage, size: int) -> None:
+        """Lay out the constants of the stage that converts, and check that it stays within them."""
+        places, vary, within, around = stage.constants
+        self._constant, self._channels = f"f{size}", plan.channels
+        order = np.arange(plan.channels)[:: -1 if plan.backwards else 1]
+        self._order = np.tile(order.repeat(within), around)
+        steps = []
+        if plan.channel is not None:
+            # Any other loop that stepped to one of these places would overwrite an element.
+            extent, _, stride = plan.loops[plan.channel]
+            for n, _, dst, _, back in walk:
+                each = within * (dst % stride == 0 and dst < extent * stride)
+                steps.append(Steps(n, dst // stride * each, 0, back // stride * each))
+        read = src_span(steps + places, stage.inner[0].extent if vary else 1)
+        check_bounds("a kernel's constants", read, Span(0, len(self._order)))
+        self._list(walker.CHANNEL, [size * word for loop in steps for word in (loop.src, loop.src_back)], 2)
 
     def _add_rows(self, plan: Plan, schedule: Schedule) -> None:
         """The rows of a direct block, and the source lines that they lie in."""

@@ -18,7 +18,8 @@ TICKS, DONE = 0, 1
 SRC_LINES, OTHER_LINES = 2, 5  # Offsets to prefetch: in the source; in the destination or carried rows.
 PIECES = 8  # See `_stream_piece`.
 SCRATCH, HELD, SKIP, ROWS = range(11, 15)
-STATE = 15
+CONSTANTS = 15  # The address of this block's first constant, if it is converted.
+STATE = 16
 SCALE = 24
 PIECE_WORDS = 5
 

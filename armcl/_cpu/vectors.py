@@ -166,7 +166,7 @@ def weave_row(
         channels, lanes = shapes[case]
         n = lanes * LANE // size
         starts = [emit.ir.add(planar, emit.entry(planes, c)) for c in range(channels)]
-        with _steps(emit, count, n) as pixel:
+        with steps(emit, count, n) as pixel:
             in_plane, in_packed = emit.ir.mul(pixel, word(size)), emit.ir.mul(pixel, word(size * channels))
             if interleave:
                 loaded = [emit.load(vector(n, size), start, in_plane) for start in starts]
@@ -193,7 +193,7 @@ def pick_row(emit: Emitter, size: int, width: int, code: Value, count: Value, sr
         lowest = min(step * (n - 1), 0)
         # A whole step from the last element would read past it, so that one moves alone.
         alone = emit.load(vector(1, size), src, emit.ir.mul(last, word(step * size)))
-        with _steps(emit, last, n) as i:
+        with steps(emit, last, n) as i:
             at = emit.ir.add(emit.ir.mul(i, word(step * size)), word(lowest * size))
             loaded = emit.load(vector(n * abs(step), size), src, at) if step else alone
             picked = emit.shuffle(loaded, loaded, [k * step - lowest for k in range(n)])
@@ -202,7 +202,7 @@ def pick_row(emit: Emitter, size: int, width: int, code: Value, count: Value, sr
 
 
 @contextmanager
-def _steps(emit: Emitter, count: Value, n: int) -> Iterator[Value]:
+def steps(emit: Emitter, count: Value, n: int) -> Iterator[Value]:
     """Where each step of `n` through `count` begins. The last one overlaps the one before it."""
     last = emit.ir.sub(count, word(n))
     with emit.loop(emit.ir.udiv(emit.ir.add(count, word(n - 1)), word(n))) as step:

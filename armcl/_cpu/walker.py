@@ -6,6 +6,7 @@ from armcl._cpu.jit import Table, inlined, routine
 from armcl._cpu.machine import LINE
 from armcl._cpu.memory import address_of, call, copy_bytes, fence, prefetch, stack, words
 from armcl._cpu.traffic import (
+    CONSTANTS,
     DONE,
     HELD,
     OTHER_LINES,
@@ -24,7 +25,8 @@ WALK = STATE  # Five words a loop, as in `Steps`.
 STAGES = WALK + 2  # Four words a stage: kernel, table, and its scratch in even and odd blocks (-1: none).
 RUNS = STAGES + 2  # Where each unbroken run of a block that streams from scratch begins in the destination.
 CHAIN = RUNS + 2  # Two words a loop of a `Carry`'s chain: its extent and its source stride.
-DIRECT_ROWS = CHAIN + 2  # The source offsets of a direct block's rows, the carried ones first.
+CHANNEL = CHAIN + 2  # Two words a loop of the walk: its step through the constants, and its last step back.
+DIRECT_ROWS = CHANNEL + 2  # The source offsets of a direct block's rows, the carried ones first.
 CARRIED, SHIFT, FIRST_STAGES = range(DIRECT_ROWS + 2, DIRECT_ROWS + 5)  # The last replaces STAGES in block 0.
 RUN, PITCH, SRC_START, DST_START, LEAD, SWEEP, WORDS = range(FIRST_STAGES + 1, FIRST_STAGES + 8)
 
@@ -47,7 +49,7 @@ def walk_blocks(job: Table, src: int, dst: int, work: int, first: int, stop: int
     """
     lead, runs, run = job[LEAD], job[RUNS], job[RUN]
     state, index = stack(STATE), stack(MAX_LOOPS)
-    src_ring, dst_ring, back_ring = stack(RING), stack(RING), stack(RING)
+    src_ring, dst_ring, back_ring, constant_ring = stack(RING), stack(RING), stack(RING), stack(RING)
     for i in range(STATE):
         state[i] = job[i]
     state[PIECES + 1], state[ROWS] = 0, work
@@ -62,6 +64,8 @@ def walk_blocks(job: Table, src: int, dst: int, work: int, first: int, stop: int
     for k in range(first - lead, stop + (job[SWEEP] if runs else 0)):
         ahead, now, back = (k + lead) % RING, k % RING, _step_back(job, dst - origin)
         src_ring[ahead], dst_ring[ahead], back_ring[ahead] = src, dst, back
+        constant_ring[ahead] = _first_constant(job, index)
+        state[CONSTANTS] = constant_ring[now]
         state[SRC_LINES + 2], state[OTHER_LINES + 2] = src, src + back if job[CHAIN] else dst
         here, there, moves = src_ring[now], dst_ring[now] - job[SHIFT], first <= k < stop
         for i in range(job[CARRIED]):
@@ -123,6 +127,17 @@ def _advance(job: Table, index: Table, src: int, dst: int) -> tuple[int, int]:
         src -= (extent - 1) * src_step - src_back
         dst -= (extent - 1) * dst_step - dst_back
     return src, dst
+
+
+@inlined
+def _first_constant(job: Table, index: Table) -> int:
+    """The address of the constants of the block at `index`."""
+    address = job[CONSTANTS]
+    steps: Table = words(job[CHANNEL + 1])
+    for depth in range(job[CHANNEL]):
+        last = index[depth] == _loop(job, depth)[0] - 1
+        address += index[depth] * steps[2 * depth] - last * steps[2 * depth + 1]
+    return address
 
 
 @inlined

@@ -7,6 +7,7 @@ from armcl._arrays.operand import Operand
 from armcl._cpu.transfer import job_to_new, transfer
 from armcl._gpu import transfer as gpu
 from armcl._plan.axes import Axes
+from armcl._plan.conversion import Conversion
 
 
 def move(src: Operand, axes: Axes | None, out: Any, order: str = "C") -> Any:
@@ -14,9 +15,9 @@ def move(src: Operand, axes: Axes | None, out: Any, order: str = "C") -> Any:
     if out is None:
         if not src.on_host:
             check_allocates(src)
-            return gpu.transfer_to_new(src, axes, order).array  # type: ignore[arg-type]
+            return gpu.transfer_to_new(src, axes, order, src.dtype).array  # type: ignore[arg-type]
         shape, job = job_to_new(src.layout, axes, order)
-        out, address = src.allocate(shape, order)
+        out, address = src.allocate(shape, order, src.dtype)
         job.run(src.address, address)
         return out
 
@@ -27,6 +28,32 @@ def move(src: Operand, axes: Axes | None, out: Any, order: str = "C") -> Any:
     else:
         check_device(src, dst)
         gpu.transfer(src, axes, dst)  # type: ignore[arg-type]
+    dst.written()
+    return out
+
+
+def move_converted(src: Operand, axes: Axes, out: Any, conversion: Conversion, constants: bytes) -> Any:
+    """As `move`, for elements that change on the way."""
+    if out is None:
+        check_allocates(src)
+        dtype = src.dtype_named(conversion.dtype)
+        if not src.on_host:
+            return gpu.convert_to_new(src, axes, dtype, conversion, constants).array  # type: ignore[arg-type]
+        shape, job = job_to_new(src.layout, axes, "C", conversion)
+        out, address = src.allocate(shape, "C", dtype)
+        job.run(src.address, address, constants)
+        return out
+
+    dst = _arrays.destination(out, src)
+    if dst.dtype_name() != conversion.dtype:
+        raise TypeError(
+            f"out has dtype {dst.dtype_name()}, but dtype is {conversion.dtype}; pass the same for both"
+        )
+    if src.on_host and dst.on_host:
+        transfer(src.layout, src.address, axes, dst.layout, dst.address, conversion, constants)
+    else:
+        check_device(src, dst)
+        gpu.convert(src, axes, dst, conversion, constants)  # type: ignore[arg-type]
     dst.written()
     return out
 
@@ -52,9 +79,9 @@ def check_device(src: Any, dst: Any) -> None:
 
 
 def check_dtype(src: Operand, dst: Operand) -> None:
-    if src.dtype is not dst.dtype and (
-        src.dtype != dst.dtype if type(src) is type(dst) else src.dtype_name() != dst.dtype_name()
-    ):
+    if src.dtype is dst.dtype or (type(src.dtype) is type(dst.dtype) and src.dtype == dst.dtype):
+        return
+    if src.dtype_name() != dst.dtype_name():
         raise TypeError(
             f"out has dtype {dst.dtype_name()}, but x has {src.dtype_name()}; "
             "nothing is cast, so allocate out with x's dtype"

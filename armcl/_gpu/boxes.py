@@ -23,7 +23,7 @@ def by_source(loops: Sequence[Loop]) -> list[int]:
     return sorted(range(len(loops)), key=lambda i: (not loops[i].src, abs(loops[i].src)))
 
 
-def choose_box(loops: Sequence[Loop], unit: int, units: int) -> Box:
+def choose_box(loops: Sequence[Loop], unit: int, dst_unit: int, units: int) -> Box:
     """A box of at most `units` units, with long and well aligned runs on both sides."""
     if prod([loop.extent for loop in loops]) <= units:
         return [loop.extent for loop in loops]
@@ -39,7 +39,7 @@ def choose_box(loops: Sequence[Loop], unit: int, units: int) -> Box:
             _grow(box, loops, src_order, units)
             if box not in boxes:
                 boxes.append(box)
-    return min(boxes, key=lambda box: _cost(box, loops, src_order, unit))
+    return min(boxes, key=lambda box: _cost(box, loops, src_order, unit, dst_unit))
 
 
 def _grow(box: Box, loops: Sequence[Loop], order: Sequence[int], units: int) -> None:
@@ -76,11 +76,11 @@ def _part(loop: Loop, least: int, most: int) -> int:
     return min(parts, key=cost)
 
 
-def _cost(box: Box, loops: Sequence[Loop], src_order: list[int], unit: int) -> float:
+def _cost(box: Box, loops: Sequence[Loop], src_order: list[int], unit: int, dst_unit: int) -> float:
     """The time for each byte, relative to a plain copy."""
     read = _run([(box[i], loops[i].extent, abs(loops[i].src)) for i in src_order], unit)
-    written = _run([(part, n, dst) for part, (n, _, dst) in zip(box, loops, strict=True)], unit)
-    cost = 1 + _breaks(_READ, *read) + _breaks(_WRITE, *written)
+    written = _run([(part, n, dst) for part, (n, _, dst) in zip(box, loops, strict=True)], dst_unit)
+    cost = 1 + 2 * (unit * _breaks(_READ, *read) + dst_unit * _breaks(_WRITE, *written)) / (unit + dst_unit)
     return cost * prod([_repeated(loop.extent, part) for part, loop in zip(box, loops, strict=True)])
 
 

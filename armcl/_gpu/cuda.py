@@ -10,8 +10,10 @@ from ctypes import c_char_p, c_void_p, cast
 from functools import cache
 from typing import Any
 
-from armcl._gpu.job import DEFINES, KERNELS, Job, source
+from armcl._gpu.job import Job
+from armcl._gpu.programs import kernels, source
 from armcl._gpu.schedule import LANES, Limits
+from armcl._plan.conversion import Rule
 
 try:
     from cuda import core
@@ -56,15 +58,15 @@ class Device:
                 f"CUDA device {index} cannot be used ({error}); check the driver with nvidia-smi, and that "
                 "armcl's extra (cuda12 or cuda13) is not newer than the CUDA version shown there"
             ) from error
-        self._functions: dict[str, Any] = {}
+        self._functions: dict[Rule | None, dict[str, Any]] = {}
         self._lock = threading.Lock()
 
     def prepare(self, job: Job) -> tuple[Any, ...]:
         """What `launch` needs of a job."""
-        return self._functions[job.kernel], job, cast(c_char_p(job.table), c_void_p).value
+        return self._functions[job.rule][job.kernel], job, cast(c_char_p(job.table), c_void_p).value
 
     def launch(self, prepared: tuple[Any, ...], src: int, dst: int, stream: int) -> None:
-        function, (kernel, groups, lanes, local_bytes, _), table = prepared
+        function, (kernel, groups, lanes, local_bytes, _, _), table = prepared
         words, address = _ARGUMENTS.block
         words[2], words[3], words[4] = table, src, dst
         # The caller's thread may have another context, or none.
@@ -99,19 +101,19 @@ class Device:
         finally:
             driver.cuCtxPopCurrent()
 
-    def build(self) -> None:
-        """Load every kernel at once: loading one later could wait for the device, or break a capture."""
+    def build(self, rule: Rule | None = None) -> None:
+        """Load a whole program at once: loading a kernel could wait for the device, or break a capture."""
         with self._lock:
-            if not self._functions:
-                self._load()
+            if rule not in self._functions:
+                self._load(rule)
 
-    def _load(self) -> None:
+    def _load(self, rule: Rule | None) -> None:
         _checked(driver.cuCtxPushCurrent(self._context))
         try:
-            self._module = compiled(self._arch)
-            kernels = {name: self._module.get_kernel(name) for name in KERNELS}
-            self._functions = {
-                name: _checked(driver.cuKernelGetFunction(kernel.handle)) for name, kernel in kernels.items()
+            module = compiled(self._arch, rule)
+            found = {name: module.get_kernel(name) for name in kernels(rule)}
+            self._functions[rule] = {
+                name: _checked(driver.cuKernelGetFunction(kernel.handle)) for name, kernel in found.items()
             }
         except Exception as error:
             raise RuntimeError(
@@ -123,11 +125,10 @@ class Device:
 
 
 @cache
-def compiled(arch: str) -> Any:
-    """Machine code of all the kernels. It needs no GPU."""
-    macros = [(name, str(value)) for name, value in DEFINES.items()]
-    options = core.ProgramOptions(arch=f"sm_{arch}", define_macro=macros)
-    return core.Program(source(), "c++", options).compile("cubin")
+def compiled(arch: str, rule: Rule | None = None) -> Any:
+    """Machine code of a program, which the cache keeps loaded. It needs no GPU."""
+    options = core.ProgramOptions(arch=f"sm_{arch}", fma=False)
+    return core.Program(source(rule), "c++", options).compile("cubin")
 
 
 def device_of(address: int) -> int:

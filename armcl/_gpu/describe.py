@@ -14,7 +14,7 @@ def describe(plan: Plan, src: Side, dst: Side | None) -> list[tuple[str, str]]:
         return [*rows, ("kernel", "none: there is nothing to move")]
     limits = src.device.limits._replace(grain=min(src.grain, (dst or src).grain))
     schedule = make_schedule(plan, limits, src.address, dst.address if dst else 0)
-    unit, width, lanes, box, _, tile = schedule
+    unit, width, _, lanes, box, _, tile = schedule
     extents = [loop.extent for loop in reversed(box)] or [1]
     kernel = f"direct copy of {' x '.join(map(str, extents))} {unit}-byte words"
     if tile:

@@ -1,4 +1,4 @@
-// Strided copies, in the C that OpenCL 1.2 and CUDA share. No kernel knows a shape or a rank.
+// Strided copies and conversions, in the C that OpenCL and CUDA share. No kernel knows a shape or a rank.
 //
 // A work-group moves one box of the index space. Every box is whole: where an extent is not a
 // multiple of the box's, the last box steps back and writes some bytes again, with the same values.
@@ -7,68 +7,10 @@
 //   tile_U_W  The box's source rows go to local memory as aligned 16-byte chunks, whatever their own
 //             alignment. Then U-byte units are gathered from there into W-byte stores.
 //
-// job.py fills `Job` and defines WALKS, DIGITS, BATCH, MARGIN, NARROW and SPREAD.
-
-typedef unsigned char u8;
-typedef unsigned short u16;
-typedef unsigned int u32;
-
-#ifdef __OPENCL_VERSION__
-typedef ulong u64;
-typedef long i64;
-#define GLOBAL __global
-#define LOCAL __local
-#define INLINE static inline __attribute__((always_inline))
-#define GROUP ((u32)get_group_id(0))
-#define LANE ((u32)get_local_id(0))
-#define LANES ((u32)get_local_size(0))
-#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
-#ifdef JOB_BY_VALUE
-#define CONSTANT const
-#define JOB_ARGUMENT const Job argument
-#define JOB_ADDRESS &argument
-#else
-#define CONSTANT __constant
-#define JOB_ARGUMENT CONSTANT Job *argument
-#define JOB_ADDRESS argument
-#endif
-#define ENTRY(name, call)                                                                      \
-    __kernel void name(GLOBAL const u8 *from, i64 from_offset, GLOBAL u8 *to, i64 to_offset,   \
-                       JOB_ARGUMENT, LOCAL uint4 *shared) {                                    \
-        CONSTANT Job *job = JOB_ADDRESS;                                                       \
-        GLOBAL const u8 *src = from + from_offset;                                             \
-        GLOBAL u8 *dst = to + to_offset;                                                       \
-        call;                                                                                  \
-    }
-#else
-typedef unsigned long long u64;
-typedef long long i64;
-#define GLOBAL
-#define LOCAL
-#define CONSTANT const
-#define INLINE static __device__ __forceinline__
-#define GROUP blockIdx.x
-#define LANE threadIdx.x
-#define LANES blockDim.x
-#define BARRIER() __syncthreads()
-#define mul_hi __umulhi
-#if __CUDA_ARCH__ >= 700
-#define BY_VALUE const __grid_constant__
-#else
-#define BY_VALUE const
-#endif
-// The job travels with the launch, so nothing is uploaded and a captured graph owns its copy.
-#define ENTRY(name, call)                                                                      \
-    extern "C" __global__ void name(const u8 *__restrict__ src, u8 *__restrict__ dst,          \
-                                    BY_VALUE Job value) {                                      \
-        extern __shared__ uint4 shared[];                                                      \
-        const Job *job = &value;                                                               \
-        call;                                                                                  \
-    }
-#endif
-
-#define UNROLLED _Pragma("unroll")
-#define ROLLED _Pragma("unroll 1")
+// With STEP defined, the program has only tiles, whose units are elements that arithmetic.cl converts as
+// they are gathered. Every offset into the destination is then shifted up by TAG bits, which hold a channel.
+//
+// job.py fills `Job`. programs.py defines WALKS, DIGITS, BATCH, MARGIN, NARROW, SPREAD, TAG and CHANNELS.
 
 // One loop over boxes. Its last step is shorter by the `back`s.
 typedef struct {
@@ -82,15 +24,24 @@ typedef struct {
     i64 weight;
 } Digit;
 
+#ifdef STEP
+typedef struct __attribute__((aligned(2 * WORK_SIZE))) {
+    work a, b;
+} Pair;
+#endif
+
 typedef struct {
     i64 src_start, dst_start;  // Of the first box.
     i64 src_low, src_high;     // The first and the last place at which a whole chunk may be read.
     u32 walks, loads, load_digits, column_digits, row_digits;
     u32 columns, rows, column_start, row_start;
     u32 across, across_magic, down;  // Lanes form `down` rows of `across` when they store.
-    u32 tables, unused[3];           // Where the tables begin in local memory.
+    u32 tables, channels, unused[2]; // Where the tables begin in local memory; how many pairs of constants.
     Digit digit[DIGITS];             // Those of the loads, then of the columns, then of the rows.
     Walk walk[WALKS];
+#if CHANNELS
+    Pair constants[CHANNELS];
+#endif
 } Job;
 
 INLINE void find_box(CONSTANT Job *job, i64 *src, i64 *dst) {
@@ -209,25 +160,42 @@ INLINE void load_rows(GLOBAL const u8 *src, i64 box, CONSTANT Job *job, LOCAL u8
     }
 }
 
-// The `width / unit` units of one store, from `row` plus each of `offsets`, packed from the low end.
-INLINE uint4 gather(LOCAL const u8 *row, const u32 *offsets, const int unit, const int width) {
+INLINE uint4 fetch(LOCAL const u8 *from, const int unit) {
+    uint4 value;
+    value.x = value.y = value.z = value.w = 0;
+    if (unit == 1) {
+        value.x = *from;
+    } else if (unit == 2) {
+        value.x = *(LOCAL const u16 *)from;
+    } else if (unit == 4) {
+        value.x = *(LOCAL const u32 *)from;
+    } else if (unit == 8) {
+        uint2 pair = *(LOCAL const uint2 *)from;
+        value.x = pair.x, value.y = pair.y;
+    } else {
+        value = *(LOCAL const uint4 *)from;
+    }
+    return value;
+}
+
+// The `each` units of one store, packed from the low end. Each lies at `row` plus one of `offsets`, all of
+// which have a place in the tile in their low 16 bits, and above those a channel, counted from `constants`.
+INLINE uint4 gather(LOCAL const u8 *tile, u32 row, const u32 *offsets, LOCAL const u8 *constants,
+                    const int unit, const int width, const int each) {
+    const int size = width / each;
     u32 w[4] = {0, 0, 0, 0};
     UNROLLED for (int j = 0; j < 16; j++) {
-        if (j >= width / unit) break;
-        LOCAL const u8 *from = row + offsets[j];
-        if (unit == 1) {
-            w[j / 4] += (u32)*from << j % 4 * 8;
-        } else if (unit == 2) {
-            w[j / 2 % 4] += (u32)*(LOCAL const u16 *)from << j % 2 * 16;
-        } else if (unit == 4) {
-            w[j % 4] = *(LOCAL const u32 *)from;
-        } else if (unit == 8) {
-            uint2 pair = *(LOCAL const uint2 *)from;
-            w[j % 2 * 2] = pair.x, w[j % 2 * 2 + 1] = pair.y;
-        } else {
-            uint4 all = *(LOCAL const uint4 *)from;
-            w[0] = all.x, w[1] = all.y, w[2] = all.z, w[3] = all.w;
-        }
+        if (j >= each) break;
+        uint4 value = fetch(tile + (row & 0xFFFF) + (offsets[j] & 0xFFFF), unit);
+#ifdef STEP
+        Pair pair = {0, 0};
+        if (CHANNELS) pair = ((LOCAL const Pair *)constants + (row >> 16))[offsets[j] >> 16];
+        u64 result = convert_element((word)((u64)value.y << 32 | value.x), pair.a, pair.b);
+        value.x = (u32)result, value.y = (u32)(result >> 32);
+#endif
+        w[j * size / 4 % 4] += value.x << j * size % 4 * 8;
+        if (size >= 8) w[j % 2 * 2 + 1] = value.y;
+        if (size == 16) w[2] = value.z, w[3] = value.w;
     }
     uint4 values;
     values.x = w[0], values.y = w[1], values.z = w[2], values.w = w[3];
@@ -251,8 +219,8 @@ INLINE void store(GLOBAL u8 *to, uint4 values, const int width) {
 }
 
 INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Job *job, LOCAL uint4 *shared,
-                      const int unit, const int width) {
-    const u32 each = width / unit, stores = job->columns / each;
+                      const int unit, const int width, const u32 each) {
+    const u32 stores = job->columns / each, inside = (1 << 16 << TAG) - 1;
     i64 src_box, dst_box;
     find_box(job, &src_box, &dst_box);
     LOCAL u8 *tile = (LOCAL u8 *)shared + MARGIN + (unit < 4 ? (int)((size_t)src + src_box) & 3 : 0);
@@ -260,7 +228,15 @@ INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Job *job, L
 
     // The place of a unit is that of its column plus that of its row. Columns are listed by their
     // position within a store first, so that neighbouring lanes read neighbouring entries.
-    LOCAL i64 *columns = (LOCAL i64 *)((LOCAL u8 *)shared + job->tables), *rows = columns + job->columns;
+    LOCAL u8 *constants = (LOCAL u8 *)shared + job->tables;
+    LOCAL i64 *columns = (LOCAL i64 *)constants;
+#if CHANNELS
+    ROLLED for (u32 c = LANE; c < job->channels; c += LANES) {
+        ((LOCAL Pair *)constants)[c] = job->constants[(dst_box & ((1 << TAG) - 1)) + c];
+    }
+    columns += job->channels * sizeof(Pair) / 8;
+#endif
+    LOCAL i64 *rows = columns + job->columns;
     CONSTANT Digit *digits = job->digit + job->load_digits;
     ROLLED for (u32 c = LANE; c < job->columns; c += LANES) {
         columns[c % each * stores + c / each] = job->column_start + weigh(c, digits, job->column_digits);
@@ -279,29 +255,26 @@ INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Job *job, L
         UNROLLED for (int k = 0; k < SPREAD; k++) {
             if (k >= spread) break;
             u32 c = min(first + k * job->across, stores - 1);
-            to[k] = dst + dst_box + (columns[c] >> 16);
+            to[k] = dst + (dst_box >> TAG) + (columns[c] >> 16 >> TAG);
             UNROLLED for (int j = 0; j < 16; j++) {
-                if (j < each) offsets[k][j] = (u32)columns[j * stores + c] & 0xFFFF;
+                if (j < each) offsets[k][j] = (u32)columns[j * stores + c] & inside;
             }
         }
         _Pragma("unroll 2") for (u32 r = top; r < job->rows; r += job->down) {
             i64 row = rows[r];
             uint4 values[SPREAD];
             UNROLLED for (int k = 0; k < SPREAD; k++) {
-                if (k < spread) values[k] = gather(tile + ((u32)row & 0xFFFF), offsets[k], unit, width);
+                if (k < spread) values[k] = gather(tile, row & inside, offsets[k], constants, unit, width, each);
             }
             UNROLLED for (int k = 0; k < SPREAD; k++) {
-                if (k < spread && first + k * job->across < stores) store(to[k] + (row >> 16), values[k], width);
+                if (k < spread && first + k * job->across < stores) {
+                    store(to[k] + (row >> 16 >> TAG), values[k], width);
+                }
             }
         }
     }
 }
 
-#define TILE(unit, width) ENTRY(tile_##unit##_##width, move_tile(src, dst, job, shared, unit, width))
-
-ENTRY(direct, move_direct(src, dst, job))
-TILE(1, 1) TILE(1, 2) TILE(1, 4) TILE(1, 8) TILE(1, 16)
-TILE(2, 2) TILE(2, 4) TILE(2, 8) TILE(2, 16)
-TILE(4, 4) TILE(4, 8) TILE(4, 16)
-TILE(8, 8) TILE(8, 16)
-TILE(16, 16)
+#define TILE(unit, width, each) \
+    ENTRY(tile_##unit##_##width, move_tile(src, dst, job, shared, unit, width, each))
+#define DIRECT ENTRY(direct, move_direct(src, dst, job))

@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armcl._gpu.job import DEFINES, KERNELS, Job, source
+from armcl._gpu.job import Job
+from armcl._gpu.programs import kernels, source
 from armcl._gpu.schedule import LANES, Limits
 from armcl._gpu.tiles import CHUNK
+from armcl._plan.conversion import Rule
 
 try:
     import pyopencl as cl
@@ -53,7 +55,7 @@ class Memory(NamedTuple):
 
 
 def takes_jobs_by_value(device: Any) -> bool:
-    """A job is 2 KB, and OpenCL promises only 1 KB of arguments, so it usually goes in a buffer.
+    """A job is 2 to 4 KB, and OpenCL promises only 1 KB of arguments, so it usually goes in a buffer.
 
     On an H100, passing it as an argument saves 10 registers and up to a fifth of a kernel's time.
     """
@@ -65,31 +67,37 @@ class Device:
 
     def __init__(self, context: Any, device: Any) -> None:
         self.context, self.device, self.name = context, device, f"OpenCL ({device.name.strip()})"
-        self.program: Any = None
-        self._kernels: dict[tuple[str, bool, bool], Any] = {}
+        self.programs: dict[Rule | None, Any] = {}
+        self._kernels: dict[tuple[str, Rule | None, bool, bool], Any] = {}
         self._lock = threading.Lock()  # A kernel holds its arguments until it is enqueued.
         self.most_lanes = min(device.max_work_group_size, device.max_work_item_sizes[0])
         self.limits = Limits(
             min(LANES, self.most_lanes), device.local_mem_size - _RESERVED, device.max_compute_units
         )
         self._by_value = takes_jobs_by_value(device)
-        self.options = [f"-D{name}={value}" for name, value in DEFINES.items()]
+        exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
+        self.options = ["-cl-fp32-correctly-rounded-divide-sqrt" if exact else "-DLOOSE_DIVISION"]
         self.options += ["-DJOB_BY_VALUE"] * self._by_value
 
-    def build(self) -> None:
-        """Build the kernels if need be, and lower the limits to what all of them allow."""
+    def build(self, rule: Rule | None = None) -> None:
+        """Build a program if need be, and lower the limits to what all its kernels allow."""
+        if rule and rule.work.size == 8 and "cl_khr_fp64" not in self.device.extensions.split():
+            raise TypeError(
+                f"{self.name} has no float64, so it cannot convert {rule.src.name} to {rule.dst.name}; "
+                "use float32, or convert on the host"
+            )
         with self._lock:
-            if self.program is not None:
+            if rule in self.programs:
                 return
             with reporting(f"building armcl's kernels for {self.name}"), warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
-                program = cl.Program(self.context, source()).build(self.options, [self.device])
-                for name in KERNELS:
+                program = cl.Program(self.context, source(rule)).build(self.options, [self.device])
+                for name in kernels(rule):
                     kernel = cl.Kernel(program, name)
                     most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
                     self.most_lanes = min(self.most_lanes, most)
             self.limits = self.limits._replace(lanes=min(self.limits.lanes, self.most_lanes))
-            self.program = program
+            self.programs[rule] = program
 
     def prepare(self, job: Job) -> tuple[Any, ...]:
         """What `launch` needs of a job. The kernels have been built."""
@@ -111,19 +119,19 @@ class Device:
         """Enqueue a job between two (buffer, offset) pairs, and return its event."""
         job, table, local = prepared
         # NVIDIA's driver refuses a buffer for an argument that has once been shared virtual memory.
-        key = job.kernel, isinstance(src[0], cl.SVMPointer), isinstance(dst[0], cl.SVMPointer)
+        key = job.kernel, job.rule, isinstance(src[0], cl.SVMPointer), isinstance(dst[0], cl.SVMPointer)
         try:
             with self._lock:
                 if key not in self._kernels:
-                    self._kernels[key] = self._kernel(job.kernel)
+                    self._kernels[key] = self._kernel(job)
                 return self._kernels[key](
                     queue, (job.groups * job.lanes,), (job.lanes,), *src, *dst, table, local, wait_for=after
                 )
         except cl.Error as error:
             raise _explained(f"starting kernel {job.kernel} on {self.name}", error) from error
 
-    def _kernel(self, name: str) -> Any:
-        kernel = cl.Kernel(self.program, name)
+    def _kernel(self, job: Job) -> Any:
+        kernel = cl.Kernel(self.programs[job.rule], job.kernel)
         # pyopencl takes 10 microseconds to recognise each value whose type it has not been told.
         table = np.void if self._by_value else None
         kernel.set_scalar_arg_dtypes([None, np.int64, None, np.int64, table, None])

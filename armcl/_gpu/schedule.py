@@ -17,6 +17,7 @@ _LEAST = 4096  # Bytes in a box. On those shapes, 2048 and 8192 each lose up to 
 # for GPUs such as Mali, whose local memory is ordinary memory. The length is one cache line of theirs.
 _DIRECT_RUN = 64
 
+TAG = 8  # Bits below each destination stride of a conversion, which count channels.
 _MOST, _MOST_LOCAL = 32 << 10, 48 << 10  # The kernels count within a box, and address a tile, in 16 bits.
 
 
@@ -40,10 +41,11 @@ class Walk(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """Without a tile, the box is copied directly."""
+    """Without a tile, the box is copied directly. If the plan has a rule, destination strides are tagged."""
 
-    unit: int  # Bytes that stay together.
+    unit: int  # Bytes of the source that stay together.
     width: int  # Bytes in a store.
+    each: int  # Units in a store.
     lanes: int
     box: list[Loop]
     walks: list[Walk]
@@ -55,43 +57,59 @@ class Schedule(NamedTuple):
 
 
 def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) -> Schedule:
-    """The phases are the addresses of the first elements, modulo 16. The plan is not empty."""
+    """The phases are the addresses of the first elements, modulo 16. The plan is not empty.
+
+    If it has a rule, its elements are aligned, and it has no more channels than a tag can count.
+    """
     src_phase, dst_phase = src_phase + plan.src_start, dst_phase + plan.dst_start
-    loops, unit = _in_units(plan, gcd(limits.grain, src_phase, dst_phase))
+    if plan.rule:
+        loops, unit, dst_unit = list(plan.loops), plan.src_size, plan.itemsize
+    else:
+        loops, unit = _in_units(plan, gcd(limits.grain, src_phase, dst_phase))
+        dst_unit = unit
     direct = unit == CHUNK and (
         not loops or (loops[0][1:] == (unit, unit) and loops[0].extent * unit >= _DIRECT_RUN)
     )
-    lanes = limits.lanes
+    lanes, size = limits.lanes, max(unit, (unit + dst_unit) // 2)
     # Smaller boxes for a small array, so that every core gets some.
-    share = plan.nbytes // (_WAVES * limits.cores)
+    share = plan.nbytes // dst_unit * size // (_WAVES * limits.cores)
     nbytes = max(min(max(lanes, 64) * _LANE_BYTES, share, _MOST), _LEAST)
     room = min(limits.local_bytes, int(nbytes * _LOCAL), _MOST_LOCAL)
     # The gaps of a sparse source take room as well.
     nearest = min([abs(loop.src) for loop in loops if loop.src], default=unit)
-    units = nbytes // max(unit, min(nearest, 2 * CHUNK))
+    units = nbytes // max(size, min(nearest, 2 * CHUNK))
     while True:
-        parts = choose_box(loops, unit, units)
-        box = [Loop(part, src, dst) for part, (_, src, dst) in zip(parts, loops, strict=True) if part > 1]
-        walks = [  # In destination order. Random shapes: 0.85, and 0.80 in source order.
-            Walk(-(-n // part), part * src, part * dst, -n % part * src, -n % part * dst)
-            for part, (n, src, dst) in zip(parts, loops, strict=True)
-            if part < n
-        ]
+        parts = choose_box(loops, unit, dst_unit, units)
+        box, walks = _split(loops, parts)
         if direct:
-            return Schedule(unit, unit, lanes, box, walks, None)
-        width = _store_width(
-            box, unit, gcd(limits.grain, dst_phase, *[gcd(w.dst, w.dst_back) for w in walks])
-        )
+            return Schedule(unit, unit, 1, lanes, box, walks, None)
+        starts = gcd(limits.grain, dst_phase, *[gcd(w.dst, w.dst_back) for w in walks])
+        each, constants = max(_store_width(box, dst_unit, starts) // dst_unit, 1), 0
+        if plan.rule:
+            tagged = [Loop(n, src, dst << TAG | (i == plan.channel)) for i, (n, src, dst) in enumerate(loops)]
+            box, walks = _split(tagged, parts)
+            constants = plan.rule.pair_size * (1 if plan.channel is None else parts[plan.channel])
         lowest = src_phase + sum([(n - 1) * src for n, src, _ in box if src < 0])
         alignment = gcd(limits.grain, lowest, *[gcd(w.src, w.src_back) for w in walks])
-        tile = lay_out(box, unit, width, alignment, lanes)
+        tile = lay_out(box, unit, each * dst_unit, each, alignment, lanes)
         # Odd extents can make a wide store need a table as long as the box. Narrow stores lose less.
-        while width > unit and tile.local_bytes > max(room, 2 * tile.tables):
-            width //= 2
-            tile = lay_out(box, unit, width, alignment, lanes)
+        while each > 1 and tile.local_bytes > max(room, 2 * tile.tables):
+            each //= 2
+            tile = lay_out(box, unit, each * dst_unit, each, alignment, lanes)
+        tile = tile._replace(constants=constants)
         if tile.local_bytes <= room or not box:
-            return Schedule(unit, width, lanes, box, walks, tile)
+            return Schedule(unit, each * dst_unit, each, lanes, box, walks, tile)
         units = max(int(prod(parts) * max(min(room / tile.local_bytes, 0.8), 0.1)), 1)
+
+
+def _split(loops: list[Loop], parts: list[int]) -> tuple[list[Loop], list[Walk]]:
+    """The loops within a box that takes `parts` of each, and those over the boxes."""
+    box = [Loop(part, src, dst) for part, (_, src, dst) in zip(parts, loops, strict=True) if part > 1]
+    return box, [  # In destination order. Random shapes: 0.85, and 0.80 in source order.
+        Walk(-(-n // part), part * src, part * dst, -n % part * src, -n % part * dst)
+        for part, (n, src, dst) in zip(parts, loops, strict=True)
+        if part < n
+    ]
 
 
 def _in_units(plan: Plan, alignment: int) -> tuple[list[Loop], int]:

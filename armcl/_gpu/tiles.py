@@ -35,20 +35,24 @@ class Tile(NamedTuple):
     columns: list[Digit]
     rows: list[Digit]
     lowest: int  # The box's lowest source byte, from its first unit.
-    tables: int  # Where the data ends in local memory, and the tables of columns and rows begin.
+    tables: int  # Where the data ends in local memory. Constants follow, then tables of columns and rows.
+    constants: int = 0  # Bytes.
 
     @property
     def local_bytes(self) -> int:
-        return self.tables + 8 * (volume(self.columns) + volume(self.rows))
+        return self.tables + self.constants + 8 * (volume(self.columns) + volume(self.rows))
 
 
 def volume(digits: Sequence[Digit]) -> int:
     return prod([digit.extent for digit in digits])
 
 
-def lay_out(box: list[Loop], unit: int, width: int, alignment: int, lanes: int) -> Tile:
-    """`box` is in destination order. The lowest source byte of every box is a multiple of `alignment`."""
-    box = _cut_for_stores(box, width // unit)
+def lay_out(box: list[Loop], unit: int, width: int, each: int, alignment: int, lanes: int) -> Tile:
+    """`box` is in destination order. A store of `width` bytes holds `each` units.
+
+    The lowest source byte of every box is a multiple of `alignment`.
+    """
+    box = _cut_for_stores(box, each)
     inside, run = _source_row(box, unit, 1 << 30)
     alignment = gcd(alignment, *[loop.src for i, loop in enumerate(box) if i not in inside])
     if alignment == CHUNK and unit < CHUNK and run >= 4 * _BANKS:
@@ -66,7 +70,7 @@ def lay_out(box: list[Loop], unit: int, width: int, alignment: int, lanes: int) 
         stores.append(Digit(extent, dst, -local if src < 0 else local))
     loads[chunks > 1 :] = sorted(loads[chunks > 1 :], key=lambda digit: digit.stride)
     lowest = sum([(extent - 1) * src for extent, src, _ in box if src < 0])
-    return Tile(loads, *_fold(stores, unit, width, lanes), lowest, MARGIN + covered + 4 + -(covered + 4) % 16)
+    return Tile(loads, *_fold(stores, each, width, lanes), lowest, MARGIN + covered + 4 + -(covered + 4) % 16)
 
 
 def _source_row(box: list[Loop], unit: int, enough: int) -> tuple[list[int], int]:
@@ -128,9 +132,9 @@ def lanes_across(stores: int, width: int, lanes: int) -> int:
     return min(stores, lanes, max(_WARP, -(-stores // (spread * turns))))
 
 
-def _fold(digits: list[Digit], unit: int, width: int, lanes: int) -> tuple[list[Digit], list[Digit]]:
+def _fold(digits: list[Digit], each: int, width: int, lanes: int) -> tuple[list[Digit], list[Digit]]:
     """Cut the stores into columns and rows, so that both tables are short and few lanes idle."""
-    each, spread = width // unit, SPREAD if width <= NARROW else 1
+    spread = SPREAD if width <= NARROW else 1
     total, before, best = volume(digits), 1, (float("inf"), 0, 1)
     for i, digit in enumerate(digits):
         for inner in _divisors(digit.extent)[i > 0 :]:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from armcl._plan.conversion import Conversion, Rule
 from armcl._plan.layout import Layout, Span, span_of
 
 
@@ -19,12 +20,26 @@ class Plan(NamedTuple):
     Loops are listed innermost first, by rising destination stride. Every destination stride is
     positive, every extent is at least 2, and no two neighbours could be one loop. The walk begins
     `src_start` and `dst_start` bytes from the first elements. A copy of nothing has `itemsize` 0.
+
+    With a `rule`, elements are converted, and `itemsize` is that of the destination's. If its constants
+    vary, they do so along `loops[channel]`, which stays a loop of its own and may run `backwards`.
     """
 
     loops: tuple[Loop, ...]
     itemsize: int
     src_start: int = 0
     dst_start: int = 0
+    rule: Rule | None = None
+    channel: int | None = None
+    backwards: bool = False
+
+    @property
+    def src_size(self) -> int:
+        return self.rule.src.size if self.rule else self.itemsize
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.channel is None else self.loops[self.channel].extent
 
     @property
     def nbytes(self) -> int:
@@ -34,32 +49,41 @@ class Plan(NamedTuple):
         return total
 
     def src_span(self) -> Span:
-        return span_of([(n - 1) * src for n, src, _ in self.loops], self.itemsize).shifted(self.src_start)
+        return span_of([(n - 1) * src for n, src, _ in self.loops], self.src_size).shifted(self.src_start)
 
     def dst_span(self) -> Span:
         return span_of([(n - 1) * dst for n, _, dst in self.loops], self.itemsize).shifted(self.dst_start)
 
 
-def plan_copy(src: Layout, dst: Layout) -> Plan:
-    """Plan `dst[index] = src[index]` over two layouts of one shape and element size."""
+def plan_copy(src: Layout, dst: Layout, conversion: Conversion | None = None) -> Plan:
+    """Plan `dst[index] = src[index]` over two layouts of one shape."""
     if src.empty:
         return Plan((), 0)
+    rule, _, _, flipped, channel_axis = conversion or (None, "", 0, (), None)
     found, src_start, dst_start = [], 0, 0
-    for extent, src_stride, dst_stride in zip(src.shape, src.strides, dst.strides, strict=True):
+    for axis, (extent, src_stride, dst_stride) in enumerate(
+        zip(src.shape, src.strides, dst.strides, strict=True)
+    ):
         if extent == 1:
             continue
+        if axis in flipped:
+            src_start += (extent - 1) * src_stride
+            src_stride = -src_stride
         if dst_stride < 0:  # Walk it from the other end, on both sides.
             src_start += (extent - 1) * src_stride
             dst_start += (extent - 1) * dst_stride
             src_stride, dst_stride = -src_stride, -dst_stride
-        found.append((dst_stride, src_stride, extent))
+        found.append((dst_stride, src_stride, extent, axis))
 
     loops: list[Loop] = []
-    for dst_stride, src_stride, extent in sorted(found):
-        if loops:
+    channel, backwards = None, False
+    for dst_stride, src_stride, extent, axis in sorted(found):
+        if axis == channel_axis:
+            channel, backwards = len(loops), dst.strides[axis] < 0
+        elif loops and channel != len(loops) - 1:
             n, inner_src, inner_dst = loops[-1]
             if src_stride == n * inner_src and dst_stride == n * inner_dst:
                 loops[-1] = Loop(n * extent, inner_src, inner_dst)
                 continue
         loops.append(Loop(extent, src_stride, dst_stride))
-    return Plan(tuple(loops), src.itemsize, src_start, dst_start)
+    return Plan(tuple(loops), dst.itemsize, src_start, dst_start, rule, channel, backwards)

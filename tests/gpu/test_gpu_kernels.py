@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 import armcl
 from armcl._gpu import opencl, transfer
-from armcl._gpu.job import KERNELS, encode, make_job
+from armcl._gpu.job import encode, make_job
+from armcl._gpu.programs import kernels
 from armcl._gpu.schedule import Limits, make_schedule
 from armcl._plan.layout import Layout
 from armcl._plan.plan import plan_copy
@@ -69,7 +70,7 @@ def reaching(kernel):
 
 
 @pytest.mark.parametrize("gpu", RAW)
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", kernels(None))
 def test_every_kernel_is_chosen_and_right_where_its_last_box_steps_back(gpu, kernel):
     src, dst = reaching(kernel)
     assert make_job(plan_of(src, dst), H100, 0, 0).kernel == kernel

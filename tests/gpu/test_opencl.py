@@ -157,7 +157,7 @@ def test_a_result_too_large_for_the_device_is_a_memory_error(queue):
 
 
 def test_a_failed_build_gives_the_log_and_what_to_do(queue, monkeypatch):
-    monkeypatch.setattr(opencl, "source", lambda: "__kernel void direct() { no_such_name; }")
+    monkeypatch.setattr(opencl, "source", lambda rule: "__kernel void direct() { no_such_name; }")
     x = cla.to_device(cl.CommandQueue(cl.Context([queue.device])), np.ones((2, 3), "f4"))
     with refused(RuntimeError, "building armcl's kernels", "choose another", "no_such_name"):
         armcl.permute(x)

@@ -1,0 +1,62 @@
+// One spelling for what OpenCL 1.2 and CUDA spell differently.
+
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+
+#ifdef __OPENCL_VERSION__
+typedef ulong u64;
+typedef long i64;
+#define GLOBAL __global
+#define LOCAL __local
+#define INLINE static inline __attribute__((always_inline))
+#define GROUP ((u32)get_group_id(0))
+#define LANE ((u32)get_local_id(0))
+#define LANES ((u32)get_local_size(0))
+#define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#ifdef JOB_BY_VALUE
+#define CONSTANT const
+#define JOB_ARGUMENT const Job argument
+#define JOB_ADDRESS &argument
+#else
+#define CONSTANT __constant
+#define JOB_ARGUMENT CONSTANT Job *argument
+#define JOB_ADDRESS argument
+#endif
+#define ENTRY(name, call)                                                                      \
+    __kernel void name(GLOBAL const u8 *from, i64 from_offset, GLOBAL u8 *to, i64 to_offset,   \
+                       JOB_ARGUMENT, LOCAL uint4 *shared) {                                    \
+        CONSTANT Job *job = JOB_ADDRESS;                                                       \
+        GLOBAL const u8 *src = from + from_offset;                                             \
+        GLOBAL u8 *dst = to + to_offset;                                                       \
+        call;                                                                                  \
+    }
+#else
+typedef unsigned long long u64;
+typedef long long i64;
+#define GLOBAL
+#define LOCAL
+#define CONSTANT const
+#define INLINE static __device__ __forceinline__
+#define GROUP blockIdx.x
+#define LANE threadIdx.x
+#define LANES blockDim.x
+#define BARRIER() __syncthreads()
+#define mul_hi __umulhi
+#if __CUDA_ARCH__ >= 700
+#define BY_VALUE const __grid_constant__
+#else
+#define BY_VALUE const
+#endif
+// The job travels with the launch, so nothing is uploaded and a captured graph owns its copy.
+#define ENTRY(name, call)                                                                      \
+    extern "C" __global__ void name(const u8 *__restrict__ src, u8 *__restrict__ dst,          \
+                                    BY_VALUE Job value) {                                      \
+        extern __shared__ uint4 shared[];                                                      \
+        const Job *job = &value;                                                               \
+        call;                                                                                  \
+    }
+#endif
+
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")

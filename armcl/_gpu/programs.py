@@ -1,0 +1,50 @@
+"""The text of a program: one for all copies, and one for each rule of conversion."""
+
+from pathlib import Path
+
+from armcl._gpu.schedule import TAG
+from armcl._gpu.tiles import BATCH, MARGIN, NARROW, SPREAD
+from armcl._plan.conversion import Rule
+
+WALKS = 28  # Each has at least 2 boxes, so these cover a terabyte.
+DIGITS = 32  # A box has at most 2**15 units, and each of its loops is listed twice.
+_CONSTANT_BYTES = 2048  # With the rest of a job, these fit in the 4 KB of arguments that CUDA allows.
+_SIZES = (1, 2, 4, 8, 16)
+_KINDS = {"bool": "BOOLEAN", "uint": "UNSIGNED", "int": "SIGNED", "float": "IEEE", "bfloat": "BFLOAT"}
+
+
+def most_channels(rule: Rule | None) -> int:
+    """For how many channels one launch holds constants."""
+    return _CONSTANT_BYTES // rule.pair_size if rule and rule.pair_size else 0
+
+
+def kernels(rule: Rule | None) -> dict[str, str]:
+    """The name of each kernel, and the line that defines it."""
+    units = [(rule.src.size, rule.dst.size)] if rule else zip(_SIZES, _SIZES, strict=True)
+    tiles = {
+        f"tile_{unit}_{width}": f"TILE({unit}, {width}, {width // stored})"
+        for unit, stored in units
+        for width in _SIZES
+        if stored <= width
+    }
+    return tiles if rule else {"direct": "DIRECT", **tiles}
+
+
+def source(rule: Rule | None) -> str:
+    defines: dict[str, object] = {"WALKS": WALKS, "DIGITS": DIGITS, "BATCH": BATCH, "MARGIN": MARGIN}
+    defines |= {
+        "NARROW": NARROW,
+        "SPREAD": SPREAD,
+        "TAG": TAG if rule else 0,
+        "CHANNELS": most_channels(rule),
+    }
+    if rule:
+        defines |= {"STEP": rule.step.name, "WORK_SIZE": rule.work.size}
+        for side, scalar in (("SRC", rule.src), ("DST", rule.dst)):
+            defines[f"{side}_SIZE"], defines[f"{side}_SWAPPED"] = scalar.size, int(scalar.swapped)
+            defines[f"{side}_KIND"] = _KINDS[scalar.name.rstrip("0123456789")]
+    names = ["dialects.cl", *["arithmetic.cl"] * bool(rule), "kernels.cl"]
+    texts = [Path(__file__).with_name(name).read_text() for name in names]
+    return "\n".join(
+        [*[f"#define {name} {value}" for name, value in defines.items()], *texts, *kernels(rule).values()]
+    )
