@@ -17,6 +17,7 @@ _ADAPTERS = [
     ("torch", "Tensor", "tensors"),
     ("cupy", "ndarray", "cupys"),
     ("pyopencl.array", "Array", "clarrays"),
+    ("dask.array", "Array", "dasks"),
 ]
 
 

@@ -45,7 +45,7 @@ def source(x: Any) -> NumpyOperand:
     elif hasattr(x, "__cuda_array_interface__") or dlpack_device(x) not in _DLPACK_HOST:
         raise TypeError(f"x is a {_kind(x)} in a device's memory; copy it to the CPU first")
     elif hasattr(x, "__dask_graph__") and _kind(x).startswith("dask."):
-        raise TypeError(f"x is a lazy {_kind(x)}; call compute() first, or use map_blocks")
+        raise TypeError(f"x is a lazy {_kind(x)}; pass a dask.array.Array, or call compute() first")
     elif isinstance(x, bytes) and not isinstance(x, np.generic):
         x = memoryview(x)
     elif hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):  # DLPack lacks bfloat16 in NumPy.

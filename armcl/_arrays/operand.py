@@ -18,6 +18,7 @@ class Operand:
     __slots__ = ("address", "array", "dtype", "layout")
 
     on_host = True
+    lazy = False  # Whether it is a Dask array, whose elements do not exist yet.
     allocates = True  # Whether armcl can make another array of this library.
 
     array: Any  # Keeps the memory at `address` alive.

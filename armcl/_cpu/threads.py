@@ -4,6 +4,9 @@ import operator
 import os
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 from armcl._cpu import forks
@@ -13,6 +16,7 @@ _ENVIRONMENT = "ARMCL_NUM_THREADS"
 _count: int | None = None
 _layer: str | None = None
 _busy = threading.Lock()
+_alone = ContextVar("alone", default=False)
 
 
 def set_num_threads(n: int) -> None:
@@ -61,10 +65,20 @@ def usable(wanted: int) -> int:
     return 1 if forks.forked else min(wanted, get_num_threads(), _pool_size())
 
 
+@contextmanager
+def alone() -> Iterator[None]:
+    """Keep this thread's copies off the pool, where something else shares out the cores."""
+    token = _alone.set(True)
+    try:
+        yield
+    finally:
+        _alone.reset(token)
+
+
 def claim_pool() -> bool:
     """Take the pool for one call, if it is free and safe from this thread. Then call `release_pool`."""
     global _layer
-    if not _busy.acquire(blocking=False):
+    if _alone.get() or not _busy.acquire(blocking=False):
         return False
     safe = False
     try:

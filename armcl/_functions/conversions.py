@@ -118,6 +118,10 @@ def _run(
             f"channel_axis must be an integer, the number of an axis of the result, not {channel!r}"
         )
     channel = channel if channel is None else index(channel)
+    if src.lazy and out is None:
+        from armcl._functions.chunks import convert_lazily
+
+        return convert_lazily(src, step, _dtype_name(dtype), axes, flip, channel, constants)
     prepared = prepare(step, src.dtype_name(), _dtype_name(dtype), shape, axes, flip, channel, constants)
     return move_converted(src, axes, out, *prepared)
 

@@ -14,7 +14,8 @@ def permute(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
     Axes count outermost first, as in `numpy.transpose`; omitted, they are reversed. The result is never
     a view of `x`. It is `out` if you pass one, with any strides; otherwise a new C-contiguous array,
     which is a PyTorch, CuPy or pyopencl array on the same device if `x` is one. If `out` overlaps `x`,
-    all of `x` is read first. On a GPU, the copy is queued and the call does not wait for it.
+    all of `x` is read first. On a GPU, the copy is queued and the call does not wait for it. A Dask
+    array gives a lazy one, each of whose chunks is C-contiguous.
 
     >>> import numpy as np
     >>> frames = np.zeros((2, 48, 64, 3), np.uint8)  # NHWC

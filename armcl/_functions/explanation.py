@@ -43,6 +43,11 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
     """
     try:
         src: Any = _arrays.source(x)
+        if src.lazy:
+            raise TypeError(
+                f"x is a Dask array of shape {src.layout[0]}, whose chunks are planned one by one; "
+                "pass one of them, such as x.blocks[0].compute()"
+            )
         dst: Any = None if out is None else _arrays.destination(out, src)
         if dst:
             check_dtype(src, dst)

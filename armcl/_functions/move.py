@@ -14,6 +14,10 @@ def move(src: Operand, axes: Axes | None, out: Any, order: str = "C") -> Any:
     """Copy `src` with its axes reordered into `out`, or else into a new array that is dense in `order`."""
     if out is None:
         if not src.on_host:
+            if src.lazy:
+                from armcl._functions.chunks import move_lazily
+
+                return move_lazily(src, axes, order)
             check_allocates(src)
             return gpu.transfer_to_new(src, axes, order, src.dtype).array  # type: ignore[arg-type]
         shape, job = job_to_new(src.layout, axes, order)
@@ -35,9 +39,9 @@ def move(src: Operand, axes: Axes | None, out: Any, order: str = "C") -> Any:
 def move_converted(src: Operand, axes: Axes, out: Any, conversion: Conversion, constants: bytes) -> Any:
     """As `move`, for elements that change on the way."""
     if out is None:
-        check_allocates(src)
         dtype = src.dtype_named(conversion.dtype)
         if not src.on_host:
+            check_allocates(src)
             return gpu.convert_to_new(src, axes, dtype, conversion, constants).array  # type: ignore[arg-type]
         shape, job = job_to_new(src.layout, axes, "C", conversion)
         out, address = src.allocate(shape, "C", dtype)
@@ -67,6 +71,11 @@ def check_allocates(src: Operand) -> None:
 
 
 def check_device(src: Any, dst: Any) -> None:
+    if src.lazy:
+        raise TypeError(
+            f"x is a Dask array of shape {src.layout[0]}, and its result is lazy; "
+            "leave out unset, and call store(out) on the result"
+        )
     if src.on_host == dst.on_host:
         if not (src.allocates or src.address):  # An empty foreign array has no address to tell its device by.
             src.device = dst.device

@@ -1,0 +1,53 @@
+"""Dask arrays. They have no memory to point at, so what is done to one is put off to each of its chunks."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+from dask.array.utils import meta_from_array
+from dask.base import tokenize
+
+from armcl import _arrays
+from armcl._arrays.operand import Operand
+from armcl._plan.axes import Axes
+
+
+class DaskOperand(Operand):
+    """It has no address and no strides, and an extent that Dask does not know yet is NaN."""
+
+    on_host = False
+    lazy = True
+
+    def __init__(self, array: Any) -> None:
+        # An empty chunk, so that what a task would refuse is refused now.
+        self._chunk = _arrays.source(meta_from_array(array))
+        self.array, self.dtype = array, array.dtype
+        self.layout = array.shape, (), array.dtype.itemsize
+
+    def place(self) -> str:
+        return "Dask"
+
+    def reordered(self, axes: Axes, flipped: Axes = ()) -> Any:
+        """Each chunk as a transposed view. Along `flipped`, of the result, the chunks change places."""
+        array = self.array
+        if flipped:
+            backwards = [axes[axis] for axis in flipped]
+            array = array.blocks[
+                tuple(slice(None, None, -1 if i in backwards else 1) for i in range(len(axes)))
+            ]
+        return array.transpose(axes)
+
+    def mapped(self, view: Any, label: str, dtype: Any, task: Callable[..., Any], *arguments: Any) -> Any:
+        """`task(*arguments, chunk)` for each chunk of a `reordered` view. Dask makes one task of both."""
+        meta, _ = self._chunk.allocate((0,) * view.ndim, "C", dtype)
+        name = f"{label}-{tokenize(view.name, repr(arguments))}"
+        return view.map_blocks(partial(task, *arguments), name=name, dtype=dtype, meta=meta)
+
+
+source = DaskOperand
+
+
+def destination(out: Any, src: Operand) -> NoReturn:
+    raise TypeError(
+        f"out is a Dask array of shape {out.shape}, which has no memory to write to; leave out unset"
+    )
