@@ -84,9 +84,7 @@ def test_any_shape_with_tiles_and_pages_scaled_down(job, tile, cores):
     sizes = {"ORBIT_TILE": tile, "LARGEST_ORBIT_TILE": 8 * tile, "SWEPT_TILE": tile, "LEAST_MEAN_TILE": 64}
     with ExitStack() as patches:
         patches.enter_context(
-            mock.patch.multiple(
-                inplace, SMALL=tile, RUN_PAGES=(24, 200), SWEPT_PAGES=(64, 256), SHARED_PAGES=(64, 256)
-            )
+            mock.patch.multiple(inplace, SMALL=tile, RUN_PAGES=(24, 200), SWEPT_PAGES=(64, 256))
         )
         patches.enter_context(mock.patch.multiple(inplace_shapes, ORBIT_RUN=8, **sizes))
         patches.enter_context(mock.patch.object(inplace_pages, "CUT", 16))

@@ -14,6 +14,8 @@ The second pass follows chains, each from a page that holds nothing to a spare o
 the cuts, are left empty so that there are chains enough for all threads. What no chain meets lies on cycles.
 """
 
+import ctypes
+import sys
 from collections.abc import Callable
 from math import gcd, isqrt
 from typing import Any
@@ -35,15 +37,20 @@ from armcl._plan.plan import Loop, Plan
 
 LEAST_BUDGET, BUDGET_PART = 16_000_000, 20  # The promise: this many bytes, or this part of the array.
 RESERVE = 1_000_000  # Of that, for plans and their tables.
+THREADS_PART = 4  # In a sweep, threads take at most this part of the rest.
 
 # In bytes, from grids over `asv_benchmarks/inplace.py` on 2 Zen 4 cores.
 SMALL, SMALL_SHARE = 4 << 20, 1 << 18  # What goes through scratch whole; the least that a thread copies back.
 BATCHES = 16  # Batches of orbits for each thread.
 RUN_PAGES = 256, 16384  # The sizes between which a shared run, or an equal part of one, is a page.
 SWEPT_PAGES = 128, 8192  # The least page of a sweep, and the largest.
-SHARED_PAGES = 256, SWEPT_PAGES[1]  # The same, on more than one thread.
-BUFFER_PART = 4  # A sweep's buffers take at most this part of the room.
 PAGE_COST = 256  # Handling one page costs as much as making this many spare bytes.
+
+# A thread that only spun could keep the one that it waits for off a busy machine's cores.
+if sys.platform == "win32":
+    _YIELD = ctypes.windll.kernel32.SwitchToThread
+else:
+    _YIELD = ctypes.CDLL(None).sched_yield
 
 
 class Reordering:
@@ -112,25 +119,23 @@ class Reordering:
         return "runs"
 
     def _sweep(self, loops: list[Loop]) -> str:
-        """Each thread keeps more pages open. Where room is short, pages shrink, and then threads go."""
+        """Cross the fewest seams last, since each holds a page open. Where room is short, pages shrink."""
         pieces = shapes.swept_pieces(loops)
         seams = {i: shapes.seams(loops, loop) for i, loop in enumerate(loops) if pieces[i] < loop.extent}
         tiles = Tiles(loops, pieces, sorted(seams, key=lambda i: -seams[i]), self._nbytes)
         each = self._use(tiles, 1)
-        parts = self._parts(BUFFER_PART * each)
-        while parts:
-            open_pages = tiles.deal(parts) * min(seams.values())
-            least, most = SWEPT_PAGES if parts == 1 else SHARED_PAGES
-            best = isqrt(PAGE_COST * self._nbytes // open_pages)
-            size = 1 << min(max(best, least), most).bit_length() - 1
-            while size >= least:
-                room = self._room - parts * (each + self._nbytes // size // 8 + LINE)
-                pages = inplace_pages.of_sweep(tiles, size, self._address % LINE, self._nbytes, room)
-                if pages:
-                    self._place(pages, each, parts)
-                    return "sweep"
-                size //= 2
-            parts //= 2
+        best = isqrt(PAGE_COST * self._nbytes // min(seams.values()))
+        least, most = SWEPT_PAGES
+        size = 1 << min(max(best, least), most).bit_length() - 1
+        while size >= least:
+            own = each + self._nbytes // size // 8 + LINE
+            parts = self._parts(THREADS_PART * own)
+            room = self._room - parts * own
+            pages = inplace_pages.of_sweep(tiles, size, self._address % LINE, self._nbytes, room)
+            if pages:
+                self._place(pages, each, parts)
+                return "sweep"
+            size //= 2
         raise MemoryError(f"no order of moves for {loops} fits in {self._room:,} spare bytes; use permute")
 
     def _use(self, tiles: Tiles, buffers: int) -> int:
@@ -153,6 +158,7 @@ class Reordering:
         parts = parts or self._parts(each)
         work = self._prepare(kernels.move_pages, spare, parts, each)
         self._job[kernels.MARKS : kernels.PARTS + 1] = marks, work, each, parts
+        self._job[kernels.YIELD] = ctypes.c_size_t.from_buffer(_YIELD).value
         return spare
 
     def _parts(self, each: int) -> int:

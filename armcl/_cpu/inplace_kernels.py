@@ -17,7 +17,6 @@ from armcl._cpu.memory import address_of, call, copy_bytes, fence, prefetch, tak
 
 # A tile: its kind, its offsets in the source and the result, and in an orbit the tile that it lands on.
 KIND, SRC, DST, NEXT, TILE_WORDS = range(5)
-LANE = NEXT  # In a sweep: whose free pages it takes first.
 # A kind of tile: the walker's table that permutes it into a buffer, and its blocks; how far apart runs lie
 # in that buffer; then for each side the length of a run, their number, and the address of their offsets.
 TABLE, BLOCKS, PITCH, DST_RUN, DST_RUNS, DST_OFFSETS, SRC_RUN, SRC_RUNS, SRC_OFFSETS = range(9)
@@ -28,10 +27,10 @@ BATCH, BATCHES, LEAP = range(5, 8)  # Of orbits: tiles in a task, tasks, and bat
 NBYTES, HEAD, PAGE, SHIFT, PAGES = range(8, 13)  # Page 0 begins `HEAD` bytes before the array.
 WHERE, HOLES, HOLE_COUNT, SPARES = range(13, 17)
 MARKS, WORK, EACH, PARTS = range(17, 21)  # At `MARKS` in its work, a thread has a bit for each page.
+YIELD = 21  # The system's call that lets another thread run.
 DRAWN, LOADED, STORED, JOB_WORDS = range(32, 96, 16)  # The counters, which share no cache line.
 
 SCAN = 256  # Pages that one task searches for cycles: a multiple of 64.
-PATIENCE = 30000
 AHEAD = 2  # Runs between a prefetch and its store. On 2 Zen 4 cores.
 
 
@@ -67,18 +66,19 @@ def turn_orbits(job: Table, array: int, unused: int, work: int, first: int, stop
                 _turn(job, leader, array, work)
 
 
-def assign_pages(table: int, consumed: int, tops: int, lanes: int, capacity: int, limit: int) -> None:
+def assign_pages(table: int, consumed: int, capacity: int, limit: int) -> None:
     """Rehearse the sweep, and give each page of the result a place that is free by the time it is written.
 
     A place is a page of the array, or the complement of a spare page's number; 0 means none yet. `HOLES` is
-    a stack of free places for each lane, with room for `capacity`. `SPARES` ends above `limit` on failure.
+    a stack with room for `capacity` free places, so the next to be written is the one most recently read.
+    `SPARES` ends above `limit` on failure.
     """
-    job, top = words(table), words(tops)
+    job = words(table)
     where, free, used = int32s(job[WHERE]), int32s(job[HOLES]), uint16s(consumed)
-    shift, size, spares, stacked = job[SHIFT], job[PAGE], 0, 0
+    shift, size, spares, top = job[SHIFT], job[PAGE], 0, 0
     for t in range(job[TILE_COUNT]):
         tile = _tile(job, t)
-        kind, lane = words(tile[KIND]), tile[LANE]
+        kind = words(tile[KIND])
         for r in range(kind[SRC_RUNS]):
             at = job[HEAD] + tile[SRC] + words(kind[SRC_OFFSETS])[r]
             end = at + kind[SRC_RUN]
@@ -89,39 +89,31 @@ def assign_pages(table: int, consumed: int, tops: int, lanes: int, capacity: int
                 count += used[page]
                 used[page] = count
                 if count == size:
-                    if top[lane] == capacity:
+                    if top == capacity:
                         job[SPARES] = limit + 1
                         return
-                    free[lane * capacity + top[lane]] = page
-                    top[lane] += 1
-                    stacked += 1
+                    free[top] = page
+                    top += 1
         for r in range(kind[DST_RUNS]):
             at = job[HEAD] + tile[DST] + words(kind[DST_OFFSETS])[r]
             for page in range(at >> shift, ((at + kind[DST_RUN] - 1) >> shift) + 1):
                 if where[page]:
                     continue
-                if stacked:
-                    while not top[lane]:
-                        lane = (lane + 1) % lanes
-                    stacked -= 1
-                    top[lane] -= 1
-                    where[page] = free[lane * capacity + top[lane]]
+                if top:
+                    top -= 1
+                    where[page] = free[top]
                 else:
                     where[page] = ~spares
                     spares += 1
         if spares > limit:
             break
-    job[SPARES] = spares
+    job[SPARES], job[HOLE_COUNT] = spares, top
 
 
 def move_pages(job: Table, array: int, spare: int, work: int, first: int, stop: int) -> None:
     """Sweep the tiles into their pages' places; then bring every page home, by chains and then by cycles."""
     tiles, holes, base = job[TILE_COUNT], job[HOLE_COUNT], array - job[HEAD]
     while True:
-        for _ in range(PATIENCE if stop == first + 1 else 0):
-            task = take(address_of(job) + 8 * DRAWN, 0)
-            if task >= tiles or _tile(job, task)[LANE] == first:
-                break
         task = _draw(job)
         if task < tiles:
             _load(job, _tile(job, task), array, work, work)
@@ -155,7 +147,7 @@ def _signal(job: Table, counter: int) -> None:
 @inlined
 def _wait(job: Table, counter: int, count: int) -> None:
     while take(address_of(job) + 8 * counter, 0) < count:
-        pass
+        call(job[YIELD], address_of(job))
     fence(0)
 
 

@@ -65,26 +65,23 @@ def of_runs(loops: list[Loop], size: int, nbytes: int) -> PageMap:
 
 def of_sweep(tiles: Tiles, size: int, head: int, nbytes: int, room: int) -> PageMap | None:
     """The map that a sweep through `tiles` leaves, unless that would take more than `room` bytes."""
-    pages, lanes = -(-(head + nbytes) // size), tiles.lanes
+    pages = -(-(head + nbytes) // size)
     # A stack never holds more than the spares and what one tile frees.
     limit = min((room - 4 * pages) // (size + 4), pages)
     capacity = limit + tiles.buffer // size + 2
-    if limit < 0 or pages > MOST_PAGES or 6 * pages + 4 * (lanes + 2) * capacity > room + tiles.buffer:
+    if limit < 0 or pages > MOST_PAGES or 6 * pages + 8 * capacity > room + tiles.buffer:
         return None
     where, consumed = np.zeros(pages, np.int32), np.zeros(pages, np.uint16)
     kept = np.append(np.arange(0, pages - 1, cut_of(pages)), pages - 1)
     consumed[kept] = size + 1  # So the cuts, and the two pages that overhang the array, never come free.
-    free, tops = np.empty((lanes, capacity), np.int32), np.zeros(lanes, np.int64)
+    free = np.empty(capacity, np.int32)
     job = np.zeros(kernels.JOB_WORDS, np.int64)
     job[kernels.TILES], job[kernels.TILE_COUNT] = tiles.rows.ctypes.data, len(tiles.rows)
     describe(job, PageMap(size, head, where, free, 0), nbytes)
-    entry(kernels.assign_pages)(
-        job.ctypes.data, consumed.ctypes.data, tops.ctypes.data, lanes, capacity, limit
-    )
+    entry(kernels.assign_pages)(job.ctypes.data, consumed.ctypes.data, capacity, limit)
     if job[kernels.SPARES] > limit:
         return None
-    left = [stack[:top] for stack, top in zip(free, tops, strict=True)]
-    holes = np.concatenate([kept, *left], dtype=np.int32)
+    holes = np.concatenate([kept, free[: job[kernels.HOLE_COUNT]]], dtype=np.int32)
     return PageMap(size, head, where, holes, int(job[kernels.SPARES]))
 
 

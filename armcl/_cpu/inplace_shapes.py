@@ -15,7 +15,7 @@ ORBIT_TILE, LARGEST_ORBIT_TILE = 1 << 18, 1 << 21  # What a tile aims at; what w
 ORBIT_RUN = 128  # With shorter runs, one pass is slower than two through pages.
 # Each tile takes a row of a table, and each shape of tile a plan. These keep both within the memory allowed.
 LEAST_MEAN_TILE, MOST_RAGGED = 8192, 4
-SWEPT_TILE = 1 << 19
+SWEPT_TILE = 3 << 17
 
 
 def run_length(loops: list[Loop], pieces: list[int], side: int) -> int:

@@ -10,9 +10,9 @@ from armcl._cpu import inplace_kernels as kernels
 from armcl._cpu.blocks import Box, byte_loops
 from armcl._cpu.inplace_shapes import DST, SRC, run_length
 from armcl._cpu.machine import HOST, LINE
-from armcl._cpu.schedule import Schedule, make_schedule, pitch
+from armcl._cpu.schedule import Schedule, make_schedule
 from armcl._cpu.shapes import TILE_SIZES
-from armcl._cpu.steps import cut, volume
+from armcl._cpu.steps import cut, pitch, volume
 from armcl._cpu.tables import Tables
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, Span
@@ -21,7 +21,6 @@ from armcl._plan.plan import Loop, Plan, plan_copy
 Words = np.ndarray[Any, np.dtype[np.int64]]
 
 BLOCK, BLOCK_RUN = 32768, 128
-LANE_TILES = 4
 _CACHED = HOST._replace(private_cache=1 << 20, shared_cache=32 << 20)  # No block streams on this machine.
 
 
@@ -99,7 +98,6 @@ class Tiles:
         bits = {i: 1 << bit for bit, i in enumerate(ragged)}
         codes = grid([np.arange(1, self._counts[i] + 1) // self._counts[i] * bits.get(i, 0) for i in order])
         self.rows = np.zeros((len(codes), kernels.TILE_WORDS), np.int64)
-        self._dealt = np.arange(len(codes))
         self.rows[:, kernels.KIND] = np.array([kind.address for kind in self._kinds])[codes]
         for side, column in ((SRC, kernels.SRC), (DST, kernels.DST)):
             starts = self._sums([piece * loop[side] for loop, piece in zip(loops, pieces, strict=True)])
@@ -115,23 +113,6 @@ class Tiles:
         following = self._sums([weights[place] for place in takes])
         check_bounds("an orbit", Span(int(following.min()), int(following.max()) + 1), Span(0, step))
         self.rows[:, kernels.NEXT] = following
-
-    def deal(self, lanes: int) -> int:
-        """Interleave stretches of the tiles, so that threads which draw them in turn work far apart.
-
-        The stretches divide each step of the outermost loop, if it has tiles enough. Otherwise they divide
-        that loop itself, which opens its seams in several places at once. In how many?
-        """
-        total = len(self.rows)
-        step = total // self._counts[self._order[-1]]
-        window = step if step >= LANE_TILES * lanes else total
-        rounds, at = np.divmod(np.arange(total), window)
-        length = -(-window // lanes)
-        self.rows[self._dealt] = self.rows.copy()  # Undoes an earlier deal.
-        self.lanes, self.rows[:, kernels.LANE] = lanes, at // length
-        self._dealt = np.argsort(rounds * length + at % length, kind="stable")
-        self.rows[:] = self.rows[self._dealt]
-        return 1 if window == step else lanes
 
     def _sums(self, steps: list[int]) -> Words:
         return grid([np.arange(self._counts[i]) * steps[i] for i in self._order])
