@@ -24,6 +24,7 @@ MACHINES = {
     "streamed": HOST._replace(private_cache=1, shared_cache=1),
 }
 every_machine = pytest.mark.parametrize("machine", MACHINES)
+protects_pages = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
 
 def plan_of(x, out):
@@ -39,6 +40,11 @@ def runner(machine, threads, seen=None):
         Program(plan, schedule._replace(threads=threads)).run(x.ctypes.data, out.ctypes.data)
 
     return run
+
+
+def register_holds(count, size):
+    """With few elements in a register, a schedule may rightly move them one at a time."""
+    return count * size <= HOST.vector
 
 
 def permuted(shape, itemsize, axes, shift=16, **source):
@@ -59,7 +65,7 @@ def test_tiles_cover_sides_around_every_register_length(machine, threads, size):
     for rows in (16, 17, 31, 63, 64, 65, 130, 301):
         for columns in (16, 19, 64, 65, 129, 300):
             check(runner(machine, threads, seen), *permuted((3, rows, columns), size, (0, 2, 1)))
-    assert "transpose" in seen
+    assert "transpose" in seen or not register_holds(4, size)
 
 
 @every_machine
@@ -72,8 +78,9 @@ def test_channels_are_woven_and_unwoven_at_every_length(machine, size, channels)
             check(runner(machine, threads, packing), *permuted((5, channels, pixels), size, (0, 2, 1)))
             check(runner(machine, threads, unpacking), *permuted((5, pixels, channels), size, (0, 2, 1)))
         check(runner(machine, 1), *permuted((5, pixels, channels), size, (0, 2, 1), signs=(1, 1, -1)))
-    assert "interleave" in packing
-    assert "deinterleave" in unpacking
+    if register_holds(channels, size):
+        assert "interleave" in packing
+        assert "deinterleave" in unpacking
 
 
 @every_machine
@@ -85,7 +92,7 @@ def test_stepped_reversed_and_broadcast_rows_are_packed_at_every_length(machine,
         shape = (2 + 9000 // count, count)
         src = view(shape, size, gaps=(24, max(step - 1, 0) * size), signs=(1, min(step, 1)))
         check(runner(machine, 2, seen), src, view(shape, size, gaps=(count % 2, 0)))
-    assert size > 2 or "pick" in seen
+    assert "pick" in seen or not register_holds(16, size)
 
 
 @every_machine
@@ -115,10 +122,7 @@ def test_pitched_rows_keep_their_gaps_at_every_alignment(machine, shift):
         check(runner(machine, 2), src, dst)
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
-@every_machine
-@given(copies(1 << 16), st.booleans())
-def test_no_kernel_touches_the_page_beside_an_array(machine, pair, at_end):
+def check_beside_pages(run, pair, at_end):
     """Guard bytes cannot see a stray read. A page that allows no access can."""
     arrays = []
     for side in pair:
@@ -132,8 +136,28 @@ def test_no_kernel_touches_the_page_beside_an_array(machine, pair, at_end):
                 == 0
             )
         arrays.append(side._replace(offset=mmap.PAGESIZE + (usable - high if at_end else -low)).over(pages))
-    runner(machine, 2)(*arrays)
+    run(*arrays)
     assert arrays[0].tobytes() == arrays[1].tobytes()
+
+
+@protects_pages
+@every_machine
+@given(copies(1 << 16), st.booleans())
+def test_no_kernel_touches_the_page_beside_an_array(machine, pair, at_end):
+    check_beside_pages(runner(machine, 2), pair, at_end)
+
+
+@protects_pages
+@pytest.mark.parametrize("size", [1, 2, 4, 8])
+@pytest.mark.parametrize("step", [-1, 0, 2, 3, 4])
+def test_a_picked_row_is_read_only_from_its_first_element_to_its_last(size, step):
+    seen = set()
+    for count in (*range(2, 20), 31, 32, 33, 34, 63, 64, 65, 66, 128, 129):
+        shape = (2 + 5000 // count, count)
+        src = view(shape, size, gaps=(24, max(step - 1, 0) * size), signs=(1, min(step, 1)))
+        for at_end in (False, True):
+            check_beside_pages(runner("cached", 1, seen), (src, view(shape, size, gaps=(8, 0))), at_end)
+    assert "pick" in seen or not register_holds(16, size)
 
 
 @every_machine

@@ -183,22 +183,31 @@ def weave_row(
 
 @operation(constants=2)
 def pick_row(emit: Emitter, size: int, width: int, code: Value, count: Value, src: Value, dst: Value) -> None:
-    """Pack `count` elements that lie a few apart, in reverse, or all in one place, as `code` says."""
+    """Pack `count` elements that lie a few apart, in reverse, or all in one place, as `code` says.
+
+    `count` is more than the elements in a step.
+    """
     shapes = {
         weave_code(step, lanes): (step, lanes) for step in PICKS for lanes in sorted({1, width // LANE})
     }
+
+    def pick(step: int, n: int, i: Value, first: Value) -> None:
+        # Each load ends with an element that is wanted. Otherwise LLVM trims it, and NEON moves single lanes.
+        lowest = 1 - step if step > 0 else step * (n - 1)
+        at = emit.ir.add(emit.ir.mul(i, word(step * size)), word(lowest * size))
+        loaded = emit.load(vector(n * abs(step), size), src, at) if step else first
+        picked = emit.shuffle(loaded, loaded, [k * step - lowest for k in range(n)])
+        emit.store(picked, dst, emit.ir.mul(i, word(size)))
+
     for case in emit.switch(code, shapes):
         step, lanes = shapes[case]
-        n, last = lanes * LANE // size, emit.ir.sub(count, word(1))
-        lowest = min(step * (n - 1), 0)
-        # A whole step from the last element would read past it, so that one moves alone.
-        alone = emit.load(vector(1, size), src, emit.ir.mul(last, word(step * size)))
-        with steps(emit, last, n) as i:
-            at = emit.ir.add(emit.ir.mul(i, word(step * size)), word(lowest * size))
-            loaded = emit.load(vector(n * abs(step), size), src, at) if step else alone
-            picked = emit.shuffle(loaded, loaded, [k * step - lowest for k in range(n)])
-            emit.store(picked, dst, emit.ir.mul(i, word(size)))
-        emit.store(alone, dst, emit.ir.mul(last, word(size)))
+        n = lanes * LANE // size
+        # A load for the first element would begin before it, so that one moves alone.
+        first = emit.load(vector(1, size), src)
+        emit.store(first, dst)
+        pick(step, n, word(1), first)
+        with steps(emit, emit.ir.sub(count, word(n)), n) as i:
+            pick(step, n, emit.ir.add(i, word(n)), first)
 
 
 @contextmanager
