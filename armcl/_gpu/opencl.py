@@ -187,6 +187,11 @@ def _explained(doing: str, error: Exception) -> Exception:
         return MemoryError(
             f"{doing} failed ({error}); free some device memory, or work on the array in parts"
         )
+    if "unknown target CPU" in str(error):
+        return RuntimeError(
+            f"{doing} failed, since this PoCL is older than the processor; install your system's PoCL "
+            f"(on Debian, pocl-opencl-icd) or a GPU's driver. It reported: {error}"
+        )
     return RuntimeError(
         f"{doing} failed; armcl needs a working OpenCL 1.2 driver, so update it, or choose another "
         f"device. It reported: {error}"

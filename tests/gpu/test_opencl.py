@@ -163,10 +163,13 @@ def test_a_failed_build_gives_the_log_and_what_to_do(queue, monkeypatch):
         armcl.permute(x)
 
 
-def test_a_failed_launch_names_the_kernel(queue):
+def test_a_failed_launch_names_the_kernel(queue, monkeypatch):
+    prepare, too_many = opencl.Device.prepare, 2 * queue.device.max_work_group_size
+    monkeypatch.setattr(
+        opencl.Device, "prepare", lambda self, job: prepare(self, job._replace(lanes=too_many))
+    )
     x = cla.to_device(cl.CommandQueue(cl.Context([queue.device])), np.ones((2, 3), "f4"))
-    x.events.append(cl.enqueue_marker(queue))  # Of another context.
-    with refused(RuntimeError, "starting kernel tile_4", "INVALID_CONTEXT"):
+    with refused(RuntimeError, "starting kernel tile_4", "INVALID_WORK_"):
         armcl.permute(x)
 
 
