@@ -11,7 +11,7 @@ import numpy as np
 import armcl
 from armcl._cpu.limit import best_times, plain_copies
 
-from .gpu_contenders import GPUS
+from .gpu_contenders import queued_times, wait_for_cuda
 
 MEAN, SCALE = (123.675, 116.28, 103.53), 1 / 58  # OpenCV's blobFromImage takes one scale for all channels.
 STEP, ZERO_POINT = 0.05, -3
@@ -102,7 +102,21 @@ def on_cuda(job, memory):
     return x, lambda out: out.view(torch.uint8).cpu().numpy(), plain
 
 
-DEVICES = {"cpu": (best_times, on_cpu), "cuda": (GPUS["cuda"][0], on_cuda)}
+def device_times(functions, calls=10):
+    """Each function's best time, queued or in a CUDA graph. Small frames take less than a call from Python."""
+    import torch
+
+    graphs = [torch.cuda.CUDAGraph() for _ in functions]
+    for graph, function in zip(graphs, functions, strict=True):
+        function()
+        with torch.cuda.graph(graph):
+            for _ in range(calls):
+                function()
+    queued, replayed = (queued_times(wait_for_cuda, f) for f in (functions, [g.replay for g in graphs]))
+    return np.minimum(queued, np.divide(replayed, calls)).tolist()
+
+
+DEVICES = {"cpu": (best_times, on_cpu), "cuda": (device_times, on_cuda)}
 
 
 def share(job, device="cpu"):
