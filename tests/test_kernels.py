@@ -21,8 +21,9 @@ from armcl._plan.plan import plan_copy
 MACHINES = {
     "cached": HOST._replace(private_cache=1 << 30, shared_cache=1 << 40),
     "prefetched": HOST._replace(private_cache=1, shared_cache=32 << 20),
-    "streamed": HOST._replace(private_cache=1, shared_cache=1),
+    "streamed": HOST._replace(private_cache=1 << 20, shared_cache=1),
 }
+SMALL = HOST._replace(private_cache=64 << 10, shared_cache=1)
 every_machine = pytest.mark.parametrize("machine", MACHINES)
 protects_pages = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
 
@@ -34,7 +35,7 @@ def plan_of(x, out):
 def runner(machine, threads, seen=None):
     def run(x, out):
         plan = plan_of(x, out)
-        schedule = make_schedule(plan, MACHINES[machine], out.ctypes.data % 64)
+        schedule = make_schedule(plan, {**MACHINES, "small": SMALL}[machine], out.ctypes.data % 64)
         if seen is not None:
             seen.add("+".join(stage.family for stage in schedule.stages))
         Program(plan, schedule._replace(threads=threads)).run(x.ctypes.data, out.ctypes.data)
@@ -55,6 +56,11 @@ def permuted(shape, itemsize, axes, shift=16, **source):
 @given(copies(), st.sampled_from([1, 2]))
 def test_any_copy_matches_numpy_and_writes_nothing_else(machine, pair, threads):
     check(runner(machine, threads), *pair)
+
+
+@given(copies(), st.sampled_from([1, 2]))
+def test_the_smaller_streamed_blocks_of_a_small_cache_match_numpy(pair, threads):
+    check(runner("small", threads), *pair)
 
 
 @every_machine

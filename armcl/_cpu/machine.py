@@ -42,11 +42,11 @@ def _vector_bytes() -> int:
     return 64 if "+avx512bw" in flags else 32 if "+avx2" in flags else LANE
 
 
-def _cache_bytes() -> tuple[int, int]:
+def _cache_bytes(caches: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> tuple[int, int]:
     """The second and the last cache level, where Linux tells; otherwise those of a typical laptop."""
     sizes = {
         int(path.with_name("level").read_text()): int(path.read_text().rstrip("K\n")) << 10
-        for path in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+        for path in caches.glob("index*/size")
     }
     return (sizes[2], sizes[max(sizes)]) if 2 in sizes else (1 << 20, 16 << 20)
 

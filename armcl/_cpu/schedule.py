@@ -32,6 +32,10 @@ STREAMED_BLOCK, STREAMED_RUN = 49152, 512
 SWEEP_RUNS, SWEEP_REACH = 1024, 4096  # A sweep ends at this many held lines, or this far along the source.
 LEAD = 32768  # How far prefetches run ahead.
 
+# Zen 3's private cache is the smallest that was measured. Below it, blocks keep the part of the cache that
+# they have there, down to an eighth of their size. No core with such a cache has been timed.
+MEASURED_CACHE, LEAST_CACHE = 512 << 10, 64 << 10
+
 WIDE_ROWS, WIDE_RUN = 16, 2048  # A run takes this many wide elements, up to this length.
 ABSORB = 512  # A run grows to meet the next column, if that is this near.
 PIVOT_BLOCK = 16384  # For two transpositions.
@@ -79,7 +83,7 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
         box, stage, carry = found
         stages, (sweep, outer) = [stage], box.walk(*direct.SWEEP)
     else:
-        box, stages, run = (_convert if plan.rule else _shuffle)(plan, stream, spread, machine.vector)
+        box, stages, run = (_convert if plan.rule else _shuffle)(plan, stream, spread, machine)
         sweep, outer = box.walk(SWEEP_RUNS if run else 1, SWEEP_REACH)
 
     block, touched = box.steps(), plan.nbytes * spread
@@ -100,7 +104,7 @@ def _spread(loops: list[Loop]) -> int:
     return max(1, min(max(nearest), LINE) // loops[0].extent)
 
 
-def _box(loops: list[Loop], shuffled: int, stream: bool, spread: int) -> Box:
+def _box(loops: list[Loop], shuffled: int, stream: bool, spread: int, machine: Machine) -> Box:
     """A block whose sides suit tiles of `shuffled`-byte elements."""
     size = loops[0].extent
     side = shapes.lane_elements(shuffled) * size * (LINE // LANE) if shuffled in shapes.TILE_SIZES else 1
@@ -110,24 +114,25 @@ def _box(loops: list[Loop], shuffled: int, stream: bool, spread: int) -> Box:
         wanted = max(wanted, loops[box.by_src[1]].dst)
     box.grow(range(len(loops)), wanted)
     box.grow(box.by_src, side)
-    box.fill(box.by_src, (STREAMED_BLOCK if stream else CACHED_BLOCK) // spread)
+    cache = min(max(machine.private_cache, LEAST_CACHE), MEASURED_CACHE)
+    box.fill(box.by_src, (STREAMED_BLOCK if stream else CACHED_BLOCK) * cache // MEASURED_CACHE // spread)
     return box
 
 
-def _convert(plan: Plan, stream: bool, spread: int, width: int) -> tuple[Box, list[Stage], int]:
+def _convert(plan: Plan, stream: bool, spread: int, machine: Machine) -> tuple[Box, list[Stage], int]:
     """As `_shuffle`, for a plan with a rule."""
-    box = _box(byte_loops(plan), min(plan.src_size, plan.itemsize), stream, spread)
+    box = _box(byte_loops(plan), min(plan.src_size, plan.itemsize), stream, spread, machine)
     block, run = _target(box, stream)
     taken = [i for i, extent in enumerate(box.extents[1:]) if extent > 1]
     channel = taken.index(plan.channel) if plan.channel in taken else None
-    return box, converting.match(block[plan.itemsize > 1 :], plan, channel, width), run
+    return box, converting.match(block[plan.itemsize > 1 :], plan, channel, machine.vector), run
 
 
-def _shuffle(plan: Plan, stream: bool, spread: int, width: int) -> tuple[Box, list[Stage], int]:
+def _shuffle(plan: Plan, stream: bool, spread: int, machine: Machine) -> tuple[Box, list[Stage], int]:
     """A block of any shape, its stages, and the length of its runs if they are streamed."""
     loops = byte_loops(plan)
-    size = loops[0].extent
-    box = _box(loops, size, stream, spread)
+    size, width = loops[0].extent, machine.vector
+    box = _box(loops, size, stream, spread, machine)
     by_src, by_dst = box.by_src, range(len(loops))
     block, run = _target(box, stream)
     stage = match(block, 1, width)
