@@ -1,9 +1,11 @@
 """`permute_inplace`: every method against NumPy, its memory, interruptions and refusals."""
 
 import array
+import gc
 import math
 import signal
 import time
+import timeit
 import tracemalloc
 from contextlib import ExitStack
 from itertools import permutations
@@ -153,6 +155,7 @@ def test_torch_tensors():
         ((1001, 1003, 997), 2, (2, 1, 0)),
         ((2,) * 21, 128, (*range(1, 21, 2), *range(0, 21, 2))),
         ((3,) * 12, 251, (2, 7, 6, 10, 0, 9, 11, 1, 4, 8, 5, 3)),
+        ((2,) * 9 + (3,) + (2,) * 14 + (3, 2, 2), 1, range(26, -1, -1)),  # No room for many threads.
         ((5, 7), 9_000_011, (1, 0)),
     ],
 )
@@ -186,11 +189,9 @@ def test_all_memory_is_taken_before_a_byte_moves(shape, axes):
 def test_an_interrupt_finds_the_data_untouched_or_finished(shape, axes):
     before = noise(shape, "u4")
     after, x = before.transpose(axes).copy(), before.copy()
-    armcl.permute_inplace(x, axes)
-    begun = time.perf_counter()
-    armcl.permute_inplace(x, axes)
-    whole, told = time.perf_counter() - begun, 0
+    whole, told = min(timeit.repeat(lambda: armcl.permute_inplace(x, axes), number=1, repeat=5)), 0
     previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    gc.disable()  # A finalizer or a callback of the collector would swallow the interrupt.
     try:
         for delay in np.geomspace(whole / 200, whole, 24):
             x[...], note = before, ""
@@ -204,6 +205,8 @@ def test_an_interrupt_finds_the_data_untouched_or_finished(shape, axes):
             assert finished or (np.array_equal(x, before) and not note)
             told += f"x.reshape({after.shape})" in note
     finally:
+        gc.enable()
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)
     assert told
 

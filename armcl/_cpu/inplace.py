@@ -17,6 +17,7 @@ the cuts, are left empty so that there are chains enough for all threads. What n
 import ctypes
 import sys
 from collections.abc import Callable
+from itertools import product
 from math import gcd, isqrt
 from typing import Any
 
@@ -37,7 +38,7 @@ from armcl._plan.plan import Loop, Plan
 
 LEAST_BUDGET, BUDGET_PART = 16_000_000, 20  # The promise: this many bytes, or this part of the array.
 RESERVE = 1_000_000  # Of that, for plans and their tables.
-THREADS_PART = 4  # In a sweep, threads take at most this part of the rest.
+THREADS_PART = 4  # In a sweep, threads take at most this part of the rest. A split, not a measurement.
 
 # In bytes, from grids over `asv_benchmarks/inplace.py` on 2 Zen 4 cores.
 SMALL, SMALL_SHARE = 4 << 20, 1 << 18  # What goes through scratch whole; the least that a thread copies back.
@@ -119,23 +120,26 @@ class Reordering:
         return "runs"
 
     def _sweep(self, loops: list[Loop]) -> str:
-        """Cross the fewest seams last, since each holds a page open. Where room is short, pages shrink."""
+        """Cross the fewest seams last, since each holds a page open.
+
+        Where room is short, pages shrink, and if that is not enough, one thread does it all.
+        """
         pieces = shapes.swept_pieces(loops)
         seams = {i: shapes.seams(loops, loop) for i, loop in enumerate(loops) if pieces[i] < loop.extent}
         tiles = Tiles(loops, pieces, sorted(seams, key=lambda i: -seams[i]), self._nbytes)
         each = self._use(tiles, 1)
         best = isqrt(PAGE_COST * self._nbytes // min(seams.values()))
         least, most = SWEPT_PAGES
-        size = 1 << min(max(best, least), most).bit_length() - 1
-        while size >= least:
+        first = 1 << min(max(best, least), most).bit_length() - 1
+        sizes = [first >> halvings for halvings in range((first // least).bit_length())]
+        for shared, size in product((True, False), sizes):
             own = each + self._nbytes // size // 8 + LINE
-            parts = self._parts(THREADS_PART * own)
+            parts = self._parts(THREADS_PART * own) if shared else 1
             room = self._room - parts * own
             pages = inplace_pages.of_sweep(tiles, size, self._address % LINE, self._nbytes, room)
             if pages:
                 self._place(pages, each, parts)
                 return "sweep"
-            size //= 2
         raise MemoryError(f"no order of moves for {loops} fits in {self._room:,} spare bytes; use permute")
 
     def _use(self, tiles: Tiles, buffers: int) -> int:
