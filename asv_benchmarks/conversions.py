@@ -4,6 +4,7 @@ import argparse
 import math
 import re
 from functools import partial
+from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +104,7 @@ def on_cuda(job, memory):
 
 
 def device_times(functions, calls=10):
-    """Each function's best time, queued or in a CUDA graph. Small frames take less than a call from Python."""
+    """Each function's best time, queued or in a CUDA graph. Small frames take less than a Python call."""
     import torch
 
     graphs = [torch.cuda.CUDAGraph() for _ in functions]
@@ -169,6 +170,10 @@ class Frames:
     params = (list(FRAMES),)
     param_names = ("job",)
     unit = "times the faster of OpenCV and PyTorch"
+
+    def setup(self, name):
+        if not (find_spec("cv2") and find_spec("torch")):
+            raise NotImplementedError("OpenCV or PyTorch is not installed")
 
     def track_lead(self, name):
         return min(leads(FRAMES[name]))
