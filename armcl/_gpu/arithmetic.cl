@@ -122,6 +122,18 @@ INLINE word to_integer(work x) {
     return DST_KIND == SIGNED ? (word)(signed_word)x : (word)x;
 }
 
+#if !defined(__OPENCL_VERSION__) && WORK_SIZE == 4
+// CUDA's own division takes these steps, but branches on extreme exponents, so that no two overlap. Here a
+// power of two brings `by` near 1, and then an extreme quotient saturates or rounds to 0 however it errs.
+INLINE float divide(float x, float by) {
+    float power = as_float(0x7F000000 - min(as_uint(by) & 0x7F800000, 0x7E800000u)), inverse;
+    x = __fmul_rn(x, power), by = __fmul_rn(by, power);
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(by));
+    inverse = fmaf(inverse, fmaf(-by, inverse, 1), inverse);
+    float quotient = __fmul_rn(x, inverse);
+    return fabsf(quotient) < 0x1p18f ? fmaf(fmaf(-by, quotient, x), inverse, quotient) : quotient;
+}
+#else
 // OpenCL lets a float quotient be 2.5 units off in its last place. Remainders tell which is the nearest.
 INLINE work divide(work x, work by) {
     work quotient = x / by;
@@ -138,6 +150,7 @@ INLINE work divide(work x, work by) {
 #endif
     return quotient;
 }
+#endif
 
 INLINE word convert_element(word bits, work a, work b) {
     if (SRC_SWAPPED) bits = swap(bits, SRC_SIZE);

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from armcl._gpu.schedule import TAG
+from armcl._gpu.schedule import MOST_CONVERTED, TAG
 from armcl._gpu.tiles import BATCH, MARGIN, NARROW, SPREAD
 from armcl._plan.conversion import Rule
 
@@ -25,7 +25,7 @@ def kernels(rule: Rule | None) -> dict[str, str]:
         f"tile_{unit}_{width}": f"TILE({unit}, {width}, {width // stored})"
         for unit, stored in units
         for width in _SIZES
-        if stored <= width
+        if stored <= width and not (rule and width > MOST_CONVERTED * stored)
     }
     return tiles if rule else {"direct": "DIRECT", **tiles}
 

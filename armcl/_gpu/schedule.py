@@ -9,6 +9,8 @@ from armcl._plan.plan import Loop, Plan
 
 # Figures are geometric mean shares of a device copy on an H100, with one constant changed at a time.
 LANES = 256  # ttc57: 0.94, against 0.92 with 128 and 0.93 with 384.
+_CONVERTING_LANES = 128  # float32 to int8 at odd extents: 0.79, against 0.63 with 256.
+MOST_CONVERTED = 8  # Elements in one store. float32 to int8: 0.75, against 0.72 with 16.
 _LANE_BYTES = BATCH * CHUNK  # ttc57: 0.94 with 80, against 0.90 with 48 and 0.93 with 96.
 _LOCAL = 1.75  # Local bytes for each byte of a box. Random shapes: 0.90, and 0.89 with 1.25.
 _WAVES = 2  # Boxes for each core. Random shapes of 0.1 to 8 MB: 0.66, and 0.63 with 4.
@@ -70,7 +72,8 @@ def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) ->
     direct = unit == CHUNK and (
         not loops or (loops[0][1:] == (unit, unit) and loops[0].extent * unit >= _DIRECT_RUN)
     )
-    lanes, size = limits.lanes, max(unit, (unit + dst_unit) // 2)
+    lanes = min(limits.lanes, _CONVERTING_LANES) if plan.rule else limits.lanes
+    size = max(unit, (unit + dst_unit) // 2)  # For a conversion, 0.75 and 1.5 times this box are slower.
     # Smaller boxes for a small array, so that every core gets some.
     share = plan.nbytes // dst_unit * size // (_WAVES * limits.cores)
     nbytes = max(min(max(lanes, 64) * _LANE_BYTES, share, _MOST), _LEAST)
@@ -86,6 +89,7 @@ def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) ->
         starts = gcd(limits.grain, dst_phase, *[gcd(w.dst, w.dst_back) for w in walks])
         each, constants = max(_store_width(box, dst_unit, starts) // dst_unit, 1), 0
         if plan.rule:
+            each = min(each, MOST_CONVERTED)
             tagged = [Loop(n, src, dst << TAG | (i == plan.channel)) for i, (n, src, dst) in enumerate(loops)]
             box, walks = _split(tagged, parts)
             constants = plan.rule.pair_size * (1 if plan.channel is None else parts[plan.channel])

@@ -59,7 +59,7 @@ def test_hard_values_are_scaled_without_a_fused_multiply_add(gpu, src, dst):
 
 
 def check_ties(gpu):
-    for scale in (0.5, 0.1, -3, 0.0123, 1e-30, 1e33):
+    for scale in (0.5, 0.1, -3, 0.0123, 1e-30, 1e33, 2 - 2**-23, 3e-42):
         ties = ((np.arange(-32768, 32768) + 0.5) * scale).astype("f4")
         x = np.r_[hard_values("f4"), ties, np.nextafter(ties, np.float32(0)), np.nextafter(ties, 2 * ties)]
         assert_same(run(gpu, "quantize", x, "i2", scale, 5), model.quantize(x, "i2", scale, 5))
