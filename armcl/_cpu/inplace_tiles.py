@@ -20,7 +20,9 @@ from armcl._plan.plan import Loop, Plan, plan_copy
 
 Words = np.ndarray[Any, np.dtype[np.int64]]
 
-BLOCK, BLOCK_RUN = 32768, 128  # Bytes in a block of a tile, and in the runs that it writes.
+# Bytes in a block of a tile, and in the runs that it writes. From a grid over `asv_benchmarks/inplace.py` on
+# 2 Zen 5 cores, where blocks of 32 KB made cubes about 10% slower.
+BLOCK, BLOCK_RUN = 16384, 128
 _CACHED = HOST._replace(private_cache=1 << 20, shared_cache=32 << 20)  # No block streams on this machine.
 
 
