@@ -28,6 +28,12 @@ typedef struct {
 typedef struct __attribute__((aligned(2 * WORK_SIZE))) {
     work a, b;
 } Pair;
+#define SHARES_PAIR (STEP == QUANTIZE)  // Only a division has enough to gain from a second copy of the loops.
+#else
+typedef struct {
+    u32 a, b;
+} Pair;
+#define SHARES_PAIR 0
 #endif
 
 typedef struct {
@@ -181,15 +187,14 @@ INLINE uint4 fetch(LOCAL const u8 *from, const int unit) {
 // The `each` units of one store, packed from the low end. Each lies at `row` plus one of `offsets`, all of
 // which have a place in the tile in their low 16 bits, and above those a channel, counted from `constants`.
 INLINE uint4 gather(LOCAL const u8 *tile, u32 row, const u32 *offsets, LOCAL const u8 *constants,
-                    const int unit, const int width, const int each) {
+                    Pair pair, const int shared, const int unit, const int width, const int each) {
     const int size = width / each;
     u32 w[4] = {0, 0, 0, 0};
     UNROLLED for (int j = 0; j < 16; j++) {
         if (j >= each) break;
         uint4 value = fetch(tile + (row & 0xFFFF) + (offsets[j] & 0xFFFF), unit);
 #ifdef STEP
-        Pair pair = {0, 0};
-        if (CHANNELS) pair = ((LOCAL const Pair *)constants + (row >> 16))[offsets[j] >> 16];
+        if (CHANNELS && !shared) pair = ((LOCAL const Pair *)constants + (row >> 16))[offsets[j] >> 16];
         u64 result = convert_element((word)((u64)value.y << 32 | value.x), pair.a, pair.b);
         value.x = (u32)result, value.y = (u32)(result >> 32);
 #endif
@@ -218,9 +223,47 @@ INLINE void store(GLOBAL u8 *to, uint4 values, const int width) {
     }
 }
 
+// If the pair of constants is `shared` by the whole box, what depends on it alone leaves the loops.
+INLINE void store_rows(LOCAL const u8 *tile, GLOBAL u8 *dst, CONSTANT Job *job, LOCAL const u8 *constants,
+                       LOCAL const i64 *columns, const int unit, const int width, const u32 each,
+                       const int shared) {
+    const u32 stores = job->columns / each, inside = (1 << 16 << TAG) - 1;
+    LOCAL const i64 *rows = columns + job->columns;
+    Pair same = {0, 0};
+    if (shared) same = *(LOCAL const Pair *)constants;
+    u32 top = job->across == 1 ? LANE : mul_hi(LANE, job->across_magic);
+    if (top >= job->down) return;
+    const int spread = width <= NARROW ? SPREAD : 1;  // Narrow stores share the look-up of their row.
+    ROLLED for (u32 first = LANE - top * job->across; first < stores; first += spread * job->across) {
+        u32 offsets[SPREAD][16];
+        GLOBAL u8 *to[SPREAD];
+        UNROLLED for (int k = 0; k < SPREAD; k++) {
+            if (k >= spread) break;
+            u32 c = min(first + k * job->across, stores - 1);
+            to[k] = dst + (columns[c] >> 16 >> TAG);
+            UNROLLED for (int j = 0; j < 16; j++) {
+                if (j < each) offsets[k][j] = (u32)columns[j * stores + c] & inside;
+            }
+        }
+        _Pragma("unroll 2") for (u32 r = top; r < job->rows; r += job->down) {
+            i64 row = rows[r];
+            uint4 values[SPREAD];
+            UNROLLED for (int k = 0; k < SPREAD; k++) {
+                if (k >= spread) break;
+                values[k] = gather(tile, row & inside, offsets[k], constants, same, shared, unit, width, each);
+            }
+            UNROLLED for (int k = 0; k < SPREAD; k++) {
+                if (k < spread && first + k * job->across < stores) {
+                    store(to[k] + (row >> 16 >> TAG), values[k], width);
+                }
+            }
+        }
+    }
+}
+
 INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Job *job, LOCAL uint4 *shared,
                       const int unit, const int width, const u32 each) {
-    const u32 stores = job->columns / each, inside = (1 << 16 << TAG) - 1;
+    const u32 stores = job->columns / each;
     i64 src_box, dst_box;
     find_box(job, &src_box, &dst_box);
     LOCAL u8 *tile = (LOCAL u8 *)shared + MARGIN + (unit < 4 ? (int)((size_t)src + src_box) & 3 : 0);
@@ -246,32 +289,10 @@ INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Job *job, L
     }
     BARRIER();
 
-    u32 top = job->across == 1 ? LANE : mul_hi(LANE, job->across_magic);
-    if (top >= job->down) return;
-    const int spread = width <= NARROW ? SPREAD : 1;  // Narrow stores share the look-up of their row.
-    ROLLED for (u32 first = LANE - top * job->across; first < stores; first += spread * job->across) {
-        u32 offsets[SPREAD][16];
-        GLOBAL u8 *to[SPREAD];
-        UNROLLED for (int k = 0; k < SPREAD; k++) {
-            if (k >= spread) break;
-            u32 c = min(first + k * job->across, stores - 1);
-            to[k] = dst + (dst_box >> TAG) + (columns[c] >> 16 >> TAG);
-            UNROLLED for (int j = 0; j < 16; j++) {
-                if (j < each) offsets[k][j] = (u32)columns[j * stores + c] & inside;
-            }
-        }
-        _Pragma("unroll 2") for (u32 r = top; r < job->rows; r += job->down) {
-            i64 row = rows[r];
-            uint4 values[SPREAD];
-            UNROLLED for (int k = 0; k < SPREAD; k++) {
-                if (k < spread) values[k] = gather(tile, row & inside, offsets[k], constants, unit, width, each);
-            }
-            UNROLLED for (int k = 0; k < SPREAD; k++) {
-                if (k < spread && first + k * job->across < stores) {
-                    store(to[k] + (row >> 16 >> TAG), values[k], width);
-                }
-            }
-        }
+    if (SHARES_PAIR && job->channels == 1) {
+        store_rows(tile, dst + (dst_box >> TAG), job, constants, columns, unit, width, each, 1);
+    } else {
+        store_rows(tile, dst + (dst_box >> TAG), job, constants, columns, unit, width, each, 0);
     }
 }
 
