@@ -91,6 +91,17 @@ def test_channels_are_woven_and_unwoven_at_every_length(machine, size, channels)
 
 @every_machine
 @pytest.mark.parametrize("size", [1, 2, 4, 8])
+def test_three_channels_of_four_are_unwoven_at_every_length(machine, size):
+    seen = set()
+    for pixels, sign in itertools.product((16, 17, 18, 64, 65, 66, 129, 513, 683, 2049, 20001), (1, -1)):
+        shape = (2 + 3000 // pixels, pixels, 3)
+        pair = permuted(shape, size, (0, 2, 1), gaps=(24, size, 0), signs=(1, 1, sign))
+        check(runner(machine, 2, seen), *pair)
+    assert "deinterleave" in seen
+
+
+@every_machine
+@pytest.mark.parametrize("size", [1, 2, 4, 8])
 @pytest.mark.parametrize("step", [-1, 0, 2, 3, 4])
 def test_stepped_reversed_and_broadcast_rows_are_packed_at_every_length(machine, size, step):
     seen = set()

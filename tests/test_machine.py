@@ -4,6 +4,7 @@ import pytest
 
 from armcl._cpu import machine
 from armcl._cpu.machine import Machine
+from armcl._cpu.pace import Pace
 from armcl._cpu.schedule import make_schedule, streams
 from armcl._cpu.steps import volume
 from armcl._plan.layout import Layout
@@ -55,3 +56,35 @@ def test_a_block_takes_a_small_part_of_the_private_cache(shape, itemsize, axes, 
 def test_a_tile_is_as_wide_as_a_register(width):
     (stage,) = make_schedule(plan_of((333, 555), 2, (1, 0)), Machine(width, MB, 32 * MB), None).stages
     assert (stage.family, stage.lanes) == ("transpose", (width // 16, width // 16))
+
+
+def test_what_fits_the_private_caches_of_all_threads_stays_there():
+    plan = plan_of((1500, 1500), 4, (1, 0))
+    few, many = (make_schedule(plan, Machine(64, 2 * MB, 105 * MB, threads), None) for threads in (2, 16))
+    assert (few.resident, few.run > 0) == (False, True)
+    assert (many.resident, many.run, many.fetch) == (True, 0, (False, False))
+    assert volume(many.walk) >= 4 * 16
+
+
+def test_columns_that_share_a_cache_set_stream_sooner():
+    zen = Machine(64, MB, 32 * MB, 2)
+    assert streams(plan_of((1024, 1000), 4, (1, 0)), zen)
+    assert not streams(plan_of((1000, 1024), 4, (1, 0)), zen)
+    assert not streams(plan_of((1024, 200), 4, (1, 0)), zen)
+
+
+def test_a_pool_that_stalls_twice_in_a_row_rests():
+    pace = Pace(MB)
+    for begun, seconds in enumerate((0.5, 0.0001, 0.008)):
+        pace.note(2, begun, begun + seconds)
+        assert not pace.alone_until
+    pace.note(2, 3, 3.008)
+    assert 3.05 < pace.alone_until <= 3.108
+
+
+def test_a_pool_that_is_slow_but_beats_one_thread_never_rests():
+    pace = Pace(MB)
+    pace.note(1, 0, 0.01)
+    for begun in (1, 2, 3):
+        pace.note(2, begun, begun + 0.008)
+    assert not pace.alone_until

@@ -12,7 +12,7 @@ def describe(plan: Plan, address: int = 0) -> list[tuple[str, str]]:
     """Labelled lines on how the CPU would run `plan` into a destination at `address`."""
     if not plan.nbytes:
         return [("kernel", "none: there is nothing to move")]
-    schedule = make_schedule(plan, HOST, address % LINE)
+    schedule = make_schedule(plan, HOST._replace(threads=threads.usable(plan.nbytes)), address % LINE)
     stores = "through the caches"
     if schedule.run or schedule.stages[0].family == "lines":
         origin = "scratch" if schedule.run else "registers"

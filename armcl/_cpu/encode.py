@@ -85,7 +85,9 @@ def encode(stage: Stage, store: Store, paced: bool, skip_first: bool = False, ch
     else:
         planes = (src_offsets if family == "interleave" else dst_offsets)(stage.outer)
         kernel = kernels.weave(size, HOST.vector, int(family == "interleave"))
-        own = [shapes.weave_code(len(planes), stage.lanes[0]), stage.inner[0].extent, store.keep(planes)]
+        alpha = family == "deinterleave" and stage.inner[0].src > len(planes) * size
+        kind = shapes.ALPHA if alpha else len(planes)
+        own = [shapes.weave_code(kind, stage.lanes[0]), stage.inner[0].extent, store.keep(planes)]
 
     every = min(units, max(1, round(tick * units / (volume(stage.loops) * size)))) if paced else 0
     table = store.keep([len(offsets) // 2, store.keep(offsets), every, *own])

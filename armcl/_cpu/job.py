@@ -1,10 +1,13 @@
 """Run a plan between two addresses."""
 
+from time import perf_counter
+
 import numpy as np
 
 from armcl._cpu import launch, threads, walker
 from armcl._cpu.machine import HOST, LINE
-from armcl._cpu.schedule import Schedule, make_schedule, streams
+from armcl._cpu.pace import Pace
+from armcl._cpu.schedule import TINY, Schedule, make_schedule, streams
 from armcl._cpu.steps import volume
 from armcl._cpu.tables import Tables
 from armcl._plan.plan import Plan
@@ -19,14 +22,17 @@ class Job:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._mask = LINE - 1 if streams(plan, HOST) and not plan.rule else 0
+        # A job keeps the number of threads that it was planned for. Any other number is right, if slower.
+        self._machine = HOST._replace(threads=threads.usable(plan.nbytes)) if plan.nbytes > TINY else HOST
+        self._mask = LINE - 1 if streams(plan, self._machine) and not plan.rule else 0
         self._programs: dict[int, Program] = {}  # By the destination's alignment, where that matters.
 
     def run(self, src: int, dst: int, constants: bytes = b"") -> None:
         """Copy. The addresses are those of the first elements, and the caller keeps both arrays alive."""
         program = self._programs.get(shift := dst & self._mask)
         if program is None:
-            program = self._programs[shift] = Program(self._plan, make_schedule(self._plan, HOST, shift))
+            schedule = make_schedule(self._plan, self._machine, shift)
+            program = self._programs[shift] = Program(self._plan, schedule)
         program.run(src, dst, constants if self._plan.rule else b"")  # A plan of nothing has no rule.
 
 
@@ -38,7 +44,10 @@ class Program:
         self._table, self._work = self._tables.address, self._tables.work
         self._blocks, self._threads = volume(schedule.walk), schedule.threads
         sweeps = SHARE_SWEEPS * schedule.sweep if schedule.run else 1
-        self._least = max(sweeps, SHARE_BYTES // volume(schedule.block))
+        self._least = (
+            self._blocks if schedule.resident else max(sweeps, SHARE_BYTES // volume(schedule.block))
+        )
+        self._pace = Pace(plan.nbytes)
         mends = schedule.carry.mends if schedule.carry else []
         self._mends = [Program(mend, make_schedule(mend, HOST, None)) for mend in mends]
         self._bound: tuple[bytes, int, object] = b"", 0, None  # The last constants, and their table.
@@ -54,10 +63,12 @@ class Program:
         if self._threads == 1 and not (self._work or self._mends):
             self._serial(self._walker, table, src, dst, 0, self._blocks)
             return
-        parts, work = threads.usable(self._threads), 0
+        begun = perf_counter()
+        parts, work = threads.usable(self._threads) if begun >= self._pace.alone_until else 1, 0
         if self._work:
             memory = np.empty(parts * self._work + LINE, np.uint8)
             work = -(-memory.ctypes.data // LINE) * LINE
         launch.share(self._walker, table, src, dst, self._blocks, parts, self._least, work, self._work)
+        self._pace.note(parts, begun, perf_counter())
         for mend in self._mends:
             mend.run(src, dst)

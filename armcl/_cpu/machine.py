@@ -18,6 +18,7 @@ class Machine(NamedTuple):
     vector: int
     private_cache: int
     shared_cache: int
+    threads: int = 1  # That a copy may use, each with a private cache.
 
 
 def target() -> tuple[str, str]:

@@ -5,6 +5,7 @@ The constants are in bytes. Each was the best, or within 2% of it, in a grid ove
 prefetches come from a third of the shapes on 2 Zen 4 cores (AVX-512; 32 KB, 1 MB and 32 MB).
 """
 
+from math import prod
 from typing import NamedTuple
 
 from armcl._cpu import converting, direct, shapes
@@ -20,10 +21,18 @@ THREAD_CYCLES, LINE_CYCLES = 16384, 3  # The work for which a thread pays; what 
 # Results stream once they pass a part of the shared cache. A larger cache than Zen's is spread over a mesh,
 # and on Emerald Rapids is slower than streaming; there they stream once they pass a few private caches.
 STREAM_PART, MESH_CACHE, MESH_STREAM = 0.25, 32 << 20, 1.5
+# From this many private caches up, so do results whose columns crowd a cache set, as at a pitch of 2 KB.
+# On 2 Zen 5 cores, such matrices and volumes of 2 to 6 MB reach 0.37 of the limit so, and otherwise 0.20.
+CROWDED_STREAM, CROWDED_COLUMNS = 1.5, 20
+# Up to this part of all threads' private caches, a result is not streamed or prefetched, and each thread has
+# a fixed part of it. On 16 Sapphire Rapids cores, 3 to 24 MB reach 0.46 of the limit so, and otherwise 0.34.
+RESIDENT = 0.75
 PLAIN_RUN = 1024  # Fills, and shared runs this long, are faster through the cache while both sides fit it.
 
 # A block that stays in the caches writes long runs, since every line of them is read first.
 CACHED_BLOCK, CACHED_RUN = 65536, 1024
+# Blocks shrink until each thread has this many. On 16 Sapphire Rapids cores, 1 to 4 MB gain up to a half.
+BLOCKS_EACH, LEAST_BLOCK = 8, 24576
 FAR = 6  # From this many private caches up, prefetches pay for pieces shorter than...
 FETCH_BELOW = 2048, 512  # ...these, in the source and the destination. Longer ones the hardware follows.
 
@@ -36,7 +45,7 @@ LEAD = 32768  # How far prefetches run ahead.
 # they have there, down to an eighth of their size. No core with such a cache has been timed.
 MEASURED_CACHE, LEAST_CACHE = 512 << 10, 64 << 10
 
-WIDE_ROWS, WIDE_RUN = 16, 2048  # A run takes this many wide elements, up to this length.
+WIDE_RUN = 2048  # For elements that no tile takes. On 2 Zen 5 cores: 0.53 of the limit, and 0.47 with 512.
 ABSORB = 512  # A run grows to meet the next column, if that is this near.
 PIVOT_BLOCK = 16384  # For two transpositions.
 GATHER_ABOVE, GATHERED_SIDE = 16, 512  # With more rows in one cache set, small elements are gathered first.
@@ -54,16 +63,37 @@ class Schedule(NamedTuple):
     lead: int = 0  # ...and by how many blocks.
     run: int = 0  # The length of the runs that are streamed from scratch, if any are.
     carry: direct.Carry | None = None
+    resident: bool = False  # Whether the threads' private caches hold both sides.
 
 
 def streams(plan: Plan, machine: Machine) -> bool:
     """Whether the result is written past the caches. Only then does its alignment shape the schedule."""
-    _, private, shared = machine
+    _, private, shared, _ = machine
     first, *others = byte_loops(plan)
-    nbytes = plan.nbytes and plan.nbytes // plan.itemsize * (plan.src_size + plan.itemsize) // 2
+    nbytes = _side_bytes(plan)
     if first.extent >= PLAIN_RUN or (others and others[0].src == 0):
         return nbytes > max(TINY, min(shared, MESH_CACHE) // 2)
-    return nbytes > max(TINY, MESH_STREAM * private if shared > MESH_CACHE else STREAM_PART * shared)
+    cached = MESH_STREAM * private if shared > MESH_CACHE else STREAM_PART * shared
+    if nbytes > max(TINY, cached, _resident_bytes(machine)):
+        return True
+    return nbytes > max(TINY, CROWDED_STREAM * private) and first.extent < LANE and _crowds(others)
+
+
+def _side_bytes(plan: Plan) -> int:
+    """The mean of what is read and what is written."""
+    return plan.nbytes and plan.nbytes // plan.itemsize * (plan.src_size + plan.itemsize) // 2
+
+
+def _resident_bytes(machine: Machine) -> float:
+    return RESIDENT * machine.private_cache * machine.threads
+
+
+def _crowds(loops: list[Loop]) -> bool:
+    """Whether neighbours in the source go to places that share a few sets of the nearest cache."""
+    columns = sorted([loop for loop in loops if loop.src], key=lambda loop: abs(loop.src))
+    while columns and volume(columns[:-1]) >= shapes.BAND:
+        columns.pop()
+    return crowding([Steps(extent, dst, 0) for extent, _, dst in columns]) > CROWDED_COLUMNS
 
 
 def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
@@ -87,7 +117,8 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
         sweep, outer = box.walk(SWEEP_RUNS if run else 1, SWEEP_REACH)
 
     block, touched = box.steps(), plan.nbytes * spread
-    far = touched > FAR * machine.private_cache
+    resident = not stream and _side_bytes(plan) <= _resident_bytes(machine)
+    far = touched > FAR * machine.private_cache and not resident
     pieces = unbroken(as_read(plan, block), 1), unbroken(block, 2)
     src, dst = (stream or (far and piece < below) for piece, below in zip(pieces, FETCH_BELOW, strict=True))
     fetch = src, dst and not (found or run)
@@ -95,7 +126,7 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
     blocks = volume(sweep + outer)
     cycles = blocks * sum(stage.cycles for stage in stages) + LINE_CYCLES * touched / LINE
     threads = max(1, min(blocks, int(cycles / THREAD_CYCLES)))
-    return Schedule(block, stages, sweep + outer, volume(sweep), threads, fetch, lead, run, carry)
+    return Schedule(block, stages, sweep + outer, volume(sweep), threads, fetch, lead, run, carry, resident)
 
 
 def _spread(loops: list[Loop]) -> int:
@@ -109,18 +140,23 @@ def _box(loops: list[Loop], shuffled: int, stream: bool, spread: int, machine: M
     size = loops[0].extent
     side = shapes.lane_elements(shuffled) * size * (LINE // LANE) if shuffled in shapes.TILE_SIZES else 1
     box = Box(loops, side)
-    wanted = max((STREAMED_RUN if stream else CACHED_RUN) * side // LINE, min(WIDE_ROWS * size, WIDE_RUN))
+    wanted = WIDE_RUN if side == 1 else (STREAMED_RUN if stream else CACHED_RUN) * side // LINE
     if len(loops) > 1 and loops[box.by_src[1]].dst <= ABSORB:
         wanted = max(wanted, loops[box.by_src[1]].dst)
     box.grow(range(len(loops)), wanted)
     box.grow(box.by_src, side)
     cache = min(max(machine.private_cache, LEAST_CACHE), MEASURED_CACHE)
-    box.fill(box.by_src, (STREAMED_BLOCK if stream else CACHED_BLOCK) * cache // MEASURED_CACHE // spread)
+    nbytes = STREAMED_BLOCK if stream else CACHED_BLOCK
+    if machine.threads > 1:
+        each = prod([loop.extent for loop in loops]) // machine.threads
+        nbytes = min(nbytes, max(each // BLOCKS_EACH, LEAST_BLOCK))
+    box.fill(box.by_src, nbytes * cache // MEASURED_CACHE // spread)
     return box
 
 
 def _convert(plan: Plan, stream: bool, spread: int, machine: Machine) -> tuple[Box, list[Stage], int]:
     """As `_shuffle`, for a plan with a rule."""
+    spread = -(-spread // 2)  # Blocks that narrow are twice as large: 15% faster on 2 Zen 5 cores.
     box = _box(byte_loops(plan), min(plan.src_size, plan.itemsize), stream, spread, machine)
     block, run = _target(box, stream)
     taken = [i for i, extent in enumerate(box.extents[1:]) if extent > 1]

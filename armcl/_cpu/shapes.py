@@ -9,6 +9,7 @@ TILE_SIZES = range(1, 9)  # Element sizes that are transposed in registers.
 WEAVE_SIZES = (1, 2, 4, 8)  # Element sizes that are interleaved and de-interleaved...
 CHANNELS = (2, 3, 4)  # ...over this many planes.
 PICKS = (-1, 0, *CHANNELS)  # They are also picked from a row that has this many elements in a step.
+ALPHA = 5  # Stands for 3 channels in pixels of 4, which are de-interleaved as well.
 BAND = 64  # Rows that tiles go down before the next columns. On Zen 3, 16 and 256 were 1% slower.
 
 # (largest element, bytes in a move, moves): an element between two powers of two takes two moves that

@@ -206,10 +206,10 @@ def _shuffles(loops: list[Steps], size: int, lanes: int) -> list[Stage]:
     total, n = volume(loops), shapes.lane_elements(size)
     found: list[tuple[float, str, list[Steps], list[Steps], tuple[int, int]]] = []
 
-    def weave(family: str, channels: list[Steps], pixels: Steps) -> None:
-        if size in shapes.WEAVE_SIZES and pixels.extent >= n and _even([pixels]):
-            c, wide = volume(channels), lanes if pixels.extent >= n * lanes else 1
-            row = -(-pixels.extent // (n * wide)) * (c * (c + 1) / 2 + 1) + 6
+    def weave(family: str, channels: list[Steps], pixels: Steps, alpha: int = 0) -> None:
+        if size in shapes.WEAVE_SIZES and pixels.extent >= n + alpha and _even([pixels]):
+            c, wide = volume(channels), lanes if pixels.extent >= n * lanes + alpha else 1
+            row = -(-pixels.extent // (n * wide)) * (c * (c + alpha + 1) / 2 + 1) + 6
             found.append((row * total / (c * pixels.extent), family, [pixels], channels, (wide, 1)))
 
     for k in (1, 2):
@@ -220,6 +220,8 @@ def _shuffles(loops: list[Steps], size: int, lanes: int) -> list[Stage]:
                 weave("deinterleave", across[:k], across[k])
 
     row = loops[0]
+    if volume(across) == 3 and row.src == 4 * size:
+        weave("deinterleave", across, row, alpha=1)
     if size in shapes.WEAVE_SIZES and row.src / size in shapes.PICKS and row.extent > n and _even([row]):
         wide = lanes if row.extent > n * lanes else 1
         cycles = -(-row.extent // (n * wide)) * (2 * abs(row.src) / size + 1) + 8

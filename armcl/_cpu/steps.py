@@ -30,7 +30,7 @@ def cut(loop: Loop | Steps, piece: int) -> Steps:
     return Steps(count, piece * src, piece * dst, back * src, back * dst)
 
 
-def volume(loops: Iterable[Steps]) -> int:
+def volume(loops: Iterable[Loop | Steps]) -> int:
     total = 1
     for loop in loops:
         total *= loop.extent

@@ -12,7 +12,7 @@ from llvmlite import ir
 from armcl._cpu.emit import I32, Emitter, Value, operation, vector, word
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.memory import emit_memcpy, emit_stream
-from armcl._cpu.shapes import CHANNELS, MOVES, PICKS, lane_elements, tile_code, weave_code
+from armcl._cpu.shapes import ALPHA, CHANNELS, MOVES, PICKS, lane_elements, tile_code, weave_code
 
 
 @operation(constants=2)
@@ -158,13 +158,19 @@ def weave_row(
 ) -> None:
     """Move `count` pixels between a packed row and planes, which lie `planes[channel]` from their side.
 
-    `code` gives the channels and the lanes in a step.
+    `code` gives the channels, or `ALPHA`, and the lanes in a step.
     """
     planar, packed = (src, dst) if interleave else (dst, src)
-    shapes = {weave_code(c, lanes): (c, lanes) for c in CHANNELS for lanes in sorted({1, width // LANE})}
+    kinds = CHANNELS if interleave else (*CHANNELS, ALPHA)
+    shapes = {weave_code(c, lanes): (c, lanes) for c in kinds for lanes in sorted({1, width // LANE})}
     for case in emit.switch(code, shapes):
         channels, lanes = shapes[case]
         n = lanes * LANE // size
+        if channels == ALPHA:
+            _drop_alpha(
+                emit, size, n, count, src, [emit.ir.add(dst, emit.entry(planes, c)) for c in range(3)]
+            )
+            continue
         starts = [emit.ir.add(planar, emit.entry(planes, c)) for c in range(channels)]
         with steps(emit, count, n) as pixel:
             in_plane, in_packed = emit.ir.mul(pixel, word(size)), emit.ir.mul(pixel, word(size * channels))
@@ -179,6 +185,25 @@ def weave_row(
                 woven = emit.load(vector(n * channels, size), packed, in_packed)
                 for c, start in enumerate(starts):
                     emit.store(emit.shuffle(woven, woven, range(c, n * channels, channels)), start, in_plane)
+
+
+def _drop_alpha(emit: Emitter, size: int, n: int, count: Value, src: Value, planes: list[Value]) -> None:
+    """Three channels of pixels that have room for four. As in `pick_row`, the first pixel moves alone."""
+
+    def move(pixel: Value) -> None:
+        loaded = emit.load(
+            vector(4 * n, size), emit.ir.sub(src, word(size)), emit.ir.mul(pixel, word(4 * size))
+        )
+        for c, plane in enumerate(planes, 1):
+            emit.store(
+                emit.shuffle(loaded, loaded, range(c, 4 * n, 4)), plane, emit.ir.mul(pixel, word(size))
+            )
+
+    for c, plane in enumerate(planes):
+        emit.store(emit.load(vector(1, size), src, c * size), plane)
+    move(word(1))
+    with steps(emit, emit.ir.sub(count, word(n)), n) as pixel:
+        move(emit.ir.add(pixel, word(n)))
 
 
 @operation(constants=2)
