@@ -18,7 +18,7 @@ from armcl._acl.printing import IOFormatInfo, write_planes
 from armcl._acl.sub_info import SubTensorInfo
 from armcl._arrays import dlpack
 from armcl._arrays.memory import Bytes, Memory, borrow, flat, spanned, zeroed
-from armcl._arrays.views import Viewable
+from armcl._arrays.viewables import Viewable
 
 NO_MEMORY = zeroed(0)
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from numpy import ndarray
 
-from armcl._arrays import foreign, ndarrays, views
+from armcl._arrays import foreign, ndarrays, viewables
 from armcl._arrays.ndarrays import NumpyOperand
 from armcl._arrays.operand import Operand
 
 # (library, its array class, our module). A library that the caller has not imported made none of the arrays.
 _ADAPTERS = [
-    ("torch", "Tensor", "tensors"),
+    ("torch", "Tensor", "torches"),
     ("cupy", "ndarray", "cupys"),
     ("pyopencl.array", "Array", "clarrays"),
     ("dask.array", "Array", "dasks"),
@@ -41,7 +41,7 @@ def _find_adapter(kind: type) -> Any:
     for library, base, module in _ADAPTERS:
         if issubclass(kind, getattr(sys.modules.get(library), base, ())):
             return import_module(f"{__name__}.{module}")
-    return views if issubclass(kind, views.Viewable) else foreign
+    return viewables if issubclass(kind, viewables.Viewable) else foreign
 
 
 _adapter: Callable[[type], Any] = lru_cache(maxsize=64)(_find_adapter)

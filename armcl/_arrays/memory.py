@@ -150,7 +150,7 @@ def _pitches(layout: Layout) -> set[int]:
 def _from_torch(x: Any, name: str) -> np.ndarray[Any, Any]:
     import torch
 
-    from armcl._arrays.tensors import TorchOperand
+    from armcl._arrays.torches import TorchOperand
 
     if not x.is_cpu:
         raise TypeError(f"{name} is on device {x.device}; pass {name}.cpu()")
