@@ -2,8 +2,10 @@
 
 import os
 import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 import dask
@@ -11,6 +13,7 @@ import dask.array as da
 import model
 import numpy as np
 import pytest
+import zarr
 from distributed import Client, LocalCluster
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -214,3 +217,17 @@ def test_workers_start_no_pool_for_large_chunks(client):
     pids, started = zip(*client.run(state).values(), strict=True)
     assert len({*pids, os.getpid()}) == 3
     assert not any(started)
+
+
+def test_the_documented_recipe_reorders_a_store(client, tmp_path, capsys):
+    page = (Path(__file__).parents[1] / "docs/large-arrays.md").read_text(encoding="utf-8")
+    recipe = {"__name__": "recipe"}
+    exec(re.search(r"```python\n(import dask.*?)```", page, re.DOTALL)[1], recipe)
+    source, target, volume = str(tmp_path / "zyxc"), str(tmp_path / "czyx"), noise((21, 30, 26, 3), "u2")
+    zarr.open_array(source, mode="w", shape=volume.shape, chunks=(4, 30, 16, 3), dtype="u2")[:] = volume
+    with client.as_current():
+        recipe["reorder"](source, target, (1, 10, 16, 20))
+    result = zarr.open_array(target, mode="r")
+    assert result.chunks == (1, 10, 16, 20)
+    assert same_bits(result[:], volume.transpose(3, 0, 1, 2))
+    assert "100% Completed" in capsys.readouterr().out
