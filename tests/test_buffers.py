@@ -40,7 +40,13 @@ def test_a_writable_buffer_is_a_destination():
 
 class Exported:
     def __init__(self, values, device):
-        self.__dlpack__, self.__dlpack_device__ = values.__dlpack__, lambda: (device, 0)
+        self.values, self.device = values, device
+
+    def __dlpack__(self, **options):
+        return self.values.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.device, 0
 
 
 def test_dlpack_alone_is_enough():
