@@ -12,6 +12,7 @@ from model import assert_same
 from views import noise
 
 import armcl
+from armcl import armnn
 
 MEAN, SCALE = (123.675, 116.28, 103.53), (1 / 58.395, 1 / 57.12, 1 / 57.375)
 NORMALISE = {"axes": (2, 0, 1), "flip": 2, "mean": MEAN, "scale": SCALE, "channel_axis": 0}
@@ -124,6 +125,13 @@ def test_threads_with_different_constants_share_one_plan():
         assert all(pool.map(right, range(400)))
 
 
+def test_a_constant_that_would_broadcast_along_another_axis_is_refused():
+    x, mean = noise((3, 3, 3), np.uint8), np.float32([1, 2, 3]).reshape(3, 1, 1)
+    assert_same(armcl.convert(x, "f4", mean=mean, channel_axis=0), x - mean)
+    with pytest.raises(ValueError, match=r"would broadcast along axis 0 .* but channel_axis is 2"):
+        armcl.convert(x, "f4", mean=mean, channel_axis=-1)
+
+
 def test_torch_tensors_come_back_as_tensors():
     torch = pytest.importorskip("torch")
     x = torch.randn(40, 50)
@@ -148,6 +156,10 @@ def test_bfloat16_in_numpy_says_what_it_needs(monkeypatch):
         ("convert", "u1", "f4", {"mean": "1"}, "mean must be a number"),
         ("convert", "u1", "f4", {"channel_axis": 2}, "channel_axis names axis 2"),
         ("convert", "u1", "f4", {"channel_axis": "C"}, "channel_axis must be an integer"),
+        ("convert", "u1", "f4", {"channel_axis": True}, "channel_axis must be an integer"),
+        ("convert", "u1", "f4", {"flip": False}, "flip is False, but it takes the numbers of axes"),
+        ("convert", "u1", "f4", {"flip": [np.False_, np.True_]}, "takes the numbers of axes"),
+        ("convert", "u1", "f4", {"dtype": armnn.DataType.Float32}, "dtype must be one of"),
         ("convert", "u1", "f4", {"flip": -3}, "flip names axis -3"),
         ("convert", "u1", "f4", {"flip": (1, -1)}, "repeats an axis"),
         ("convert", "u1", "f4", {"axes": (1, 0)}, "needs an out of shape (3, 2)"),

@@ -26,7 +26,11 @@ def refused(kind, text):
         ((2.0, 1.0, 0.0), TypeError, "axes must be a sequence of integers"),
         ({2, 1, 0}, TypeError, "axes must be a sequence of integers"),
         (np.array([2.0, 1.0, 0.0]), TypeError, "axes must be a sequence of integers"),
-        ("CHW", TypeError, "axes must be a sequence of integers, such as (0, 2, 1), not 'CHW'; for letters"),
+        (
+            "CHW",
+            TypeError,
+            "axes must be a sequence of integers, such as (0, 2, 1), not 'CHW'; only to_layout",
+        ),
     ],
 )
 def test_bad_axes_are_refused(call, axes, kind, text):

@@ -40,6 +40,9 @@ def destination(out: Viewable, src: Operand) -> Operand:
 class _TensorOperand(NumpyOperand):
     __slots__ = ()
 
+    def place(self) -> str:
+        return "the CPU, as a Tensor or a mapped CLTensor is"
+
     def dtype_name(self) -> str:
         """Without ml_dtypes, NumPy sees a tensor's BFLOAT16 elements only as pairs of bytes."""
         name = super().dtype_name()

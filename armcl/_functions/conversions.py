@@ -10,10 +10,11 @@ import numpy as np
 from armcl._arrays import source
 from armcl._arrays.operand import name_of
 from armcl._functions.move import move_converted, name_call
-from armcl._plan.axes import as_axes
+from armcl._plan.axes import Axes, as_axes
 from armcl._plan.conversion import SIZES, Given, Step, given, prepare
 
 _Axes = Iterable[SupportsIndex]
+_BOOLS = bool, np.bool_
 
 
 def convert(
@@ -112,8 +113,8 @@ def _run(
     src = source(x)
     shape = src.layout[0]
     axes = tuple(range(len(shape))) if axes is None else as_axes(axes)
-    flip = () if flip is None else as_axes(flip, "flip")
-    if channel is not None and not hasattr(channel, "__index__"):
+    flip = () if flip is None else _flipped(flip)
+    if channel is not None and (isinstance(channel, _BOOLS) or not hasattr(channel, "__index__")):
         raise TypeError(
             f"channel_axis must be an integer, the number of an axis of the result, not {channel!r}"
         )
@@ -126,6 +127,17 @@ def _run(
     return move_converted(src, axes, out, *prepared)
 
 
+def _flipped(flip: Any) -> Axes:
+    """Python would take `flip=False` for axis 0, and turn an image upside down."""
+    for axis in flip if isinstance(flip, (tuple, list)) else (flip,):
+        if isinstance(axis, _BOOLS):
+            raise TypeError(
+                f"flip is {flip!r}, but it takes the numbers of axes of x, such as 2 to turn HWC's BGR "
+                "into RGB, or () for none"
+            )
+    return as_axes(flip, "flip")
+
+
 def _dtype_name(dtype: Any) -> str:
     """From a name, or a dtype of any library."""
     if isinstance(dtype, str) and dtype.lower() in SIZES:
@@ -133,10 +145,11 @@ def _dtype_name(dtype: Any) -> str:
     if type(dtype).__module__ == "torch":
         return name_of(dtype)
     if isinstance(dtype, Enum):
-        from armcl._acl.datatypes import storage_name
+        from armcl._acl.datatypes import DataType, storage_name
 
-        return storage_name(dtype)
-    if dtype is not None:  # NumPy would take that for float64.
+        if isinstance(dtype, DataType):
+            return storage_name(dtype)
+    elif dtype is not None:  # NumPy would take that for float64.
         try:
             return name_of(np.dtype(dtype))
         except TypeError:

@@ -91,7 +91,7 @@ class Device:
                 return
             with reporting(f"building armcl's kernels for {self.name}"), warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
-                program = cl.Program(self.context, source(rule)).build(self.options, [self.device])
+                program = cl.Program(self.context, source(rule)).build([*self.options, "-w"], [self.device])
                 for name in kernels(rule):
                     kernel = cl.Kernel(program, name)
                     most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
@@ -153,7 +153,7 @@ class Device:
             )
 
 
-device = lru_cache(maxsize=16)(Device)  # Each keeps its context alive, so their number is bounded.
+device = lru_cache(maxsize=16)(Device)  # Each keeps its context alive, as do the cached jobs on it.
 
 
 def default_context() -> Any:

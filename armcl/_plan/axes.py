@@ -25,7 +25,7 @@ def as_axes(axes: Any, name: str = "axes") -> Axes:
             f"{name} is {axes!r}, which lists the innermost dimension first, but NumPy order is needed "
             f"here; {_conversion(axes, name)}"
         )
-    hint = "; for letters, use to_layout" if isinstance(axes, str) and name == "axes" else ""
+    hint = "; only to_layout takes letters" if isinstance(axes, str) and name == "axes" else ""
     raise TypeError(f"{name} must be a sequence of integers, such as (0, 2, 1), not {axes!r}{hint}")
 
 

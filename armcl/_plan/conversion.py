@@ -111,7 +111,9 @@ def given(name: str, value: Any) -> Given:
     except ValueError:  # It is ragged.
         array = np.empty(0, object)
     if array.dtype.kind not in "fiub":
-        raise TypeError(f"{name} must be a number, or a sequence with one for each channel, not {value!r}")
+        raise TypeError(
+            f"{name} must be a number, or a sequence on the host with one for each channel, not {value!r}"
+        )
     return Given(name, array.shape, array.astype(np.float64).tobytes())
 
 
@@ -172,6 +174,13 @@ def _values(constant: Given, work: Scalar, shape: tuple[int, ...], axis: int | N
             f"{name} has {values.size} values, but channel_axis {axis} of the result, of shape {shape}, "
             f"has extent {shape[axis]}; channel_axis counts the axes after they are reordered"
         )
+    if values.size > 1 and axis is not None and 1 < len(constant.shape) <= len(shape):
+        broadcast = len(shape) - len(constant.shape) + constant.shape.index(values.size)
+        if broadcast != axis and shape[broadcast] == values.size:
+            raise ValueError(
+                f"{name}, of shape {constant.shape}, would broadcast along axis {broadcast} of the result, "
+                f"of shape {shape}, but channel_axis is {axis}; flatten it if channel_axis is right"
+            )
     with np.errstate(over="ignore"):
         return values.astype(work.name)
 
