@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from armcl._acl.arguments import MAX_DIMS
-from armcl._acl.datatypes import DataType, numpy_dtype
+from armcl._acl.datatypes import DataLayout, DataType, numpy_dtype
 from armcl._acl.dimensions import Coordinates, Slots, TensorShape
 from armcl._acl.geometry import Geometry
 from armcl._acl.info import ITensorInfo
@@ -20,7 +20,7 @@ _COLUMNS, _ROWS, _PLANES, _CHANNELS, _SHARES = 16, 10, 4, 4, 8  # Any more are s
 _NAMES = ("x", "y", "z", "w", "v", "u")
 
 _ELEMENT, _INVALID = Cell("element", hue(0)), Cell("outside the valid region", hue(1))
-_PARENT, _PADDING = Cell("the parent's", hue(0), faint=True), Cell("padding", GREY, faint=True)
+_PARENT, _PADDING = Cell("the parent's", hue(2), faint=True), Cell("padding", GREY, faint=True)
 
 
 def draw_info(info: ITensorInfo) -> str | None:
@@ -39,10 +39,17 @@ def draw_tensor(tensor: ITensor) -> str | None:
         scalars = np.frombuffer(buffer, numpy_dtype(info.data_type()), info.num_channels(), offset)
         if info.data_type() is DataType.BFLOAT16:
             scalars = (scalars.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-        texts = [f"{x:.4g}" if isinstance(x, float) else str(x) for x in scalars[:_CHANNELS].tolist()]
+        texts = [_number(x) for x in scalars[:_CHANNELS].tolist()]
         return " ".join(texts) + " …" * (len(scalars) > _CHANNELS)
 
     return _draw_buffer(name, info, "Cells give values; @ is the byte offset of a row's x = 0.", value)
+
+
+def _number(x: float) -> str:
+    """Four digits, or all that come before the point if they are few."""
+    if not isinstance(x, float):
+        return str(x)
+    return f"{x:.0f}" if 1e3 <= abs(x) < 1e8 else f"{x:.4g}"
 
 
 def _draw_buffer(name: str, info: ITensorInfo, meaning: str, text: Callable[[int], str]) -> str | None:
@@ -89,7 +96,7 @@ def _draw_buffer(name: str, info: ITensorInfo, meaning: str, text: Callable[[int
     planes = [plane(index) for index in (range(count) if count <= _PLANES else (0, count - 1))]
     return picture(
         f"{name} of {own.channels} x {own.data_type.name}, in a buffer of {info.total_size():,} bytes",
-        _orders(own, rank),
+        _orders(own, rank, min(len(info._shape.to_numpy()), rank)),
         facts(_remarks(info, whole, origin[:rank])),
         beside(*planes),
         key(*[cell for cell in (_ELEMENT, _INVALID, _PARENT, _PADDING) if cell in met]),
@@ -104,15 +111,15 @@ def _origin(info: Any) -> Slots:
     return tuple(map(int.__add__, info._origin._slots, _origin(info._parent)))
 
 
-def _orders(geometry: Geometry, rank: int) -> str:
-    """The extents and strides, once in each order of dimensions."""
+def _orders(geometry: Geometry, rank: int, ndim: int) -> str:
+    """The extents and strides, once in each order of dimensions. A view's array may have fewer."""
 
     def table(heading: str, labels: list[str], dims: tuple[int, ...]) -> str:
         strides = [str(geometry.strides[d]) if geometry.shape[d] > 1 else "-" for d in dims]
         extents = [str(geometry.shape[d]) for d in dims]
         return facts([[heading, *labels], ["extent", *extents], ["stride, bytes", *strides]], "right")
 
-    inward = Coordinates(*range(rank)).to_numpy()
+    inward = Coordinates(*range(ndim)).to_numpy()
     return beside(
         table("ACL dimension", [f"{d} ({_NAMES[d]})" for d in range(rank)], tuple(range(rank))),
         table("NumPy axis", [f"{axis} ({_NAMES[d]})" for axis, d in enumerate(inward)], inward),
@@ -124,17 +131,28 @@ def _remarks(info: ITensorInfo, whole: Geometry, origin: Slots) -> list[tuple[st
     if info is not info._root:
         rows.append(("view", f"at {Coordinates(*origin)!r} of {info._root._shape!r}"))
     if info._root._explicit:
-        gap = abs(whole.strides[1]) - whole.shape[0] * whole.itemsize
-        pitched = whole.shape[1] > 1 and abs(whole.strides[0]) == whole.itemsize and gap > 0
-        rows.append(("strides", "its own" + f"; the {gap:,} bytes between rows are not drawn" * pitched))
+        rows.append(("strides", "; ".join(["its own", *_gaps(whole)])))
     elif info.has_padding():
         rows.append(("padding", repr(info.padding())))
+    if info.data_layout() is not DataLayout.NCHW:  # That is the default, whatever the tensor holds.
+        rows.append(("data layout", info.data_layout().name))
     if not info.quantization_info().empty():
         scales, offsets = info.quantization_info().scale(), info.quantization_info().offset()
         for label, values in (("scale", scales), ("zero point", offsets)):
             shown = ", ".join(f"{value:g}" for value in values[:_CHANNELS])
             rows += [(label, shown + ", …" * (len(values) > _CHANNELS))] * bool(values)
     return [*rows, ("first element", f"at byte {info.offset_first_element_in_bytes():,}")]
+
+
+def _gaps(geometry: Geometry) -> list[str]:
+    """The bytes that each dimension steps over, such as those that end a pitched row."""
+    gaps, reach = [], geometry.itemsize
+    for stride, d in sorted((abs(stride), d) for d, stride in enumerate(geometry.strides)):
+        if geometry.shape[d] > 1 and stride:
+            if stride > reach:
+                gaps.append(f"each step in {_NAMES[d]} skips {stride - reach:,} bytes, which are not drawn")
+            reach = stride * geometry.shape[d]
+    return gaps
 
 
 def draw_window(window: Window) -> str:
@@ -152,7 +170,8 @@ def draw_window(window: Window) -> str:
         ],
         ["iterations", *[str(window.num_iterations(d)) for d in range(used)]],
     ]
-    title = f"Window of {window.num_iterations_total():,} iterations"
+    count = window.num_iterations_total()
+    title = f"Window of {count:,} iteration" + "s" * (count != 1)
     if total > 1:
         title += f": share {number} of {total}, split along {_NAMES[along]}"
     if not whole.num_iterations_total():

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
 
+import numpy as np
 from dask.array.utils import meta_from_array
 from dask.base import tokenize
 
@@ -19,8 +20,13 @@ class DaskOperand(Operand):
     lazy = True
 
     def __init__(self, array: Any) -> None:
-        # An empty chunk, so that what a task would refuse is refused now.
-        self._chunk = _arrays.source(meta_from_array(array))
+        meta = meta_from_array(array)  # An empty chunk, so that what a task would refuse is refused now.
+        if isinstance(meta, np.ma.MaskedArray):
+            raise TypeError(
+                f"x is a masked Dask array of shape {array.shape}, and its mask would be left behind; "
+                "pass dask.array.ma.getdata(x) and dask.array.ma.getmaskarray(x) in turn"
+            )
+        self._chunk = _arrays.source(meta)
         self.array, self.dtype = array, array.dtype
         self.layout = array.shape, (), array.dtype.itemsize
 

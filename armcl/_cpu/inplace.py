@@ -28,9 +28,9 @@ from armcl._cpu import inplace_pages, launch, threads, walker
 from armcl._cpu import inplace_shapes as shapes
 from armcl._cpu.blocks import byte_loops
 from armcl._cpu.inplace_pages import MOST_PAGES, PageMap
-from armcl._cpu.inplace_tiles import Tiles, whole_lines
+from armcl._cpu.inplace_tiles import Tiles
 from armcl._cpu.jit import routine
-from armcl._cpu.machine import LINE, PAGE
+from armcl._cpu.machine import LINE, PAGE, whole_lines
 from armcl._cpu.transfer import transfer
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, Span

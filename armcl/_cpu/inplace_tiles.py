@@ -9,7 +9,7 @@ import numpy as np
 from armcl._cpu import inplace_kernels as kernels
 from armcl._cpu.blocks import Box, byte_loops
 from armcl._cpu.inplace_shapes import DST, SRC, run_length
-from armcl._cpu.machine import HOST, LINE
+from armcl._cpu.machine import HOST, LINE, whole_lines
 from armcl._cpu.schedule import Schedule, make_schedule
 from armcl._cpu.shapes import TILE_SIZES
 from armcl._cpu.steps import cut, pitch, volume
@@ -118,10 +118,6 @@ class Tiles:
 
     def _sums(self, steps: list[int]) -> Words:
         return grid([np.arange(self._counts[i]) * steps[i] for i in self._order])
-
-
-def whole_lines(nbytes: int) -> int:
-    return -(-nbytes // LINE) * LINE
 
 
 def grid(terms: list[Words]) -> Words:

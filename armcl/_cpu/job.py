@@ -5,7 +5,7 @@ from time import perf_counter
 import numpy as np
 
 from armcl._cpu import launch, threads, walker
-from armcl._cpu.machine import HOST, LINE
+from armcl._cpu.machine import HOST, LINE, whole_lines
 from armcl._cpu.pace import Pace
 from armcl._cpu.schedule import TINY, Schedule, make_schedule, streams
 from armcl._cpu.steps import volume
@@ -67,7 +67,7 @@ class Program:
         parts, work = threads.usable(self._threads) if begun >= self._pace.alone_until else 1, 0
         if self._work:
             memory = np.empty(parts * self._work + LINE, np.uint8)
-            work = -(-memory.ctypes.data // LINE) * LINE
+            work = whole_lines(memory.ctypes.data)
         launch.share(self._walker, table, src, dst, self._blocks, parts, self._least, work, self._work)
         self._pace.note(parts, begun, perf_counter())
         for mend in self._mends:

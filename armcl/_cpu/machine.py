@@ -12,6 +12,10 @@ PAGE = 4096  # Lines this far apart share a set of the nearest cache.
 LANE = 16  # Bytes within which x86 shuffles are cheap, and the width of SSE2 and NEON registers.
 
 
+def whole_lines(nbytes: int) -> int:
+    return -(-nbytes // LINE) * LINE
+
+
 class Machine(NamedTuple):
     """Sizes in bytes. Any values give right results; the true ones give speed."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from armcl._cpu import traffic, walker
 from armcl._cpu.blocks import as_read
 from armcl._cpu.encode import Store, chopped, encode
-from armcl._cpu.machine import LINE
+from armcl._cpu.machine import LINE, whole_lines
 from armcl._cpu.schedule import Schedule
 from armcl._cpu.stages import Stage
 from armcl._cpu.steps import Steps, dst_offsets, dst_span, pitch, src_offsets, src_span, volume
@@ -63,7 +63,7 @@ class Tables:
     def _scratch(self, needed: Span) -> int:
         """Where a new buffer begins. It has a line to spare at each end."""
         start = self.work + LINE
-        self.work = -(-(start + needed.stop) // LINE) * LINE + LINE
+        self.work = whole_lines(start + needed.stop) + LINE
         return start
 
     def _add_stages(self, plan: Plan, schedule: Schedule) -> None:
@@ -127,7 +127,7 @@ class Tables:
             job[walker.CARRIED], job[walker.SHIFT] = count, carry.shift
             job[walker.FIRST_STAGES] = self._store.keep([*encode(stage, self._store, True, True)[:2], -1, -1])
         self._list(walker.DIRECT_ROWS, carried + own)
-        self.work += -(-8 * len(rows) // LINE) * LINE
+        self.work += whole_lines(8 * len(rows))
 
         along = _lines(schedule, [Steps(stage.size, 1, 0), *stage.outer, *stage.repeats], 1)
         lines = _lines(schedule, schedule.block, 1)  # Fewer, if rows share lines.

@@ -54,6 +54,8 @@ def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
 
 def _writable(x: Any) -> Operand:
     src = _arrays.source(x)
+    if isinstance(x, np.generic):
+        raise TypeError(f"x is the scalar {x!r}, which cannot be written to; pass an array")
     if not src.on_host:
         raise TypeError(f"x is on {src.place()}, and only the CPU permutes in place; use permute")
     if isinstance(src.array, np.ndarray) and not src.array.flags.writeable:
@@ -64,7 +66,8 @@ def _writable(x: Any) -> Operand:
         return _arrays.destination(x, src)
     except TypeError:
         raise TypeError(
-            f"x is a {type(x).__name__}, which lends no memory to write to; pass an array, or use permute"
+            f"x, of type {type(x).__name__}, lends no memory to write to; pass an array, or use permute, "
+            "with a Dask array if x is a store that does not fit in memory"
         ) from None
     except ValueError as error:
         raise ValueError(str(error).replace("out", "x", 1)) from None
@@ -79,7 +82,7 @@ def _order(layout: Layout) -> str:
             return order
     raise ValueError(
         f"x, of shape {layout.shape} with strides {layout.strides}, is contiguous in neither C nor Fortran "
-        "order; pass the whole array that it views, or use permute"
+        "order; pass the whole of its memory, transposed so that the strides descend, or use permute"
     )
 
 

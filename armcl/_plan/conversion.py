@@ -106,6 +106,8 @@ class Given(NamedTuple):
 
 def given(name: str, value: Any) -> Given:
     """From a number, a sequence, or an array of any library."""
+    if hasattr(value, "__dask_graph__"):  # NumPy would compute it, unasked and at every call.
+        raise TypeError(f"{name} is lazy, but its values are needed now; pass {name}.compute()")
     try:
         array = np.asarray(value.tolist() if hasattr(value, "tolist") else value)
     except ValueError:  # It is ragged.

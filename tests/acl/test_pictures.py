@@ -87,6 +87,23 @@ def test_a_view_is_drawn_in_its_parent():
     assert int(grids(view)[""][0, 0].text) == np.asarray(parent)[1, 2]
 
 
+def test_a_view_lists_the_axes_that_numpy_sees():
+    view = SubTensor(Tensor.from_numpy(np.zeros((3, 4, 5), "i2")), TensorShape(3, 2), Coordinates(1, 2, 2))
+    assert np.asarray(view).shape == (2, 3)
+    assert "NumPy axis 0 (y) 1 (x) extent 2 3 stride" in text(view)
+
+
+def test_a_pitch_and_a_data_layout_are_told():
+    info = Tensor.from_numpy(np.ndarray((30, 451, 3), "u1", bytes(1408 * 30), strides=(1408, 3, 1))).info()
+    info.set_data_layout(armcl.DataLayout.NHWC)
+    assert "its own; each step in z skips 55 bytes, which are not drawn data layout NHWC" in text(info)
+
+
+def test_large_floats_can_be_told_apart():
+    cells = grids(Tensor.from_numpy(np.float32([10000, 10001, 0.123456])))[""]
+    assert [cell.text for cell in cells.values()] == ["10000", "10001", "0.1235"]
+
+
 def test_the_valid_region_and_quantization_are_shown():
     info = make_info((3, 2), "QASYMM8", quant=(0.5, 7), valid_region={"anchor": (1, 0), "shape": (2, 1)})
     assert [at for at, kind in kinds(info).items() if kind == "element"] == [(0, 1), (0, 2)]
