@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from views import check, copies, shapes, view, views
 
+from armcl._cpu.grain import COARSE, FINE
 from armcl._cpu.job import Program
 from armcl._cpu.machine import HOST
 from armcl._cpu.schedule import make_schedule
@@ -21,7 +22,8 @@ from armcl._plan.plan import plan_copy
 MACHINES = {
     "cached": HOST._replace(private_cache=1 << 30, shared_cache=1 << 40),
     "prefetched": HOST._replace(private_cache=1, shared_cache=32 << 20),
-    "streamed": HOST._replace(private_cache=1 << 20, shared_cache=1),
+    "streamed": HOST._replace(private_cache=1 << 20, shared_cache=1, grain=COARSE),
+    "streamed finely": HOST._replace(private_cache=1 << 20, shared_cache=1, grain=FINE),
 }
 SMALL = HOST._replace(private_cache=64 << 10, shared_cache=1)
 every_machine = pytest.mark.parametrize("machine", MACHINES)

@@ -3,6 +3,7 @@
 import pytest
 
 from armcl._cpu import machine
+from armcl._cpu.grain import COARSE, FINE
 from armcl._cpu.machine import Machine
 from armcl._cpu.pace import Pace
 from armcl._cpu.schedule import make_schedule, streams
@@ -34,6 +35,14 @@ def test_cache_sizes_are_read_as_linux_lists_them(tmp_path, levels, expected):
         if size:
             (tmp_path / f"index{i}" / "size").write_text(f"{size}\n")
     assert machine._cache_bytes(tmp_path) == expected
+
+
+def test_only_intels_cores_keep_scratch_in_the_nearest_cache():
+    intel, amd, arm = {"sse2": True, "sse4a": False}, {"sse2": True, "sse4a": True}, {"neon": True}
+    assert [machine._grain(features) for features in (intel, amd, arm)] == [FINE, COARSE, COARSE]
+    schedule = make_schedule(plan_of((2160, 3840, 3), 1, (2, 0, 1)), Machine(64, MB, 48 * MB, 2, FINE), None)
+    assert schedule.run
+    assert 3 * volume(schedule.block) <= 32 * KB
 
 
 def test_a_result_streams_only_if_it_is_large_for_the_shared_cache():

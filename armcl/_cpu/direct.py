@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from armcl._cpu import shapes
 from armcl._cpu.blocks import Box, byte_loops
-from armcl._cpu.machine import LANE, LINE
+from armcl._cpu.machine import LANE, LINE, Machine
 from armcl._cpu.stages import Stage, match_lines
 from armcl._plan.layout import Span
 from armcl._plan.plan import Loop, Plan
@@ -25,7 +25,7 @@ from armcl._plan.plan import Loop, Plan
 STREAMS, WIDE_RUN = 8, 2048  # A run takes at least this many source rows, up to this length.
 MOST_ROWS = 64  # With more, scratch and shorter runs are faster.
 CROWDED_PITCH = 256  # Columns a multiple of this apart share memory banks, and do better with two lines.
-BLOCK, WIDE_BLOCK, LEAST_BLOCK = 20480, 6144, 2048  # For elements below a line; for wider ones; for any.
+WIDE_BLOCK, LEAST_BLOCK = 6144, 2048  # For elements of a line or more; for any.
 LEAST_SEGMENT = 4096  # Below this, the mends cost more than scratch does.
 SWEEP = 8192, 16384  # For `Box.walk`. Nothing is held between blocks, so sweeps can be long.
 
@@ -39,10 +39,10 @@ class Carry(NamedTuple):
     mends: list[Plan]
 
 
-def find(plan: Plan, shift: int, width: int) -> tuple[Box, Stage, Carry | None] | None:
+def find(plan: Plan, shift: int, machine: Machine) -> tuple[Box, Stage, Carry | None] | None:
     """The block and kernel for a destination that begins `shift` bytes into a line, if there are any."""
     loops = byte_loops(plan)
-    size = loops[0].extent
+    size, width = loops[0].extent, machine.vector
     unit = size if size in shapes.line_sizes(width) else LANE
     if len(loops) < 2 or size % unit or shift % unit or plan.dst_span().stop - plan.dst_start != plan.nbytes:
         return None
@@ -55,7 +55,7 @@ def find(plan: Plan, shift: int, width: int) -> tuple[Box, Stage, Carry | None] 
     free = box.by_src[1:]
     free = free[: next((k for k, i in enumerate(free) if i < rows), len(free))]
     box.grow(free, -(-LINE // size))
-    box.fill(free, BLOCK if size < LINE else WIDE_BLOCK)
+    box.fill(free, machine.grain.direct_block if size < LINE else WIDE_BLOCK)
     stage = match_lines(box.steps(), run, unit, width)
     if not stage or box.nbytes() < LEAST_BLOCK:
         return None

@@ -8,9 +8,6 @@ from armcl._cpu.machine import HOST, LINE
 from armcl._cpu.stages import Stage
 from armcl._cpu.steps import cut, dst_offsets, src_offsets, volume
 
-# Bytes that move between two ticks: fewer cost instructions, and more make bursts. Measured on 2 Zen 4 cores.
-TICK_BYTES, DIRECT_TICK_BYTES = 2048, 1024
-
 
 class Store(list["array[int]"]):
     """Tables of words, which live as long as this does."""
@@ -27,22 +24,25 @@ class Encoded(NamedTuple):
     ticks: int  # How often the kernel ticks in one block.
 
 
-def chopped(stage: Stage) -> Stage:
+def chopped(stage: Stage, tick: int) -> Stage:
     """The same stage with long rows cut, since a kernel ticks only between two."""
     if stage.family in ("transpose", "lines", "convert"):
         return stage
     row, each = stage.inner[0], volume(stage.outer) * stage.size
     step = 1 if stage.family == "runs" else LINE // stage.size
-    piece = -(-row.extent // max(1, round(row.extent * each / TICK_BYTES)) // step) * step
+    piece = -(-row.extent // max(1, round(row.extent * each / tick)) // step) * step
     if piece >= row.extent:
         return stage
     return stage._replace(inner=[row._replace(extent=piece)], repeats=[cut(row, piece), *stage.repeats])
 
 
-def encode(stage: Stage, store: Store, paced: bool, skip_first: bool = False, channels: int = 1) -> Encoded:
-    """`skip_first` sends the first column of a `lines` stage to where the last one will cover it."""
+def encode(stage: Stage, store: Store, tick: int, skip_first: bool = False, channels: int = 1) -> Encoded:
+    """The kernel ticks after every `tick` bytes, or never if that is 0.
+
+    `skip_first` sends the first column of a `lines` stage to where the last one will cover it.
+    """
     family, size = stage.family, stage.size
-    units, tick = volume(stage.repeats), TICK_BYTES
+    units = volume(stage.repeats)
     offsets = [0] * (2 * units)
     offsets[0::2] = src_offsets(stage.repeats, stage.src_start)
     offsets[1::2] = dst_offsets(stage.repeats, stage.dst_start)
@@ -67,14 +67,14 @@ def encode(stage: Stage, store: Store, paced: bool, skip_first: bool = False, ch
         if skip_first:
             columns = [column or columns[-1] for column in columns]
         kernel, own = kernels.lines(size, HOST.vector), [stage.lanes[1], run, store.keep(columns)]
-        offsets, units, tick = strips, len(strips) // 2 * run // LINE, DIRECT_TICK_BYTES
+        offsets, units = strips, len(strips) // 2 * run // LINE
     elif stage.rule:
         count, (places, vary, within, around), work = (
             stage.inner[0].extent,
             stage.constants,
             stage.rule.work.size,
         )
-        piece = min(TICK_BYTES // max(size, stage.dst_size), count) if paced else count
+        piece = min(tick // max(size, stage.dst_size), count) if tick else count
         kernel = kernels.convert(shapes.rule_code(stage.rule))
         own = [count, piece, size, stage.dst_size, store.keep([work * at for at in src_offsets(places)])]
         own += work * channels * within * around, work * vary
@@ -89,6 +89,6 @@ def encode(stage: Stage, store: Store, paced: bool, skip_first: bool = False, ch
         kind = shapes.ALPHA if alpha else len(planes)
         own = [shapes.weave_code(kind, stage.lanes[0]), stage.inner[0].extent, store.keep(planes)]
 
-    every = min(units, max(1, round(tick * units / (volume(stage.loops) * size)))) if paced else 0
+    every = min(units, max(1, round(tick * units / (volume(stage.loops) * size)))) if tick else 0
     table = store.keep([len(offsets) // 2, store.keep(offsets), every, *own])
     return Encoded(kernel, table, every and units // every)

@@ -1,11 +1,14 @@
 """The facts about this processor that schedules and kernels depend on."""
 
 import platform
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
 from numba import config
+
+from armcl._cpu.grain import COARSE, FINE, Grain
 
 LINE = 64  # Bytes in a cache line.
 PAGE = 4096  # Lines this far apart share a set of the nearest cache.
@@ -23,6 +26,7 @@ class Machine(NamedTuple):
     private_cache: int
     shared_cache: int
     threads: int = 1  # That a copy may use, each with a private cache.
+    grain: Grain = COARSE
 
 
 def target() -> tuple[str, str]:
@@ -56,4 +60,9 @@ def _cache_bytes(caches: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> t
     return (sizes[2], sizes[max(sizes)]) if 2 in sizes else (1 << 20, 16 << 20)
 
 
-HOST = Machine(_vector_bytes(), *_cache_bytes())
+def _grain(features: Mapping[str, bool]) -> Grain:
+    """Of x86 processors, only AMD's have SSE4a."""
+    return FINE if features.get("sse2") and not features.get("sse4a") else COARSE
+
+
+HOST = Machine(_vector_bytes(), *_cache_bytes(), grain=_grain(llvm.get_host_cpu_features()))

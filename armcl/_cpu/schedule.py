@@ -1,7 +1,7 @@
 """Cut a plan into equal blocks, choose their kernels, and order them.
 
 The constants are in bytes. Each was the best, or within 2% of it, in a grid over 200 random shapes and the
-`field` suite on 2 Zen 3 cores (AVX2; caches of 32 KB, 512 KB and 32 MB). Those of streamed blocks and
+`field` suite on 2 Zen 3 cores (AVX2; caches of 32 KB, 512 KB and 32 MB). Those of sweeps and
 prefetches come from a third of the shapes on 2 Zen 4 cores (AVX-512; 32 KB, 1 MB and 32 MB).
 """
 
@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from armcl._cpu import converting, direct, shapes
 from armcl._cpu.blocks import Box, as_read, byte_loops
+from armcl._cpu.grain import COARSE, Grain
 from armcl._cpu.machine import LANE, LINE, Machine
 from armcl._cpu.stages import PIVOT_CYCLES, Stage, crowding, gathered, match, match_runs, pivot
 from armcl._cpu.steps import Steps, pitch, unbroken, volume
@@ -36,10 +37,7 @@ BLOCKS_EACH, LEAST_BLOCK = 8, 24576
 FAR = 6  # From this many private caches up, prefetches pay for pieces shorter than...
 FETCH_BELOW = 2048, 512  # ...these, in the source and the destination. Longer ones the hardware follows.
 
-# A streamed block and its two buffers of scratch take a small part of the private cache.
-STREAMED_BLOCK, STREAMED_RUN = 49152, 512
 SWEEP_RUNS, SWEEP_REACH = 1024, 4096  # A sweep ends at this many held lines, or this far along the source.
-LEAD = 32768  # How far prefetches run ahead.
 
 # Zen 3's private cache is the smallest that was measured. Below it, blocks keep the part of the cache that
 # they have there, down to an eighth of their size. No core with such a cache has been timed.
@@ -47,7 +45,6 @@ MEASURED_CACHE, LEAST_CACHE = 512 << 10, 64 << 10
 
 WIDE_RUN = 2048  # For elements that no tile takes. On 2 Zen 5 cores: 0.53 of the limit, and 0.47 with 512.
 ABSORB = 512  # A run grows to meet the next column, if that is this near.
-PIVOT_BLOCK = 16384  # For two transpositions.
 GATHER_ABOVE, GATHERED_SIDE = 16, 512  # With more rows in one cache set, small elements are gathered first.
 
 
@@ -64,11 +61,12 @@ class Schedule(NamedTuple):
     run: int = 0  # The length of the runs that are streamed from scratch, if any are.
     carry: direct.Carry | None = None
     resident: bool = False  # Whether the threads' private caches hold both sides.
+    grain: Grain = COARSE
 
 
 def streams(plan: Plan, machine: Machine) -> bool:
     """Whether the result is written past the caches. Only then does its alignment shape the schedule."""
-    _, private, shared, _ = machine
+    private, shared = machine.private_cache, machine.shared_cache
     first, *others = byte_loops(plan)
     nbytes = _side_bytes(plan)
     if first.extent >= PLAIN_RUN or (others and others[0].src == 0):
@@ -108,7 +106,7 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
     stream, spread, carry, run = streams(plan, machine), _spread(loops), None, 0
     found = None
     if stream and shift is not None and not plan.rule:
-        found = direct.find(plan, (shift + plan.dst_start) % LINE, machine.vector)
+        found = direct.find(plan, (shift + plan.dst_start) % LINE, machine)
     if found:
         box, stage, carry = found
         stages, (sweep, outer) = [stage], box.walk(*direct.SWEEP)
@@ -122,11 +120,14 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
     pieces = unbroken(as_read(plan, block), 1), unbroken(block, 2)
     src, dst = (stream or (far and piece < below) for piece, below in zip(pieces, FETCH_BELOW, strict=True))
     fetch = src, dst and not (found or run)
-    lead = -(-LEAD // (box.nbytes() * spread)) if any(fetch) else 0
+    lead = -(-machine.grain.lead // (box.nbytes() * spread)) if any(fetch) else 0
     blocks = volume(sweep + outer)
     cycles = blocks * sum(stage.cycles for stage in stages) + LINE_CYCLES * touched / LINE
     threads = max(1, min(blocks, int(cycles / THREAD_CYCLES)))
-    return Schedule(block, stages, sweep + outer, volume(sweep), threads, fetch, lead, run, carry, resident)
+    walk = sweep + outer
+    return Schedule(
+        block, stages, walk, volume(sweep), threads, fetch, lead, run, carry, resident, machine.grain
+    )
 
 
 def _spread(loops: list[Loop]) -> int:
@@ -140,13 +141,13 @@ def _box(loops: list[Loop], shuffled: int, stream: bool, spread: int, machine: M
     size = loops[0].extent
     side = shapes.lane_elements(shuffled) * size * (LINE // LANE) if shuffled in shapes.TILE_SIZES else 1
     box = Box(loops, side)
-    wanted = WIDE_RUN if side == 1 else (STREAMED_RUN if stream else CACHED_RUN) * side // LINE
+    wanted = WIDE_RUN if side == 1 else (machine.grain.run if stream else CACHED_RUN) * side // LINE
     if len(loops) > 1 and loops[box.by_src[1]].dst <= ABSORB:
         wanted = max(wanted, loops[box.by_src[1]].dst)
     box.grow(range(len(loops)), wanted)
     box.grow(box.by_src, side)
     cache = min(max(machine.private_cache, LEAST_CACHE), MEASURED_CACHE)
-    nbytes = STREAMED_BLOCK if stream else CACHED_BLOCK
+    nbytes = machine.grain.block if stream else CACHED_BLOCK
     if machine.threads > 1:
         each = prod([loop.extent for loop in loops]) // machine.threads
         nbytes = min(nbytes, max(each // BLOCKS_EACH, LEAST_BLOCK))
@@ -158,6 +159,8 @@ def _convert(plan: Plan, stream: bool, spread: int, machine: Machine) -> tuple[B
     """As `_shuffle`, for a plan with a rule."""
     spread = -(-spread // 2)  # Blocks that narrow are twice as large: 15% faster on 2 Zen 5 cores.
     box = _box(byte_loops(plan), min(plan.src_size, plan.itemsize), stream, spread, machine)
+    if stream and plan.src_size > plan.itemsize:
+        box.grow(box.by_src, machine.grain.narrowed * plan.itemsize)
     block, run = _target(box, stream)
     taken = [i for i, extent in enumerate(box.extents[1:]) if extent > 1]
     channel = taken.index(plan.channel) if plan.channel in taken else None
@@ -175,7 +178,7 @@ def _shuffle(plan: Plan, stream: bool, spread: int, machine: Machine) -> tuple[B
 
     if size in shapes.TILE_SIZES and stage.cycles * LINE > PIVOT_CYCLES * box.nbytes():
         larger = Box(loops, box.side, box.extents)
-        larger.fill(by_src, PIVOT_BLOCK)
+        larger.fill(by_src, machine.grain.pivot_block)
         other, other_run = _target(larger, stream)
         two = pivot(other, 1, width)
         if two and (two[0].cycles + two[1].cycles) / larger.nbytes() < stage.cycles / box.nbytes():

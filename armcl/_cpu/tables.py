@@ -16,8 +16,6 @@ from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Span
 from armcl._plan.plan import Plan
 
-PIECE = 2048  # The bytes of a long run that one tick streams. On 2 Zen 4 cores, 512 cost 5%.
-
 
 class Tables:
     """`address` is that of the walker's table. Each thread that uses it needs `work` bytes of its own."""
@@ -34,7 +32,9 @@ class Tables:
             starts = dst_offsets([loop for loop in schedule.block if loop.dst >= schedule.run])
             job[walker.RUN], job[walker.PITCH] = schedule.run, pitch(schedule.run)
             self._list(walker.RUNS, starts)
-            self._paced(traffic.PIECES, _pieces(starts, schedule.run), traffic.PIECE_WORDS)
+            self._paced(
+                traffic.PIECES, _pieces(starts, schedule.run, schedule.grain.piece), traffic.PIECE_WORDS
+            )
         if self.work:  # There is scratch, and the slots come before it.
             self.work += LINE * (job[walker.RUNS] + 1) * schedule.sweep
         if schedule.fetch[0] and schedule.stages[0].family == "lines":
@@ -73,7 +73,8 @@ class Tables:
         readable = _room(plan.src_span().shifted(-plan.src_start), src_span(walk, 0))
         final = _room(plan.dst_span().shifted(-plan.dst_start), dst_span(walk, 0))
         for number, stage in enumerate(schedule.stages, 1):
-            stage = chopped(stage) if schedule.lead else stage
+            tick = schedule.grain.direct_tick if stage.family == "lines" else schedule.grain.tick
+            stage, tick = (chopped(stage, tick), tick) if schedule.lead else (stage, 0)
             read = src_span(stage.loops, stage.size).shifted(stage.src_start)
             written = dst_span(stage.loops, stage.dst_size).shifted(stage.dst_start)
             if number < len(schedule.stages):
@@ -89,7 +90,7 @@ class Tables:
             check_bounds("a kernel's result", written, writable)
             if stage.rule:
                 self._add_constants(plan, walk, stage, stage.rule.work.size)
-            kernel, table, ticks = encode(stage, self._store, schedule.lead > 0, channels=plan.channels)
+            kernel, table, ticks = encode(stage, self._store, tick, channels=plan.channels)
             self._job[traffic.TICKS] += ticks
             readable = writable
             words += kernel, table, *buffers
@@ -125,7 +126,8 @@ class Tables:
             carried = [row - (rows[-1] + stage.size - 1) for row in rows[-count:]]  # From their last byte.
             self._list(walker.CHAIN, [word for loop in carry.chain for word in loop[:2]], 2)
             job[walker.CARRIED], job[walker.SHIFT] = count, carry.shift
-            job[walker.FIRST_STAGES] = self._store.keep([*encode(stage, self._store, True, True)[:2], -1, -1])
+            kernel, table, _ = encode(stage, self._store, schedule.grain.direct_tick, skip_first=True)
+            job[walker.FIRST_STAGES] = self._store.keep([kernel, table, -1, -1])
         self._list(walker.DIRECT_ROWS, carried + own)
         self.work += whole_lines(8 * len(rows))
 
@@ -142,9 +144,9 @@ def _room(owned: Span, walked: Span) -> Span:
     return Span(owned.start - walked.start, owned.stop - walked.stop)
 
 
-def _pieces(starts: list[int], run: int) -> list[int]:
+def _pieces(starts: list[int], run: int, piece: int) -> list[int]:
     """The entries of `traffic.PIECES`."""
-    cuts, apart = [*range(0, max(1, run - PIECE // 2), PIECE), run], pitch(run)
+    cuts, apart = [*range(0, max(1, run - piece // 2), piece), run], pitch(run)
     words: list[int] = []
     for r, start in enumerate(starts):
         for at, end in pairwise(cuts):
