@@ -25,9 +25,10 @@ from armcl._plan.plan import Loop, Plan
 STREAMS, WIDE_RUN = 8, 2048  # A run takes at least this many source rows, up to this length.
 MOST_ROWS = 64  # With more, scratch and shorter runs are faster.
 CROWDED_PITCH = 256  # Columns a multiple of this apart share memory banks, and do better with two lines.
+LONG_COLUMN = 512  # In elements. Shorter ones lose by being cut in pairs of lines, on 2 Ice Lake cores.
 WIDE_BLOCK, LEAST_BLOCK = 6144, 2048  # For elements of a line or more; for any.
 LEAST_SEGMENT = 4096  # Below this, the mends cost more than scratch does.
-SWEEP = 8192, 16384  # For `Box.walk`. Nothing is held between blocks, so sweeps can be long.
+SWEEP_REACH = 16384  # For `Box.walk`. Nothing is held between blocks, so sweeps can be long.
 
 
 class Carry(NamedTuple):
@@ -47,8 +48,10 @@ def find(plan: Plan, shift: int, machine: Machine) -> tuple[Box, Stage, Carry | 
     if len(loops) < 2 or size % unit or shift % unit or plan.dst_span().stop - plan.dst_start != plan.nbytes:
         return None
     box = Box(loops, LINE if size < LANE else 1)
-    crowded = size > 1 and loops[box.by_src[1]].dst % CROWDED_PITCH == 0
-    rows = _take_rows(box, max(LINE << crowded, min(STREAMS * size, WIDE_RUN)))
+    pitch = loops[box.by_src[1]].dst
+    far = size >= 4 and pitch >= machine.grain.far_pitch and loops[1].extent >= LONG_COLUMN
+    doubled = far or (size > 1 and pitch % CROWDED_PITCH == 0)
+    rows = _take_rows(box, max(LINE << doubled, min(STREAMS * size, WIDE_RUN)))
     run = box.nbytes()
     if not rows or run > MOST_ROWS * size:
         return None

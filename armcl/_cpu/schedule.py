@@ -109,7 +109,7 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
         found = direct.find(plan, (shift + plan.dst_start) % LINE, machine)
     if found:
         box, stage, carry = found
-        stages, (sweep, outer) = [stage], box.walk(*direct.SWEEP)
+        stages, (sweep, outer) = [stage], box.walk(machine.grain.direct_runs, direct.SWEEP_REACH)
     else:
         box, stages, run = (_convert if plan.rule else _shuffle)(plan, stream, spread, machine)
         sweep, outer = box.walk(SWEEP_RUNS if run else 1, SWEEP_REACH)
