@@ -87,6 +87,8 @@ class Box:
 
     def _panel(self, runs: int, reach: int) -> list[int]:
         """How much of each loop a sweep covers."""
+        if runs == 1:
+            return self.extents
         panel, run = list(self.extents), unbroken(self.steps(), 2)
         room = runs * run // self.nbytes()
         length = 1

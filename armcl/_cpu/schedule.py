@@ -5,7 +5,6 @@ The constants are in bytes. Each was the best, or within 2% of it, in a grid ove
 prefetches come from a third of the shapes on 2 Zen 4 cores (AVX-512; 32 KB, 1 MB and 32 MB).
 """
 
-from math import prod
 from typing import NamedTuple
 
 from armcl._cpu import converting, direct, shapes
@@ -67,8 +66,10 @@ class Schedule(NamedTuple):
 def streams(plan: Plan, machine: Machine) -> bool:
     """Whether the result is written past the caches. Only then does its alignment shape the schedule."""
     private, shared = machine.private_cache, machine.shared_cache
-    first, *others = byte_loops(plan)
     nbytes = _side_bytes(plan)
+    if nbytes <= STREAM_PART * min(private, shared):  # Below every threshold, and most calls are.
+        return False
+    first, *others = byte_loops(plan)
     if first.extent >= PLAIN_RUN or (others and others[0].src == 0):
         return nbytes > max(TINY, min(shared, MESH_CACHE) // 2)
     cached = MESH_STREAM * private if shared > MESH_CACHE else STREAM_PART * shared
@@ -117,7 +118,7 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
     block, touched = box.steps(), plan.nbytes * spread
     resident = not stream and _side_bytes(plan) <= _resident_bytes(machine)
     far = touched > FAR * machine.private_cache and not resident
-    pieces = unbroken(as_read(plan, block), 1), unbroken(block, 2)
+    pieces = (unbroken(as_read(plan, block), 1), unbroken(block, 2)) if far else (0, 0)
     src, dst = (stream or (far and piece < below) for piece, below in zip(pieces, FETCH_BELOW, strict=True))
     fetch = src, dst and not (found or run)
     lead = -(-machine.grain.lead // (box.nbytes() * spread)) if any(fetch) else 0
@@ -140,18 +141,20 @@ def _box(loops: list[Loop], shuffled: int, stream: bool, spread: int, machine: M
     """A block whose sides suit tiles of `shuffled`-byte elements."""
     size = loops[0].extent
     side = shapes.lane_elements(shuffled) * size * (LINE // LANE) if shuffled in shapes.TILE_SIZES else 1
+    cache = min(max(machine.private_cache, LEAST_CACHE), MEASURED_CACHE)
+    nbytes, total = machine.grain.block if stream else CACHED_BLOCK, volume(loops)
+    if machine.threads > 1:
+        nbytes = min(nbytes, max(total // machine.threads // BLOCKS_EACH, LEAST_BLOCK))
+    nbytes = nbytes * cache // MEASURED_CACHE // spread
+    if total <= nbytes:
+        return Box(loops, side, [loop.extent for loop in loops])
     box = Box(loops, side)
     wanted = WIDE_RUN if side == 1 else (machine.grain.run if stream else CACHED_RUN) * side // LINE
     if len(loops) > 1 and loops[box.by_src[1]].dst <= ABSORB:
         wanted = max(wanted, loops[box.by_src[1]].dst)
     box.grow(range(len(loops)), wanted)
     box.grow(box.by_src, side)
-    cache = min(max(machine.private_cache, LEAST_CACHE), MEASURED_CACHE)
-    nbytes = machine.grain.block if stream else CACHED_BLOCK
-    if machine.threads > 1:
-        each = prod([loop.extent for loop in loops]) // machine.threads
-        nbytes = min(nbytes, max(each // BLOCKS_EACH, LEAST_BLOCK))
-    box.fill(box.by_src, nbytes * cache // MEASURED_CACHE // spread)
+    box.fill(box.by_src, nbytes)
     return box
 
 
