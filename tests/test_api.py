@@ -91,4 +91,5 @@ def test_the_package_shows_no_other_name():
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
 def test_every_example_that_needs_no_gpu_is_a_doctest(page):
     examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    assert not [code for code in examples if not code.startswith(">>> ") and '"cuda"' not in code]
+    recipe = "import dask"  # It is a script, which test_dask.py runs.
+    assert not [code for code in examples if not code.startswith((">>> ", recipe)) and '"cuda"' not in code]

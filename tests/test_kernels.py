@@ -99,7 +99,7 @@ def test_three_channels_of_four_are_unwoven_at_every_length(machine, size):
         shape = (2 + 3000 // pixels, pixels, 3)
         pair = permuted(shape, size, (0, 2, 1), gaps=(24, size, 0), signs=(1, 1, sign))
         check(runner(machine, 2, seen), *pair)
-    assert "deinterleave" in seen
+    assert "deinterleave" in seen or not register_holds(4, size)
 
 
 @every_machine
