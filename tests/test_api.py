@@ -91,5 +91,6 @@ def test_the_package_shows_no_other_name():
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
 def test_every_example_that_needs_no_gpu_is_a_doctest(page):
     examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-    recipe = "import dask"  # It is a script, which test_dask.py runs.
-    assert not [code for code in examples if not code.startswith((">>> ", recipe)) and '"cuda"' not in code]
+    scripts = [code for code in examples if not code.startswith(">>> ") and '"cuda"' not in code]
+    recipes = ["import dask.array as da"] * (page.name == "large-arrays.md")  # test_dask.py runs it.
+    assert [code.splitlines()[0] for code in scripts] == recipes

@@ -172,9 +172,11 @@ def _scaled(step: Step, name: str, info: ITensorInfo, real: str) -> tuple[Conver
                 f"{name} has {len(scales)} scales and {len(offsets)} offsets, but {info._shape!r} as "
                 f"{info.data_layout().name} has {info.dimension(axis)} channels; give one, or one for each"
             )
-    types, constants = (real, _stored(info).name), (given("scale", scales), given("zero_point", offsets))
-    order = 1 if step is Step.QUANTIZE else -1
-    return prepare(step, *types[::order], info._shape._slots, IDENTITY, (), axis, constants[::order])
+    stored, shape = _stored(info).name, info._shape._slots
+    scale, zero_point = given("scale", scales), given("zero_point", offsets)
+    if step is Step.QUANTIZE:
+        return prepare(step, real, stored, shape, IDENTITY, (), axis, (scale, zero_point))
+    return prepare(step, stored, real, shape, IDENTITY, (), axis, (zero_point, scale))
 
 
 def _stored(info: ITensorInfo) -> Scalar:

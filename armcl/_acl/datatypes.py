@@ -95,7 +95,7 @@ def numpy_dtype(data_type: DataType) -> np.dtype[Any]:
     return bfloat16() if data_type is DataType.BFLOAT16 else _storage(data_type)
 
 
-def storage_name(data_type: Any) -> str:
+def storage_name(data_type: DataType) -> str:
     """The name of the number type that stores it."""
     return "bfloat16" if data_type is DataType.BFLOAT16 else _storage(data_type).name
 

@@ -12,8 +12,7 @@ _UNCHANGED = [IDENTITY[:rank] for rank in range(len(IDENTITY) + 1)]
 def move_on_host(run: Run, src: Memory, dst: Memory) -> None:
     (have, src_offset, want, dst_offset), whole_src, whole_dst, (nearest, farthest) = run
     src_address, dst_address = src.address, dst.address
-    if not dst.writable:
-        check_writable("dst", dst)
+    check_writable("dst", dst)
     if nearest < dst_address - src_address < farthest and overlap(
         whole_src.layout(), src_address + whole_src.offset, whole_dst.layout(), dst_address + whole_dst.offset
     ):

@@ -1,6 +1,7 @@
 """A schedule in words."""
 
 from armcl._cpu import threads
+from armcl._cpu.job import machine_for
 from armcl._cpu.machine import HOST, LINE
 from armcl._cpu.schedule import make_schedule
 from armcl._cpu.stages import Stage
@@ -12,7 +13,7 @@ def describe(plan: Plan, address: int = 0) -> list[tuple[str, str]]:
     """Labelled lines on how the CPU would run `plan` into a destination at `address`."""
     if not plan.nbytes:
         return [("kernel", "none: there is nothing to move")]
-    schedule = make_schedule(plan, HOST._replace(threads=threads.usable(plan.nbytes)), address % LINE)
+    schedule = make_schedule(plan, machine_for(plan), address % LINE)
     stores = "through the caches"
     if schedule.run or schedule.stages[0].family == "lines":
         origin = "scratch" if schedule.run else "registers"

@@ -5,7 +5,7 @@ from time import perf_counter
 import numpy as np
 
 from armcl._cpu import launch, threads, walker
-from armcl._cpu.machine import HOST, LINE, whole_lines
+from armcl._cpu.machine import HOST, LINE, Machine, whole_lines
 from armcl._cpu.pace import Pace
 from armcl._cpu.schedule import TINY, Schedule, make_schedule, streams
 from armcl._cpu.steps import volume
@@ -17,13 +17,18 @@ from armcl._plan.plan import Plan
 SHARE_BYTES, SHARE_SWEEPS = 1 << 18, 3
 
 
+def machine_for(plan: Plan) -> Machine:
+    """This machine, with the threads that a plan may now use. A tiny one needs no count of them."""
+    return HOST._replace(threads=threads.usable(plan.nbytes)) if plan.nbytes > TINY else HOST
+
+
 class Job:
     """A plan, ready to run between any two addresses. Threads may share one."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         # A job keeps the number of threads that it was planned for. Any other number is right, if slower.
-        self._machine = HOST._replace(threads=threads.usable(plan.nbytes)) if plan.nbytes > TINY else HOST
+        self._machine = machine_for(plan)
         self._mask = LINE - 1 if streams(plan, self._machine) and not plan.rule else 0
         self._programs: dict[int, Program] = {}  # By the destination's alignment, where that matters.
 

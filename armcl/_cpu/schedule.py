@@ -118,14 +118,14 @@ def make_schedule(plan: Plan, machine: Machine, shift: int | None) -> Schedule:
     block, touched = box.steps(), plan.nbytes * spread
     resident = not stream and _side_bytes(plan) <= _resident_bytes(machine)
     far = touched > FAR * machine.private_cache and not resident
-    pieces = (unbroken(as_read(plan, block), 1), unbroken(block, 2)) if far else (0, 0)
-    src, dst = (stream or (far and piece < below) for piece, below in zip(pieces, FETCH_BELOW, strict=True))
+    src = stream or (far and unbroken(as_read(plan, block), 1) < FETCH_BELOW[0])
+    dst = stream or (far and unbroken(block, 2) < FETCH_BELOW[1])
     fetch = src, dst and not (found or run)
     lead = -(-machine.grain.lead // (box.nbytes() * spread)) if any(fetch) else 0
-    blocks = volume(sweep + outer)
+    walk = sweep + outer
+    blocks = volume(walk)
     cycles = blocks * sum(stage.cycles for stage in stages) + LINE_CYCLES * touched / LINE
     threads = max(1, min(blocks, int(cycles / THREAD_CYCLES)))
-    walk = sweep + outer
     return Schedule(
         block, stages, walk, volume(sweep), threads, fetch, lead, run, carry, resident, machine.grain
     )

@@ -4,8 +4,9 @@ Everything is a plain `shufflevector`, which LLVM lowers for SSE2, AVX2, AVX-512
 No operation writes outside the elements that it moves, or reads before the first or after the last.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from llvmlite import ir
 
@@ -201,9 +202,7 @@ def _drop_alpha(emit: Emitter, size: int, n: int, count: Value, src: Value, plan
 
     for c, plane in enumerate(planes):
         emit.store(emit.load(vector(1, size), src, c * size), plane)
-    move(word(1))
-    with steps(emit, emit.ir.sub(count, word(n)), n) as pixel:
-        move(emit.ir.add(pixel, word(n)))
+    _steps_after_first(emit, count, n, move)
 
 
 @operation(constants=2)
@@ -216,7 +215,7 @@ def pick_row(emit: Emitter, size: int, width: int, code: Value, count: Value, sr
         weave_code(step, lanes): (step, lanes) for step in PICKS for lanes in sorted({1, width // LANE})
     }
 
-    def pick(step: int, n: int, i: Value, first: Value) -> None:
+    def pick(step: int, n: int, first: Value, i: Value) -> None:
         # Each load ends with an element that is wanted. Otherwise LLVM trims it, and NEON moves single lanes.
         lowest = 1 - step if step > 0 else step * (n - 1)
         at = emit.ir.add(emit.ir.mul(i, word(step * size)), word(lowest * size))
@@ -230,9 +229,14 @@ def pick_row(emit: Emitter, size: int, width: int, code: Value, count: Value, sr
         # A load for the first element would begin before it, so that one moves alone.
         first = emit.load(vector(1, size), src)
         emit.store(first, dst)
-        pick(step, n, word(1), first)
-        with steps(emit, emit.ir.sub(count, word(n)), n) as i:
-            pick(step, n, emit.ir.add(i, word(n)), first)
+        _steps_after_first(emit, count, n, partial(pick, step, n, first))
+
+
+def _steps_after_first(emit: Emitter, count: Value, n: int, move: Callable[[Value], None]) -> None:
+    """Move all but the first of `count`, `n` at a time. Later steps begin at multiples of `n`."""
+    move(word(1))
+    with steps(emit, emit.ir.sub(count, word(n)), n) as i:
+        move(emit.ir.add(i, word(n)))
 
 
 @contextmanager
