@@ -3,9 +3,9 @@
 import importlib as _importlib
 import typing as _typing
 
-from armcl._cpu import forks as _forks
-from armcl._cpu.threads import get_num_threads as get_num_threads
-from armcl._cpu.threads import set_num_threads as set_num_threads
+from armcl._cpu.runtime import forks as _forks
+from armcl._cpu.runtime.threads import get_num_threads as get_num_threads
+from armcl._cpu.runtime.threads import set_num_threads as set_num_threads
 from armcl._functions.conversions import convert as convert
 from armcl._functions.conversions import dequantize as dequantize
 from armcl._functions.conversions import quantize as quantize

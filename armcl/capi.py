@@ -19,15 +19,15 @@ from enum import IntEnum
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from armcl._acl.allocator import DEFAULT_ALIGNMENT
-from armcl._acl.arguments import MAX_DIMS, dim, expect, integer, member
-from armcl._acl.cl_runtime import CLScheduler
-from armcl._acl.cl_tensor import CLTensor
-from armcl._acl.datatypes import DataType
-from armcl._acl.dimensions import Strides, TensorShape
-from armcl._acl.info import TensorInfo
-from armcl._acl.pack import ITensorPack
-from armcl._acl.tensor import Tensor
+from armcl._acl.core.arguments import MAX_DIMS, dim, expect, integer, member
+from armcl._acl.core.datatypes import DataType
+from armcl._acl.core.dimensions import Strides, TensorShape
+from armcl._acl.core.info import TensorInfo
+from armcl._acl.runtime.allocator import DEFAULT_ALIGNMENT
+from armcl._acl.runtime.cl_runtime import CLScheduler
+from armcl._acl.runtime.cl_tensor import CLTensor
+from armcl._acl.runtime.pack import ITensorPack
+from armcl._acl.runtime.tensor import Tensor
 from armcl._arrays.memory import Bytes, borrow, flat
 
 

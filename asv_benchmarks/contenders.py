@@ -10,7 +10,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 import armcl
-from armcl._cpu.limit import best_times, plain_copies
+from armcl._selfcheck.limit import best_times, plain_copies
 
 from .cases import Case
 from .gpu_contenders import GPUS

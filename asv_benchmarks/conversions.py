@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 import armcl
-from armcl._cpu.limit import best_times, plain_copies
+from armcl._selfcheck.limit import best_times, plain_copies
 
 from .gpu_contenders import queued_times, wait_for_cuda
 

@@ -11,7 +11,7 @@ from statistics import geometric_mean
 import numpy as np
 
 import armcl
-from armcl._cpu.limit import best_times, plain_copies
+from armcl._selfcheck.limit import best_times, plain_copies
 
 from .cases import Case, random_cases
 from .contenders import as_bytes

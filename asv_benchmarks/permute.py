@@ -5,7 +5,7 @@ from functools import partial
 from statistics import geometric_mean
 
 import armcl
-from armcl._cpu.limit import best_times, plain_copies
+from armcl._selfcheck.limit import best_times, plain_copies
 
 from .cases import Case, random_cases, suite
 

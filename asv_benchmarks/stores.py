@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import armcl
-from armcl._cpu.limit import best_times
+from armcl._selfcheck.limit import best_times
 
 SIDE, CHANNELS, AXES = 1024, 4, (3, 0, 1, 2)  # From ZYXC to CZYX.
 SOURCE_CHUNKS, TARGET_CHUNKS = (16, 512, 512, CHANNELS), (1, 64, 256, 256)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import armcl
-from armcl import __main__ as command
+from armcl._selfcheck import jobs as command
 
 NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 

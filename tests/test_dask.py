@@ -21,7 +21,7 @@ from model import assert_same
 from views import noise, same_bits
 
 import armcl
-from armcl._cpu import launch, threads
+from armcl._cpu.runtime import launch, threads
 
 FEWER = settings(max_examples=settings().max_examples // 4)
 FRAMES, CHUNKS = noise((5, 14, 9, 3), "u1"), ((2, 3), (4, 1, 9), (9,), (2, 1))

@@ -18,7 +18,10 @@ from hypothesis import strategies as st
 from views import itemsizes, noise, same_bits, shapes, view
 
 import armcl
-from armcl._cpu import inplace, inplace_pages, inplace_shapes, threads
+from armcl._cpu.inplace import pages as inplace_pages
+from armcl._cpu.inplace import reordering as inplace
+from armcl._cpu.inplace import shapes as inplace_shapes
+from armcl._cpu.runtime import threads
 from armcl._plan.layout import Layout
 from armcl._plan.plan import plan_copy
 

@@ -12,10 +12,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from views import check, copies, shapes, view, views
 
-from armcl._cpu.grain import COARSE, FINE
 from armcl._cpu.job import Program
 from armcl._cpu.machine import HOST
 from armcl._cpu.schedule import make_schedule
+from armcl._cpu.tuning import COARSE, FINE
 from armcl._plan.layout import Layout
 from armcl._plan.plan import plan_copy
 

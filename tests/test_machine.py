@@ -3,11 +3,11 @@
 import pytest
 
 from armcl._cpu import machine
-from armcl._cpu.grain import COARSE, FINE
 from armcl._cpu.machine import Machine
 from armcl._cpu.pace import Pace
 from armcl._cpu.schedule import make_schedule, streams
-from armcl._cpu.steps import volume
+from armcl._cpu.tuning import COARSE, FINE
+from armcl._cpu.walk.loops import volume
 from armcl._plan.layout import Layout
 from armcl._plan.plan import plan_copy
 

@@ -176,11 +176,12 @@ def test_an_install_with_nowhere_to_write_works(tmp_path):
     shutil.copytree(
         Path(armcl.__file__).parent, tmp_path / "armcl", ignore=shutil.ignore_patterns("__pycache__")
     )
-    blocked = tmp_path / "armcl" / "_cpu" / "__pycache__"
-    blocked.touch()
+    for package in (tmp_path / "armcl").rglob("__init__.py"):
+        (blocked := package.with_name("__pycache__")).touch()
     places = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked))
     script = "import armcl; print(transposes(200), armcl.__file__.startswith(os.getcwd()))"
     assert run(script, cwd=tmp_path, **places) == ["True", "True"]
+    assert not list(tmp_path.rglob("*.nb?"))
 
 
 def test_a_new_shape_compiles_nothing():

@@ -17,8 +17,9 @@ from pathlib import Path
 
 from numba import config
 
-from armcl._cpu import jit, kernels, shapes
+from armcl._cpu import kernels, shapes
 from armcl._cpu.machine import HOST
+from armcl._cpu.runtime import jit
 from armcl._plan.conversion import Rule, Scalar, Step
 
 RULES = [

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from math import prod
 
-from armcl._cpu.steps import Steps, cut, unbroken
+from armcl._cpu.walk.loops import Steps, cut, unbroken
 from armcl._plan.plan import Loop, Plan
 
 # A sweep leaves alone a loop whose steps are closer than this in the destination. Measured on Zen 3.

@@ -10,7 +10,7 @@ from typing import cast
 from armcl._cpu import shapes
 from armcl._cpu.machine import LINE
 from armcl._cpu.stages import Constants, Stage, match_or_pivot
-from armcl._cpu.steps import Steps, pitch, volume
+from armcl._cpu.walk.loops import Steps, pitch, volume
 from armcl._plan.conversion import Rule
 from armcl._plan.plan import Plan
 

@@ -1,11 +1,11 @@
 """A schedule in words."""
 
-from armcl._cpu import threads
 from armcl._cpu.job import machine_for
 from armcl._cpu.machine import HOST, LINE
+from armcl._cpu.runtime import threads
 from armcl._cpu.schedule import make_schedule
 from armcl._cpu.stages import Stage
-from armcl._cpu.steps import unbroken, volume
+from armcl._cpu.walk.loops import unbroken, volume
 from armcl._plan.plan import Plan
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from armcl._cpu import kernels, shapes
 from armcl._cpu.machine import HOST, LINE
 from armcl._cpu.stages import Stage
-from armcl._cpu.steps import cut, dst_offsets, src_offsets, volume
+from armcl._cpu.walk.loops import cut, dst_offsets, src_offsets, volume
 
 
 class Store(list["array[int]"]):

@@ -4,12 +4,13 @@ from time import perf_counter
 
 import numpy as np
 
-from armcl._cpu import launch, threads, walker
 from armcl._cpu.machine import HOST, LINE, Machine, whole_lines
 from armcl._cpu.pace import Pace
+from armcl._cpu.runtime import launch, threads
 from armcl._cpu.schedule import TINY, Schedule, make_schedule, streams
-from armcl._cpu.steps import volume
 from armcl._cpu.tables import Tables
+from armcl._cpu.walk import walker
+from armcl._cpu.walk.loops import volume
 from armcl._plan.plan import Plan
 
 # The least that a thread takes at a time. Each share starts with nothing prefetched and ends by emptying

@@ -8,12 +8,12 @@ of their (source, destination) offsets, and how many rows or tiles lie between t
 
 from functools import cache
 
-from armcl._cpu.arithmetic import convert_row
-from armcl._cpu.jit import Table, routine
+from armcl._cpu.codegen.arithmetic import convert_row
+from armcl._cpu.codegen.memory import words
 from armcl._cpu.machine import LINE
-from armcl._cpu.memory import words
-from armcl._cpu.traffic import CONSTANTS, ROWS, fetch, tick
+from armcl._cpu.runtime.jit import Table, routine
 from armcl._cpu.vectors import move_row, pick_row, stream_tile, transpose_tile, weave_row
+from armcl._cpu.walk.traffic import CONSTANTS, ROWS, fetch, tick
 
 
 @cache

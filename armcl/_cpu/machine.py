@@ -8,7 +8,7 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 from numba import config
 
-from armcl._cpu.grain import COARSE, FINE, Grain
+from armcl._cpu.tuning import COARSE, FINE, Grain
 
 LINE = 64  # Bytes in a cache line.
 PAGE = 4096  # Lines this far apart share a set of the nearest cache.

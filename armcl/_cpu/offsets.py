@@ -9,11 +9,11 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from armcl._cpu import launch, threads
-from armcl._cpu.emit import I32, Emitter, Value, operation, vector, word
-from armcl._cpu.jit import Table, routine
+from armcl._cpu.codegen.emit import I32, Emitter, Value, operation, vector, word
+from armcl._cpu.codegen.memory import address_of, emit_prefetch, stack, words
 from armcl._cpu.machine import HOST, LINE
-from armcl._cpu.memory import address_of, emit_prefetch, stack, words
+from armcl._cpu.runtime import launch, threads
+from armcl._cpu.runtime.jit import Table, routine
 
 Words = np.ndarray[Any, np.dtype[np.int64]]
 

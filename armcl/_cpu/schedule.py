@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from armcl._cpu import converting, direct, shapes
 from armcl._cpu.blocks import Box, as_read, byte_loops
-from armcl._cpu.grain import COARSE, Grain
 from armcl._cpu.machine import LANE, LINE, Machine
 from armcl._cpu.stages import PIVOT_CYCLES, Stage, crowding, gathered, match, match_runs, pivot
-from armcl._cpu.steps import Steps, pitch, unbroken, volume
+from armcl._cpu.tuning import COARSE, Grain
+from armcl._cpu.walk.loops import Steps, pitch, unbroken, volume
 from armcl._plan.plan import Loop, Plan
 
 TINY = 4096  # Up to here, a plain loop costs less than the choice of a better kernel.

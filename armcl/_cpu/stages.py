@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from armcl._cpu import shapes
 from armcl._cpu.machine import LANE, LINE, PAGE
-from armcl._cpu.steps import Steps, cut, pitch, src_offsets, volume
+from armcl._cpu.walk.loops import Steps, cut, pitch, src_offsets, volume
 from armcl._plan.conversion import Rule
 
 # With more rows than this in one cache set, a tile of lines reads whole lines. Measured on Zen 3.

@@ -5,13 +5,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from armcl._cpu import traffic, walker
 from armcl._cpu.blocks import as_read
 from armcl._cpu.encode import Store, chopped, encode
 from armcl._cpu.machine import LINE, whole_lines
 from armcl._cpu.schedule import Schedule
 from armcl._cpu.stages import Stage
-from armcl._cpu.steps import Steps, dst_offsets, dst_span, pitch, src_offsets, src_span, volume
+from armcl._cpu.walk import traffic, walker
+from armcl._cpu.walk.loops import Steps, dst_offsets, dst_span, pitch, src_offsets, src_span, volume
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Span
 from armcl._plan.plan import Plan

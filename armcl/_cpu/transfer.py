@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from armcl._cpu import forks
+from armcl._cpu.runtime import forks
 from armcl._plan.axes import Axes
 from armcl._plan.conversion import Conversion
 from armcl._plan.guard import overlap

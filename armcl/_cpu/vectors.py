@@ -10,9 +10,9 @@ from functools import partial
 
 from llvmlite import ir
 
-from armcl._cpu.emit import I32, Emitter, Value, operation, vector, word
+from armcl._cpu.codegen.emit import I32, Emitter, Value, operation, vector, word
+from armcl._cpu.codegen.memory import emit_memcpy, emit_stream
 from armcl._cpu.machine import LANE, LINE
-from armcl._cpu.memory import emit_memcpy, emit_stream
 from armcl._cpu.shapes import ALPHA, CHANNELS, MOVES, PICKS, lane_elements, tile_code, weave_code
 
 

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any
 
 from armcl._arrays import source
-from armcl._cpu import threads
+from armcl._cpu.runtime import threads
 from armcl._functions.move import move, move_converted
 from armcl._plan.axes import Axes, permutation
 from armcl._plan.conversion import Given, Step, prepare

@@ -145,7 +145,7 @@ def _dtype_name(dtype: Any) -> str:
     if type(dtype).__module__ == "torch":
         return name_of(dtype)
     if isinstance(dtype, Enum):
-        from armcl._acl.datatypes import DataType, storage_name
+        from armcl._acl.core.datatypes import DataType, storage_name
 
         if isinstance(dtype, DataType):
             return storage_name(dtype)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
 from armcl import _arrays
-from armcl._cpu import forks
+from armcl._cpu.runtime import forks
 from armcl._functions.move import check_allocates, check_device, check_dtype, name_call
 from armcl._gpu.transfer import overlaps
 from armcl._plan.axes import Axes, as_axes, permutation

@@ -7,7 +7,7 @@ import numpy as np
 
 from armcl import _arrays
 from armcl._arrays.operand import Operand
-from armcl._cpu import forks
+from armcl._cpu.runtime import forks
 from armcl._functions.move import name_call
 from armcl._plan.axes import as_axes, permutation
 from armcl._plan.layout import Layout
@@ -37,7 +37,7 @@ def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
         if len(plan.loops) < 2:  # Every byte is where it belongs.
             return result
         with forks.loading:
-            from armcl._cpu.inplace import Reordering  # Imports Numba.
+            from armcl._cpu.inplace.reordering import Reordering  # Imports Numba.
         reordering = Reordering(plan, operand.address)
     except Exception as error:
         name_call("permute_inplace", error)

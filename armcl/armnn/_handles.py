@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from armcl._acl.arguments import expect
-from armcl._acl.datatypes import numpy_dtype
+from armcl._acl.core.arguments import expect
+from armcl._acl.core.datatypes import numpy_dtype
 from armcl._arrays.memory import Bytes, zeroed
 from armcl._functions.copies import copy
 from armcl.armnn._tensors import (

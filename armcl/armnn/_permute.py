@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from armcl._acl.arguments import integer
+from armcl._acl.core.arguments import integer
 from armcl._arrays.memory import borrow, is_raw
 from armcl._cpu.transfer import transfer
 from armcl._plan.axes import Axes

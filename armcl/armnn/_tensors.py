@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from armcl._acl import datatypes
-from armcl._acl.arguments import expect, integer, integers, member
-from armcl._acl.quantization import float32
+from armcl._acl.core import datatypes
+from armcl._acl.core.arguments import expect, integer, integers, member
+from armcl._acl.core.quantization import float32
 from armcl._arrays.memory import Bytes, borrow, check_axes, check_values, flat, is_raw
 from armcl._plan.layout import Layout
 

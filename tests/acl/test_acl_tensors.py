@@ -284,7 +284,7 @@ def test_the_classes_need_no_optional_package_and_load_numba_only_to_move_data()
         import sys
         sys.modules["ml_dtypes"] = None
         import armcl, numpy as np
-        assert "armcl._acl.info" not in sys.modules
+        assert "armcl._acl" not in sys.modules
         from armcl import *
         a, b = Tensor(), Tensor()
         for tensor in (a, b):

@@ -1,0 +1,1 @@
+"""Shapes, windows and infos: what describes a tensor without holding its memory."""

@@ -1,0 +1,1 @@
+"""How ACL's objects draw themselves in a notebook."""

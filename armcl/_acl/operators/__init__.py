@@ -1,0 +1,1 @@
+"""Kernels and function objects: validated, configured once, and run many times."""

@@ -1,0 +1,1 @@
+"""Tensors, their allocators and packs, on the host and on OpenCL."""

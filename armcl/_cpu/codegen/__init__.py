@@ -1,0 +1,1 @@
+"""LLVM IR for what Numba lacks: vectors, raw addresses and exact arithmetic."""

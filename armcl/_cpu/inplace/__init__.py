@@ -1,0 +1,1 @@
+"""Permute a dense array within its own memory."""

@@ -1,0 +1,186 @@
+"""Permute a dense array within its own memory, by the first of four methods that suits it.
+
+1. A small array is permuted into scratch and copied back.
+2. Orbits, in one pass. Where the axes that trade places have equal extents, or all lie within a small block,
+   each tile lands exactly on another. Tiles follow one another round, through two buffers.
+3. Runs, in one pass. Where both sides share a long innermost run, those runs are the pages of the next
+   method, and only its second pass is needed.
+4. Pages, in two passes, for any extents. Both sides are cut into pages of a few KB, without regard to rows.
+   The first pass sweeps through the tiles. Reading one frees pages of the array; it is permuted in a buffer,
+   and each page of the result that it touches is written to whichever place is free. Pages that are partly
+   read or partly written are covered by spare ones. The second pass brings each page home.
+
+The second pass follows chains, each from a page that holds nothing to a spare one. Pages at even intervals,
+the cuts, are left empty so that there are chains enough for all threads. What no chain meets lies on cycles.
+"""
+
+import ctypes
+import sys
+from collections.abc import Callable
+from itertools import product
+from math import gcd, isqrt
+from typing import Any
+
+import numpy as np
+
+from armcl._cpu.blocks import byte_loops
+from armcl._cpu.inplace import kernels, shapes
+from armcl._cpu.inplace import pages as inplace_pages
+from armcl._cpu.inplace.pages import MOST_PAGES, PageMap
+from armcl._cpu.inplace.tiles import Tiles
+from armcl._cpu.machine import LINE, PAGE, whole_lines
+from armcl._cpu.runtime import launch, threads
+from armcl._cpu.runtime.jit import routine
+from armcl._cpu.transfer import transfer
+from armcl._cpu.walk import walker
+from armcl._plan.guard import check_bounds
+from armcl._plan.layout import Layout, Span
+from armcl._plan.plan import Loop, Plan
+
+LEAST_BUDGET, BUDGET_PART = 16_000_000, 20  # The promise: this many bytes, or this part of the array.
+RESERVE = 1_000_000  # Of that, for plans and their tables.
+THREADS_PART = 4  # In a sweep, threads take at most this part of the rest. A split, not a measurement.
+
+# In bytes, from grids over `asv_benchmarks/inplace.py` on 2 Zen 4 cores.
+SMALL, SMALL_SHARE = 4 << 20, 1 << 18  # What goes through scratch whole; the least that a thread copies back.
+BATCHES = 16  # Batches of orbits for each thread.
+RUN_PAGES = 256, 16384  # The sizes between which a shared run, or an equal part of one, is a page.
+SWEPT_PAGES = 128, 8192  # The least page of a sweep, and the largest.
+PAGE_COST = 256  # Handling one page costs as much as making this many spare bytes.
+
+# A thread that only spun could keep the one that it waits for off a busy machine's cores.
+if sys.platform == "win32":
+    _YIELD = ctypes.windll.kernel32.SwitchToThread
+else:
+    _YIELD = ctypes.CDLL(None).sched_yield
+
+
+class Reordering:
+    """One permutation of `plan.nbytes` at `address`, with all its memory taken and its kernels loaded.
+
+    The caller has shown that the memory is there, and keeps it alive. Nothing is written before `run`.
+    """
+
+    def __init__(self, plan: Plan, address: int) -> None:
+        self._address, self._nbytes = address, plan.nbytes
+        for span in (plan.src_span(), plan.dst_span()):
+            check_bounds("a permutation in place", span, Span(0, plan.nbytes))
+        self._room = max(LEAST_BUDGET, plan.nbytes // BUDGET_PART) - RESERVE
+        self._job = np.zeros(kernels.JOB_WORDS, np.int64)
+        self._kept: list[object] = []
+        loops = byte_loops(plan)
+        if plan.nbytes <= SMALL:
+            self.method = self._whole(plan)
+        else:
+            self.method = self._orbits(loops) or self._runs(loops) or self._sweep(loops)
+
+    def run(self) -> None:
+        """Move everything, in one compiled call. It can be run only once."""
+        launch.share(*self._call)
+
+    @property
+    def done(self) -> bool:
+        return bool(self._job[kernels.DRAWN])
+
+    def _whole(self, plan: Plan) -> str:
+        scratch = self._keep(np.empty(plan.nbytes, np.uint8))
+        shape, src, dst = zip(*plan.loops, strict=True)
+        same = tuple(range(len(shape)))
+        transfer((shape, src, plan.itemsize), self._address, same, (shape, dst, plan.itemsize), scratch)
+        parts = threads.usable(max(1, plan.nbytes // SMALL_SHARE))
+        copy, table = routine(kernels.copy_back), self._job.ctypes.data
+        self._call = copy, table, scratch, self._address, plan.nbytes, parts, plan.nbytes, 0, 0
+        return "whole"
+
+    def _orbits(self, loops: list[Loop]) -> str | None:
+        found = shapes.orbit_pieces(loops)
+        if not found:
+            return None
+        pieces, takes = found
+        tiles = Tiles(loops, pieces, shapes.rising(loops, shapes.SRC), self._nbytes)
+        tiles.link(takes)
+        each = self._use(tiles, 2)
+        parts = self._parts(each)
+        batch = -(-len(tiles.rows) // (BATCHES * parts))
+        count = -(-len(tiles.rows) // batch)
+        leap = next(leap for leap in range(count * 3 // 8, count + 1) if gcd(leap, count) == 1)
+        self._job[kernels.BATCH : kernels.NBYTES] = batch, count, leap
+        self._prepare(kernels.turn_orbits, 0, parts, each)
+        return "orbits"
+
+    def _runs(self, loops: list[Loop]) -> str | None:
+        run, (least, most) = loops[0].extent, RUN_PAGES
+        size = next((size for size in range(min(run, most), least - 1, -1) if run % size == 0), 0)
+        if not size or self._nbytes // size > MOST_PAGES:
+            return None
+        pages = inplace_pages.of_runs(loops, size, self._nbytes)
+        spare = self._place(pages, whole_lines(size))
+        cuts = Layout((pages.spares,), (inplace_pages.cut_of(len(pages.where)) * size,), size)
+        check_bounds("a cut", cuts.span(), Span(0, self._nbytes))
+        transfer(cuts, self._address, (0,), Layout.dense(cuts.shape, size), spare)
+        return "runs"
+
+    def _sweep(self, loops: list[Loop]) -> str:
+        """Cross the fewest seams last, since each holds a page open.
+
+        Where room is short, pages shrink, and if that is not enough, one thread does it all.
+        """
+        pieces = shapes.swept_pieces(loops)
+        seams = {i: shapes.seams(loops, loop) for i, loop in enumerate(loops) if pieces[i] < loop.extent}
+        tiles = Tiles(loops, pieces, sorted(seams, key=lambda i: -seams[i]), self._nbytes)
+        each = self._use(tiles, 1)
+        best = isqrt(PAGE_COST * self._nbytes // min(seams.values()))
+        least, most = SWEPT_PAGES
+        first = 1 << min(max(best, least), most).bit_length() - 1
+        sizes = [first >> halvings for halvings in range((first // least).bit_length())]
+        for shared, size in product((True, False), sizes):
+            own = each + self._nbytes // size // 8 + LINE
+            parts = self._parts(THREADS_PART * own) if shared else 1
+            room = self._room - parts * own
+            pages = inplace_pages.of_sweep(tiles, size, self._address % LINE, self._nbytes, room)
+            if pages:
+                self._place(pages, each, parts)
+                return "sweep"
+        raise MemoryError(f"no order of moves for {loops} fits in {self._room:,} spare bytes; use permute")
+
+    def _use(self, tiles: Tiles, buffers: int) -> int:
+        """Write tiles into the job. How much work does a thread need for them?"""
+        self._kept.append(tiles)
+        self._room -= tiles.offset_bytes
+        own, rows = buffers * tiles.buffer, self._keep(tiles.rows)
+        self._job[: kernels.BATCH] = walker.walker(), own, rows, len(tiles.rows), tiles.buffer
+        return own + tiles.work
+
+    def _place(self, pages: PageMap, each: int, parts: int = 0) -> int:
+        """Get ready to move pages. A thread's marks follow `each` bytes of work. Where are the spares?"""
+        pages.check(self._nbytes)
+        inplace_pages.describe(self._job, pages, self._nbytes)
+        self._keep(pages.where)
+        self._keep(pages.holes)
+        spare = self._allocate(pages.spares * pages.size)
+        marks = max(each, whole_lines(pages.size))
+        each = marks + whole_lines(-(-len(pages.where) // 8))
+        parts = parts or self._parts(each)
+        work = self._prepare(kernels.move_pages, spare, parts, each)
+        self._job[kernels.MARKS : kernels.PARTS + 1] = marks, work, each, parts
+        self._job[kernels.YIELD] = ctypes.c_size_t.from_buffer(_YIELD).value
+        return spare
+
+    def _parts(self, each: int) -> int:
+        return threads.usable(max(1, self._room // each))
+
+    def _prepare(self, kernel: Callable[..., None], spare: int, parts: int, each: int) -> int:
+        work = self._allocate(parts * each)
+        self._call = routine(kernel), self._job.ctypes.data, self._address, spare, parts, parts, 1, work, each
+        return work
+
+    def _keep(self, array: np.ndarray[Any, Any]) -> int:
+        self._kept.append(array)
+        self._room -= array.nbytes
+        return array.ctypes.data
+
+    def _allocate(self, nbytes: int) -> int:
+        """Aligned zeros. They are touched, since until then the system may only have promised them."""
+        memory = np.zeros(nbytes + LINE, np.uint8)
+        memory[::PAGE] = memory[-1] = 0
+        return whole_lines(self._keep(memory))

@@ -1,0 +1,128 @@
+"""List the tiles of a permutation in place, and prove that each stays within the array and its buffer."""
+
+from functools import lru_cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from armcl._cpu.blocks import Box, byte_loops
+from armcl._cpu.inplace import kernels
+from armcl._cpu.inplace.shapes import DST, SRC, run_length
+from armcl._cpu.machine import HOST, LINE, whole_lines
+from armcl._cpu.schedule import Schedule, make_schedule
+from armcl._cpu.shapes import TILE_SIZES
+from armcl._cpu.tables import Tables
+from armcl._cpu.walk.loops import cut, pitch, volume
+from armcl._plan.guard import check_bounds
+from armcl._plan.layout import Layout, Span
+from armcl._plan.plan import Loop, Plan, plan_copy
+
+Words = np.ndarray[Any, np.dtype[np.int64]]
+
+# Bytes in a block of a tile, and in the runs that it writes. From a grid over `asv_benchmarks/inplace.py` on
+# 2 Zen 5 cores, where blocks of 32 KB made cubes about 10% slower.
+BLOCK, BLOCK_RUN = 16384, 128
+_CACHED = HOST._replace(private_cache=1 << 20, shared_cache=32 << 20)  # No block streams on this machine.
+
+
+class Kind:
+    """What tiles of one shape share. `address` is that of its words."""
+
+    def __init__(self, loops: tuple[Loop, ...]) -> None:
+        shape = tuple([loop.extent for loop in loops])
+        runs = {side: run_length(list(loops), list(shape), side) for side in (SRC, DST)}
+        offsets = self._offsets = {
+            side: grid([np.arange(loop.extent) * loop[side] for loop in loops if loop[side] >= run])
+            for side, run in runs.items()
+        }
+        self.spans = {side: Span(int(at.min()), int(at.max()) + runs[side]) for side, at in offsets.items()}
+        self.nbytes = sum(at.nbytes for at in offsets.values())
+        run = runs[DST]
+        apart = pitch(run) if run > LINE else run
+        self.buffer = whole_lines(len(offsets[DST]) * apart)
+
+        strides, step = [], apart
+        for loop in loops:
+            strides.append(loop.dst if loop.dst < run else step)
+            step *= 1 if loop.dst < run else loop.extent
+        plan = plan_copy(Layout(shape, tuple([loop.src for loop in loops]), 1), Layout(shape, (*strides,), 1))
+        check_bounds("a tile's source", plan.src_span(), self.spans[SRC])
+        check_bounds("a tile in its buffer", plan.dst_span(), Span(0, self.buffer))
+        schedule = _schedule(plan)
+        self._tables = Tables(plan, schedule)
+        self.work = self._tables.work
+
+        words = [self._tables.address, volume(schedule.walk), apart]
+        for side in (DST, SRC):
+            words += runs[side], len(offsets[side]), offsets[side].ctypes.data
+        self._words = np.array(words, np.int64)
+        self.address = self._words.ctypes.data
+
+
+def _schedule(plan: Plan) -> Schedule:
+    """A tile comes from memory and goes to the cache, so its blocks read long runs and write short ones."""
+    loops = byte_loops(plan)
+    box = Box(loops, LINE if loops[0].extent in TILE_SIZES else 1)
+    box.grow(range(len(loops)), BLOCK_RUN)
+    box.grow(box.by_src, LINE)
+    box.fill(box.by_src, BLOCK)
+    shape, src, dst = zip(*[step[:3] for step in box.steps()] or [(1, 1, 1)], strict=True)
+    block = make_schedule(plan_copy(Layout(shape, src, 1), Layout(shape, dst, 1)), _CACHED, None)
+    walk = [cut(loops[i], box.extents[i]) for i in box.by_src if box.extents[i] < loops[i].extent]
+    return block._replace(walk=block.walk + walk, fetch=(True, False), lead=1)
+
+
+_kind = lru_cache(maxsize=32)(Kind)
+
+
+class Tiles:
+    """Every tile, with loop `order[0]` running fastest. `rows` has the words of each.
+
+    A tile at the end of a loop is smaller than the others, since no byte can be moved twice.
+    """
+
+    def __init__(self, loops: list[Loop], pieces: list[int], order: list[int], nbytes: int) -> None:
+        self._counts = [-(-loop.extent // piece) for loop, piece in zip(loops, pieces, strict=True)]
+        self._order = order = [i for i in order if self._counts[i] > 1]
+        ragged = [i for i in order if loops[i].extent % pieces[i]]
+        self._kinds = []
+        for lasts in product((False, True), repeat=len(ragged)):
+            shape = list(pieces)
+            for i, last in zip(reversed(ragged), lasts, strict=True):
+                shape[i] = loops[i].extent % pieces[i] if last else pieces[i]
+            box = [loop._replace(extent=n) for loop, n in zip(loops, shape, strict=True) if n > 1]
+            self._kinds.append(_kind(tuple(box)))
+        self.buffer = max(kind.buffer for kind in self._kinds)
+        self.work = max(kind.work for kind in self._kinds)
+        self.offset_bytes = sum(kind.nbytes for kind in self._kinds)
+
+        bits = {i: 1 << bit for bit, i in enumerate(ragged)}
+        codes = grid([np.arange(1, self._counts[i] + 1) // self._counts[i] * bits.get(i, 0) for i in order])
+        self.rows = np.zeros((len(codes), kernels.TILE_WORDS), np.int64)
+        self.rows[:, kernels.KIND] = np.array([kind.address for kind in self._kinds])[codes]
+        for side, column in ((SRC, kernels.SRC), (DST, kernels.DST)):
+            starts = self._sums([piece * loop[side] for loop, piece in zip(loops, pieces, strict=True)])
+            spans = np.array([kind.spans[side] for kind in self._kinds])[codes] + starts[:, None]
+            check_bounds("a tile", Span(int(spans.min()), int(spans.max())), Span(0, nbytes))
+            self.rows[:, column] = starts
+
+    def link(self, takes: list[int]) -> None:
+        """Give each tile the one that it lands on, where loop `i` takes the place of loop `takes[i]`."""
+        weights, step = [0] * len(takes), 1
+        for i in self._order:
+            weights[i], step = step, step * self._counts[i]
+        following = self._sums([weights[place] for place in takes])
+        check_bounds("an orbit", Span(int(following.min()), int(following.max()) + 1), Span(0, step))
+        self.rows[:, kernels.NEXT] = following
+
+    def _sums(self, steps: list[int]) -> Words:
+        return grid([np.arange(self._counts[i]) * steps[i] for i in self._order])
+
+
+def grid(terms: list[Words]) -> Words:
+    """Every sum of one value from each term, with the first term running fastest."""
+    sums = np.zeros(1, np.int64)
+    for term in terms:
+        sums = np.add.outer(term, sums).reshape(-1)
+    return sums

@@ -1,0 +1,1 @@
+"""Threads, forks and the JIT cache: how compiled code is loaded and run."""

@@ -1,0 +1,1 @@
+"""What every kernel family works within: blocks, their stages, and the traffic between them."""
