@@ -3,7 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
-from armcl._cpu.runtime import forks as _forks
+from armcl._cpu.runtime.loading import loading as _loading
 from armcl._cpu.runtime.threads import get_num_threads as get_num_threads
 from armcl._cpu.runtime.threads import set_num_threads as set_num_threads
 from armcl._functions.conversions import convert as convert
@@ -12,10 +12,12 @@ from armcl._functions.conversions import quantize as quantize
 from armcl._functions.copies import copy as copy
 from armcl._functions.copies import permute as permute
 from armcl._functions.copies import to_layout as to_layout
-from armcl._functions.explanation import explain as explain
 from armcl._functions.inplace import permute_inplace as permute_inplace
+from armcl._functions.prepare import explain as explain
+from armcl._functions.prepare import prepare as prepare
+from armcl._version import VERSION as _VERSION
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 _FUNCTIONS = [
     convert,
@@ -25,6 +27,7 @@ _FUNCTIONS = [
     get_num_threads,
     permute,
     permute_inplace,
+    prepare,
     quantize,
     set_num_threads,
     to_layout,
@@ -39,7 +42,7 @@ else:
     def __getattr__(name: str) -> object:
         """ACL's classes, `capi` and `armnn` load on first use, which keeps `import armcl` quick."""
         if not name.startswith("_") or name == "__all__":
-            with _forks.loading:
+            with _loading():
                 if name in ("armnn", "capi"):
                     return _importlib.import_module(f"{__name__}.{name}")
                 public = _importlib.import_module(f"{__name__}._acl.public")

@@ -1,4 +1,6 @@
 import os
+import warnings
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -21,11 +23,23 @@ settings.load_profile("armcl")
 def pytest_collection_modifyitems(items):
     """PyPI's PoCL cannot compile for a processor newer than it is. Only CI insists on another device."""
     on_gpu = [item for item in items if "gpu" in (item.path.parent.name, item.path.stem)]
-    if on_gpu and "CI" not in os.environ:
-        try:
-            import pyopencl.array
+    if on_gpu and "CI" not in os.environ and not compiles_an_empty_kernel():
+        for item in on_gpu:
+            item.add_marker(pytest.mark.skip(reason="the OpenCL driver cannot compile even an empty kernel"))
 
-            armcl.permute(pyopencl.array.empty(armcl.CLScheduler.get().queue(), (2, 2), "u1"))
-        except Exception as error:  # Any other is for the tests to report.
-            for item in on_gpu if "older than the processor" in str(error) else ():
-                item.add_marker(pytest.mark.skip(reason=str(error).partition(" It reported")[0]))
+
+def compiles_an_empty_kernel():
+    """None of armcl's source takes part, so no fault of its kernels can pass for the driver's."""
+    if not find_spec("pyopencl"):
+        return True  # The tests will say what is missing.
+    import pyopencl
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", pyopencl.CompilerWarning)
+            pyopencl.Program(armcl.CLScheduler.get().queue().context, "__kernel void empty() {}").build()
+    except pyopencl.Error:
+        return False
+    except RuntimeError:  # There is no device, which is also for the tests to say.
+        pass
+    return True

@@ -77,7 +77,8 @@ def convert(x, dtype, *, axes=None, flip=(), mean=None, scale=None, channel_axis
 
 @np.errstate(all="ignore")
 def quantize(x, dtype, scale, zero_point=0, *, axes=None, channel_axis=None):
-    _, wide, scale, zero_point = _operands(x, dtype, axes, (), channel_axis, scale, zero_point)
+    _, wide, scale, shaped = _operands(x, dtype, axes, (), channel_axis, scale, zero_point)
+    zero_point = np.asarray(zero_point, np.float64).reshape(shaped.shape)
     quotient = np.rint(wide / scale).astype(np.float64)
     return cast(np.where(np.isnan(quotient), 0, quotient) + zero_point, dtype)
 

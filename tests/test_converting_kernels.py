@@ -3,15 +3,13 @@
 import model
 import numpy as np
 import pytest
+import schedules
 from hypothesis import given
 from model import assert_same, hard_values
-from test_kernels import MACHINES
 
 import armcl
-from armcl._cpu import job, transfer
-from armcl._cpu.schedule import make_schedule
-from armcl._plan.conversion import Conversion, Rule, Scalar, Step
 from armcl._plan.layout import Layout
+from armcl._plan.op import Op, Rule, Scalar, Step
 from armcl._plan.plan import plan_copy
 
 KINDS = [
@@ -30,18 +28,12 @@ CASTS = model.pairs(
 )
 
 
-@pytest.fixture(params=MACHINES)
-def machine(request, monkeypatch):
-    """The functions schedule for made-up caches, and share even small arrays between threads."""
-    made_up = MACHINES[request.param]
-    monkeypatch.setattr(
-        job, "make_schedule", lambda plan, _, shift: make_schedule(plan, made_up, None)._replace(threads=2)
-    )
-    yield
-    transfer._job_to_out.cache_clear()
+@pytest.fixture(params=schedules.WAYS[:-1])
+def way(request, monkeypatch):
+    schedules.force_public_calls(monkeypatch, request.param)
 
 
-def test_any_conversion_matches_the_model_and_writes_nothing_else(machine):
+def test_any_conversion_matches_the_model_and_writes_nothing_else(way):
     @given(model.jobs(KINDS, 1 << 16))
     def check(case):
         name, (src, src_type), (dst, dst_type), arguments = case
@@ -69,7 +61,9 @@ def test_hard_values_are_scaled_without_a_fused_multiply_add(src, dst):
     assert_same(armcl.convert(x, dst, **constants), model.convert(x, dst, **constants))
 
 
-@pytest.mark.parametrize(("src", "dst"), [("f4", "i1"), ("f2", "u1"), ("f4", "u2"), ("f8", "i2")])
+@pytest.mark.parametrize(
+    ("src", "dst"), [("f4", "i1"), ("f2", "u1"), ("f4", "u2"), ("f8", "i2"), ("f4", "i4"), ("f8", "i4")]
+)
 def test_hard_values_are_quantized_by_true_division(src, dst):
     for scale, zero_point in ((0.5, 3), (0.1, 0), (-3, 127), (1e-30, 1), (1e30, 1)):
         with np.errstate(over="ignore"):
@@ -78,8 +72,8 @@ def test_hard_values_are_quantized_by_true_division(src, dst):
 
 
 @pytest.mark.parametrize("channels", [2, 3, 4, 63, 1000, 70001])
-@pytest.mark.parametrize("inner", [1, 2, 9, 200])
-def test_every_channel_meets_its_own_constants(machine, channels, inner):
+@pytest.mark.parametrize("inner", [1, 2, 9, 16, 200])
+def test_every_channel_meets_its_own_constants(way, channels, inner):
     x = np.random.default_rng(0).integers(0, 256, (2 + 9000 // (channels * inner), channels, inner), np.uint8)
     x = x[:, :, : 1 + 300_000 // channels]
     constants = {"mean": np.arange(channels) % 251, "scale": 1 + np.arange(channels) / 8}
@@ -90,10 +84,10 @@ def test_every_channel_meets_its_own_constants(machine, channels, inner):
 
 
 def test_a_schedule_that_reads_past_its_constants_never_runs():
-    conversion = Conversion(Rule(Scalar("uint8"), Scalar("float32"), Step.AFFINE), "float32", 4, (), 0)
-    plan = plan_copy(Layout.dense((3, 100), 1), Layout.dense((3, 100), 4), conversion)
-    schedule = make_schedule(plan, MACHINES["cached"], None)
+    op = Op(Rule(Scalar("uint8"), Scalar("float32"), Step.AFFINE), (), 0)
+    plan = plan_copy(Layout.dense((3, 100), 1), Layout.dense((3, 100), 4), op)
+    schedule = schedules.forced(plan, "cached", None)
     (stage,) = schedule.stages
-    further = stage.constants._replace(repeats=[loop._replace(src=2) for loop in stage.constants.repeats])
+    stage.places = [loop._replace(src=2) for loop in stage.places]
     with pytest.raises(ValueError, match="a kernel's constants reaches"):
-        job.Program(plan, schedule._replace(stages=[stage._replace(constants=further)]))
+        schedules.launches(plan, schedule)

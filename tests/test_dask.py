@@ -21,7 +21,7 @@ from model import assert_same
 from views import noise, same_bits
 
 import armcl
-from armcl._cpu.runtime import launch, threads
+from armcl._cpu.runtime import pool, threads
 
 FEWER = settings(max_examples=settings().max_examples // 4)
 FRAMES, CHUNKS = noise((5, 14, 9, 3), "u1"), ((2, 3), (4, 1, 9), (9,), (2, 1))
@@ -144,7 +144,7 @@ def test_another_process_gives_the_same_names_and_needs_no_compiler_for_them():
         "import sys, armcl; assert 'dask' not in sys.modules; import dask.array as da;"
         f"x = da.zeros({FRAMES.shape}, dtype='u1', chunks={CHUNKS});"
         f"print(armcl.convert(x, 'f4', **{NORMALISE}).name, armcl.permute(x).name);"
-        "assert 'armcl._cpu.job' not in sys.modules"
+        "assert 'armcl._cpu.program' not in sys.modules"
     )
     environment = os.environ | {"PYTHONHASHSEED": "7"}
     names = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
@@ -163,11 +163,11 @@ def test_graphs_survive_the_standard_pickler():
 def test_a_task_keeps_to_its_thread_and_other_calls_do_not(scheduler):
     x = noise((2048, 2048), "u1")
     lazy = da.from_array(x, -1, name=False)
-    with mock.patch.object(launch, "_parallel", wraps=launch._parallel) as pool:
+    with mock.patch.object(pool, "staffed", wraps=pool.staffed) as shared:
         dask.compute(armcl.permute(lazy), armcl.convert(lazy, "f4", scale=2), scheduler=scheduler)
-        assert not pool.called
+        assert not shared.called
         armcl.permute(x)
-        assert pool.called
+        assert shared.called
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,7 @@ from armcl._cpu.inplace import pages as inplace_pages
 from armcl._cpu.inplace import reordering as inplace
 from armcl._cpu.inplace import shapes as inplace_shapes
 from armcl._cpu.runtime import threads
+from armcl._functions.inplace import _copy
 from armcl._plan.layout import Layout
 from armcl._plan.plan import plan_copy
 
@@ -59,7 +60,7 @@ def check(shape, itemsize, axes, order="C", shift=0):
 
 def prepared(x, axes):
     have = Layout(x.shape, x.strides, x.itemsize).transposed(axes)
-    return inplace.Reordering(plan_copy(have, Layout.dense(have.shape, x.itemsize)), x.ctypes.data)
+    return inplace.Reordering(plan_copy(have, Layout.dense(have.shape, x.itemsize)), x.ctypes.data, _copy)
 
 
 def on_threads(count):

@@ -22,6 +22,11 @@ def transposes(side=1024, dtype="f4"):
 def pool_started():
     from numba.np.ufunc import parallel
     return parallel._is_initialized
+
+def workers():
+    return sum(thread.name == "armcl" for thread in threading.enumerate())
+
+LARGE = 4200  # The side of a matrix that goes to Numba's pool.
 """
 
 layers = pytest.mark.parametrize("layer", ["omp", "workqueue"])
@@ -67,8 +72,8 @@ def test_concurrent_callers_all_get_right_results(layer):
     script = """
         from concurrent.futures import ThreadPoolExecutor
         with ThreadPoolExecutor(6) as pool:
-            others = pool.map(transposes, [900 + i % 5 for i in range(60)])
-            print(all(transposes() for _ in range(20)), all(others), transposes(), pool_started())
+            others = pool.map(transposes, [900 + i % 5 if i % 12 else LARGE for i in range(60)])
+            print(all(transposes() for _ in range(20)), all(others), transposes(LARGE), pool_started())
     """
     assert run(script, NUMBA_THREADING_LAYER=layer) == ["True"] * 4
 
@@ -77,9 +82,9 @@ def test_concurrent_callers_all_get_right_results(layer):
 @layers
 def test_workers_forked_after_a_parallel_copy_finish(layer):
     script = """
-        print(transposes(), pool_started())
+        print(transposes() and transposes(LARGE), pool_started())
         with multiprocessing.get_context("fork").Pool(2) as pool:
-            print(*pool.map(transposes, [1024, 1024]))
+            print(*pool.map(transposes, [1024, LARGE]))
     """
     assert run(script, NUMBA_THREADING_LAYER=layer) == ["True"] * 4
 
@@ -90,7 +95,7 @@ def test_a_worker_that_imports_armcl_after_the_fork_finishes():
         import numba
         numba.njit(parallel=True)(lambda x: x.sum())(np.ones(100000))
         with multiprocessing.get_context("fork").Pool(1) as pool:
-            print(pool.apply(transposes))
+            print(pool.apply(transposes, [LARGE]))
     """
     assert run(script, NUMBA_THREADING_LAYER="omp") == ["True"]
 
@@ -120,7 +125,7 @@ def test_data_loader_workers_finish_and_torch_keeps_its_thread_count(layer):
     script = """
         import armcl, torch
         torch.set_num_threads(1)
-        print(transposes(), torch.get_num_threads() == 1)
+        print(transposes(LARGE), torch.get_num_threads() == 1)
         frames = torch.rand(4, 600, 500, 3)
         loader = torch.utils.data.DataLoader(
             frames, num_workers=2, multiprocessing_context="fork",
@@ -135,15 +140,15 @@ def test_the_start_method_can_still_be_set_and_exit_handlers_can_copy():
     script = """
         import atexit
         atexit.register(lambda: print(transposes(1000)))
-        print(transposes(), pool_started())
+        print(transposes() and transposes(LARGE), pool_started())
         multiprocessing.set_start_method("spawn")
     """
     assert run(script) == ["True"] * 3
 
 
 def test_one_thread_starts_no_pool():
-    script = "import armcl; print(armcl.get_num_threads(), transposes(), pool_started())"
-    assert run(script, ARMCL_NUM_THREADS="1") == ["1", "True", "False"]
+    script = "import armcl; print(armcl.get_num_threads(), transposes(LARGE), pool_started(), workers())"
+    assert run(script, ARMCL_NUM_THREADS="1") == ["1", "True", "False", "0"]
 
 
 def test_more_threads_than_the_pool_has_is_no_error():
@@ -192,3 +197,72 @@ def test_a_new_shape_compiles_nothing():
             print(all(transposes(side) for side in (99, 333, 1500, 3001)), len(recorder.buffer))
     """
     assert run(script) == ["True", "0"]
+
+
+def test_disabling_numbas_compiler_is_named():
+    assert "NUMBA_DISABLE_JIT is set" in start("transposes()", NUMBA_DISABLE_JIT="1").communicate()[1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs timers and each thread's own time")
+def test_interrupts_at_any_moment_leave_every_thread_at_work():
+    script = """
+        import armcl, random, signal, time
+        x = np.ones((700, 700), "f4")
+        out, large = armcl.permute(x), np.ones((LARGE, LARGE), "f4")
+        armcl.permute(large)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for _ in range(1500):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 6e-4))
+                while True:
+                    armcl.permute(x, out=out)
+            except KeyboardInterrupt:
+                pass
+        for array in (large[:2000], large):
+            before = time.process_time() - time.thread_time()
+            for _ in range(20):
+                armcl.permute(array)
+            print(time.process_time() - time.thread_time() - before > 0.005)
+    """
+    assert run(script) == ["True", "True"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs signals")
+@pytest.mark.parametrize("module", ["numba.core.types", "numba.core.registry", "numba.cpython.listobj"])
+def test_an_interrupt_while_numba_loads_costs_only_that_call(module):
+    script = f"""
+        import armcl, signal
+        class Interrupter:
+            def find_spec(self, name, *_):
+                if name == {module!r}:
+                    sys.meta_path.remove(self)
+                    signal.raise_signal(signal.SIGINT)
+        sys.meta_path.insert(0, Interrupter())
+        try:
+            transposes(200)
+        except KeyboardInterrupt:
+            print("interrupted", transposes(200))
+    """
+    assert run(script) == ["interrupted", "True"]
+
+
+def test_short_copies_use_sleeping_workers_and_leave_numbas_pool_alone():
+    script = """
+        import time
+        print(all(transposes(1500) for _ in range(3)), workers(), pool_started())
+        time.sleep(0.05)
+        before = time.process_time()
+        time.sleep(0.2)
+        print(time.process_time() - before < 0.02)
+    """
+    assert run(script, OPENBLAS_NUM_THREADS="1") == ["True", "1", "False", "True"]
+
+
+def test_dask_flips_under_query_planning():
+    script = """
+        import armcl, dask.array as da
+        x = np.arange(35).reshape(5, 7)
+        lazy = armcl.convert(da.from_array(x, (2, 3)), "f4", axes=(1, 0), flip=(0, 1))
+        print(np.array_equal(lazy.compute(), x[::-1, ::-1].T))
+    """
+    assert run(script, DASK_ARRAY__QUERY_PLANNING="True") == ["True"]

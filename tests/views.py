@@ -1,5 +1,6 @@
 """Arrays with awkward strides inside buffers whose every other byte is watched."""
 
+import ctypes
 import math
 from typing import NamedTuple
 
@@ -109,3 +110,16 @@ def noise(shape, dtype, seed=0):
 
 def same_bits(got, expected):
     return got.shape == expected.shape and got.dtype == expected.dtype and got.tobytes() == expected.tobytes()
+
+
+def shifted(export, offset):
+    """A `__dlpack__` whose array begins `offset` bytes on, by way of DLPack's `byte_offset`."""
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+
+    def shifting(max_version=None, **options):
+        capsule = export(**options)
+        tensor = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+        ctypes.c_uint64.from_address(tensor + 40).value += offset
+        return capsule
+
+    return shifting

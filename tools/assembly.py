@@ -1,6 +1,6 @@
 """Compile the kernels, save their assembly, and count what their vector blocks are made of.
 
-    tools/python-for neon -m tools.assembly build/neon 'pick|lines'
+    tools/python-for neon -m tools.assembly build/neon 'pick|streamed'
 
 A block is a stretch of code without a branch: one tile, or one step along a row. `stack` counts the
 instructions that move a vector register to or from the stack. `single` counts those that move one element
@@ -17,10 +17,11 @@ from pathlib import Path
 
 from numba import config
 
-from armcl._cpu import kernels, shapes
+from armcl._cpu.codegen.tiles import TILE_SIZES
+from armcl._cpu.kernels import convert, pick, runs, streamed, transpose, weave
 from armcl._cpu.machine import HOST
 from armcl._cpu.runtime import jit
-from armcl._plan.conversion import Rule, Scalar, Step
+from armcl._plan.op import Rule, Scalar, Step
 
 RULES = [
     ("uint8", "float32", Step.AFFINE),
@@ -54,18 +55,17 @@ BRANCH, VECTOR, STACK, SINGLE = map(
 def variants() -> Iterator[tuple[str, Callable[[], int]]]:
     """Each kernel's name, and the call that compiles it."""
     width = HOST.vector
-    yield "runs", kernels.runs
-    for size in shapes.TILE_SIZES:
-        yield f"transpose-{size}", partial(kernels.transpose, size, width)
-    for size in shapes.line_sizes(width):
-        yield f"lines-{size}", partial(kernels.lines, size, width)
-    for size in shapes.WEAVE_SIZES:
-        yield f"interleave-{size}", partial(kernels.weave, size, width, 1)
-        yield f"deinterleave-{size}", partial(kernels.weave, size, width, 0)
-        yield f"pick-{size}", partial(kernels.pick, size, width)
+    yield "runs", runs._kernel
+    for size in TILE_SIZES:
+        yield f"transpose-{size}", partial(transpose._kernel, size, width)
+    for size in streamed.sizes(width):
+        yield f"streamed-{size}", partial(streamed._kernel, size, width)
+    for size in weave.SIZES:
+        yield f"interleave-{size}", partial(weave._kernel, size, width, 1)
+        yield f"deinterleave-{size}", partial(weave._kernel, size, width, 0)
+        yield f"pick-{size}", partial(pick._kernel, size, width)
     for src, dst, step in RULES:
-        code = shapes.rule_code(Rule(Scalar(src), Scalar(dst), step))
-        yield f"convert-{src}-{dst}", partial(kernels.convert, code)
+        yield f"convert-{src}-{dst}", partial(convert._kernel, Rule(Scalar(src), Scalar(dst), step))
 
 
 def blocks(assembly: str) -> Iterator[list[str]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from numpy import ndarray
 
-from armcl._arrays import foreign, ndarrays, viewables
+from armcl._arrays import examples, foreign, ndarrays, viewables
 from armcl._arrays.ndarrays import NumpyOperand
 from armcl._arrays.operand import Operand
 
@@ -18,6 +18,7 @@ _ADAPTERS = [
     ("cupy", "ndarray", "cupys"),
     ("pyopencl.array", "Array", "clarrays"),
     ("dask.array", "Array", "dasks"),
+    ("av.video.plane", "VideoPlane", "planes"),
 ]
 
 
@@ -38,6 +39,8 @@ def destination(out: Any, src: Operand) -> Operand:
 
 
 def _find_adapter(kind: type) -> Any:
+    if kind is examples.Unread:
+        return examples
     for library, base, module in _ADAPTERS:
         if issubclass(kind, getattr(sys.modules.get(library), base, ())):
             return import_module(f"{__name__}.{module}")

@@ -4,14 +4,16 @@ from operator import index
 from typing import Any
 
 import numpy as np
-from pyopencl import Event, enqueue_marker
+from pyopencl import Event, command_queue_properties, enqueue_barrier, enqueue_marker
 from pyopencl.array import Array
 
 from armcl._arrays.devices import DeviceOperand
-from armcl._arrays.operand import Operand, reach
+from armcl._arrays.operand import Operand
 from armcl._gpu import opencl
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout, RawLayout, Span
+from armcl._plan.layout import Layout, RawLayout, Span, reach
+
+_OUT_OF_ORDER = command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
 
 
 class OpenclOperand(DeviceOperand):
@@ -55,15 +57,34 @@ class OpenclOperand(DeviceOperand):
         array = Array(self.queue, layout.shape, dtype, order, allocator, buffer)
         return OpenclOperand(array, buffer, 0, layout, dtype, self.queue, "the result")
 
-    def receive(self, prepared: Any, src: "OpenclOperand") -> None:
-        after, apart = [*src.array.events, *self.array.events], src.queue != self.queue
-        if apart:  # One queue may wait only for what another has sent to the device.
-            after.append(enqueue_marker(src.queue))
-            src.queue.flush()
-        event = self.device.launch(prepared, src.where, self.where, self.queue, after)
-        if apart:
+    def part(self, offset: int, layout: RawLayout) -> Operand:
+        part: Any = super().part(offset, layout)
+        part.where = self.where[0], self.where[1] + offset
+        return part  # type: ignore[no-any-return]
+
+    def upload(self, data: bytes) -> Operand:
+        buffer, layout = self.device.holding(data), Layout.dense((len(data),), 1)
+        array = Array(self.queue, layout.shape, np.uint8, data=buffer)
+        return OpenclOperand(array, buffer, 0, layout, array.dtype, self.queue, "a constant")
+
+    def receive(self, launch: Any, src: "OpenclOperand", bound: Any) -> None:
+        """`Array.set` and memory pools ignore `events`, and count on the order of their own queue."""
+        sides = self, src, *(bound.sides if bound else ())
+        after = [event for side in sides for event in side.array.events]
+        others = [side.queue for side in sides if side.queue is not self.queue and side.queue != self.queue]
+        unordered = self.queue.properties & _OUT_OF_ORDER
+        for queue in others:  # One queue may wait only for what another has sent to the device.
+            after.append(enqueue_marker(queue))
+            queue.flush()
+        if unordered:
+            after.append(enqueue_marker(self.queue))
+        event = self.device.launch(launch, src.where, self.where, self.queue, after, bound)
+        if unordered:
+            enqueue_barrier(self.queue, [event])
+        for queue in others:
             self.queue.flush()
-        for array in (self.array, src.array):  # Whoever overwrites the source must wait, too.
+            enqueue_barrier(queue, [event])
+        for array in [side.array for side in sides]:  # Whoever overwrites a source must wait, too.
             # pyopencl blocks on a list that grows long, so drop what this event implies. Events of
             # subclasses stay: one that guards host memory would block as it is dropped.
             array.events[:] = [old for old in array.events if type(old) is not Event or old not in after]
@@ -86,9 +107,5 @@ def _operand(array: Any, queue: Any, name: str) -> OpenclOperand:
         raise ValueError(f"{name} is a pyopencl array without a queue; pass {name}.with_queue(queue)")
     if array.dtype.hasobject:
         raise TypeError(f"{name} has dtype {array.dtype}, whose elements cannot be moved as bytes")
-    if len(array.shape) != len(array.strides):
-        raise ValueError(
-            f"{name} has shape {array.shape} but strides {array.strides}; give one for each axis"
-        )
-    layout = tuple(map(index, array.shape)), tuple(map(index, array.strides)), array.dtype.itemsize
+    layout = Layout.of(array.shape, array.strides, array.dtype.itemsize)
     return OpenclOperand(array, array.base_data, index(array.offset), layout, array.dtype, queue, name)

@@ -5,9 +5,13 @@ from typing import Any
 import cupy
 
 from armcl._arrays.devices import CudaOperand, cuda_device
-from armcl._arrays.operand import Operand, reach
+from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Span
+from armcl._plan.layout import Layout, Span, reach
+
+# Memory that CuPy did not allocate. Its `ptr` and `size` describe the first array over it, if anything.
+_BORROWED = ("UnownedMemory", "DLPackMemory")
+_IN_GRAPHS: list[Operand] = []  # A graph writes to its scratch at every replay, and CuPy does not know that.
 
 
 class CupyOperand(CudaOperand):
@@ -20,10 +24,11 @@ class CupyOperand(CudaOperand):
         self.device = cuda_device(pointer.device_id)
         memory, (start, stop) = pointer.mem, reach(self.layout)
         first = self.address - memory.ptr
-        if memory.size and (
-            first + start < 0 or first + stop > memory.size
-        ):  # Borrowed memory may have none.
-            check_bounds(name, Span(first + start, first + stop), Span(0, memory.size))
+        if first + start < 0 or first + stop > memory.size:
+            if type(memory).__name__ not in _BORROWED:
+                check_bounds(name, Span(first + start, first + stop), Span(0, memory.size))
+            elif start < stop:
+                self.check_allocation(name)
 
     def allocate(self, shape: tuple[int, ...], order: str, dtype: Any) -> tuple[Any, int]:
         if cupy.cuda.runtime.getDevice() == self.device.index:
@@ -32,6 +37,12 @@ class CupyOperand(CudaOperand):
             with cupy.cuda.Device(self.device.index):
                 array = cupy.ndarray(shape, dtype, order=order)
         return array, array.data.ptr
+
+    def scratch(self, layout: Layout) -> Operand:
+        new = super().scratch(layout)
+        if cupy.cuda.get_current_stream(self.device.index).is_capturing():
+            _IN_GRAPHS.append(new)
+        return new
 
     def stream(self) -> int:
         return int(cupy.cuda.get_current_stream(self.device.index).ptr)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import getitem
 from typing import Any, NoReturn
 
 import numpy as np
@@ -36,18 +37,24 @@ class DaskOperand(Operand):
     def reordered(self, axes: Axes, flipped: Axes = ()) -> Any:
         """Each chunk as a transposed view. Along `flipped`, of the result, the chunks change places."""
         array = self.array
-        if flipped:
-            backwards = [axes[axis] for axis in flipped]
-            array = array.blocks[
-                tuple(slice(None, None, -1 if i in backwards else 1) for i in range(len(axes)))
-            ]
+        for axis in [axes[axis] for axis in flipped]:
+            array = _chunks_reversed(array, axis)
         return array.transpose(axes)
 
     def mapped(self, view: Any, label: str, dtype: Any, task: Callable[..., Any], *arguments: Any) -> Any:
         """`task(*arguments, chunk)` for each chunk of a `reordered` view. Dask makes one task of both."""
         meta, _ = self._chunk.allocate((0,) * view.ndim, "C", dtype)
-        name = f"{label}-{tokenize(view.name, repr(arguments))}"
+        name = f"{label}-{tokenize(view.name, arguments)}"
         return view.map_blocks(partial(task, *arguments), name=name, dtype=dtype, meta=meta)
+
+
+def _chunks_reversed(array: Any, axis: int) -> Any:
+    before = (slice(None),) * axis
+    if hasattr(array, "blocks"):
+        return array.blocks[(*before, slice(None, None, -1))]
+    # Under `array.query-planning` there are no blocks, but a slice also reverses each chunk, as a view.
+    backwards = (*before, slice(None, None, -1))
+    return array[backwards].map_blocks(getitem, backwards, dtype=array.dtype, meta=meta_from_array(array))
 
 
 source = DaskOperand

@@ -1,30 +1,33 @@
 """What the operands on GPUs share."""
 
 from abc import ABC, abstractmethod
-from functools import cache
 from typing import Any
 
 from armcl._arrays.operand import Operand
+from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout
+
+_CUDA_DEVICES: dict[int, Any] = {}
 
 
 class DeviceOperand(Operand, ABC):
-    """An operand that is also a `Side` of `armcl._gpu.transfer`, which says what the members mean."""
+    """An operand that is also a `Side` of `armcl._gpu.program`, which says what the members mean."""
 
     __slots__ = ()
 
     on_host = False
-    device: Any
-    space = 0
     grain = 16
 
     @abstractmethod
-    def like(self, layout: Layout, order: str, dtype: Any) -> "DeviceOperand": ...
+    def receive(self, launch: Any, src: Any, bound: Any) -> None: ...
 
     @abstractmethod
-    def receive(self, prepared: Any, src: Any) -> None: ...
+    def upload(self, data: bytes) -> Operand: ...
 
-    def scratch(self, layout: Layout) -> "DeviceOperand":
+    def finish(self) -> None:
+        """Make what has been queued for this array visible to work that is queued anywhere later."""
+
+    def scratch(self, layout: Layout) -> Operand:
         new = self.like(Layout.dense((layout.span().stop,), 1), "C", self.dtype_named("uint8"))
         new.layout = layout
         return new
@@ -40,25 +43,49 @@ class CudaOperand(DeviceOperand):
     def stream(self) -> int:
         """The stream on which its library would now work on this array."""
 
-    def like(self, layout: Layout, order: str, dtype: Any) -> "CudaOperand":
-        new = object.__new__(type(self))  # A new array needs none of the checks.
-        new.array, new.address = self.allocate(layout[0], order, dtype)
-        new.dtype, new.layout, new.device = dtype, layout, self.device
+    def check_allocation(self, name: str) -> int:
+        """Hold borrowed memory to the allocation that the driver knows. Which device is it on?"""
+        from armcl._gpu import cuda  # Imports cuda.core.
+
+        index, owned = cuda.allocation_at(self.address)
+        check_bounds(name, Layout(*self.layout).span().shifted(self.address), owned)
+        return index
+
+    @property
+    def where(self) -> tuple[int, int]:
+        return self.address, 0
+
+    def like(self, layout: Layout, order: str, dtype: Any) -> Operand:
+        new = Operand.like(self, layout, order, dtype)
+        new.device = self.device
         return new
 
-    def receive(self, prepared: Any, src: "CudaOperand") -> None:
+    def upload(self, data: bytes) -> Operand:
+        new = self.scratch(Layout.dense((len(data),), 1))
+        self.device.deposit(data, new.address, self.stream())
+        return new
+
+    def finish(self) -> None:
+        self.device.finish(self.stream())
+
+    def receive(self, launch: Any, src: "CudaOperand", bound: Any) -> None:
         device, stream = self.device, self.stream()
-        if type(src) is type(self):
-            device.launch(prepared, src.address, self.address, stream)
-        else:  # The source's library must also wait, before it overwrites or reuses that memory.
-            other = src.stream()
+        if type(src) is type(self) and not (bound and bound.sides):
+            device.launch(launch, src.address, self.address, stream, bound)
+            return
+        # The other libraries must also wait, before they overwrite or reuse that memory.
+        others = {side.stream() for side in (src, *(bound.sides if bound else ()))}
+        for other in others:
             device.order(other, stream)
-            device.launch(prepared, src.address, self.address, stream)
+        device.launch(launch, src.address, self.address, stream, bound)
+        for other in others:
             device.order(stream, other)
 
 
-@cache
 def cuda_device(index: int) -> Any:
-    from armcl._gpu import cuda  # Imports cuda.core.
+    """Threads may each build one, but all get the first."""
+    if index not in _CUDA_DEVICES:
+        from armcl._gpu import cuda  # Imports cuda.core.
 
-    return cuda.Device(index)
+        _CUDA_DEVICES.setdefault(index, cuda.Device(index))
+    return _CUDA_DEVICES[index]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from armcl._arrays import ndarrays
+from armcl._arrays import dlpack, ndarrays
 from armcl._arrays.devices import CudaOperand, cuda_device
 from armcl._arrays.operand import Operand
 from armcl._plan.layout import Layout
@@ -16,39 +16,34 @@ _DEFAULT_STREAM = 1  # In both protocols.
 
 
 class ForeignOperand(CudaOperand):
-    """Neither protocol says how long the allocation is, so the library is trusted on that."""
-
     allocates = False
 
-    def __init__(self, array: Any, address: int, shape: Any, strides: Any, dtype: Any, stream: Any) -> None:
+    def __init__(self, array: Any, address: int, layout: Layout, dtype: Any, stream: int | None) -> None:
         if dtype.hasobject:
             raise TypeError(
                 f"x has dtype {dtype}, whose elements are references and cannot be moved as bytes"
             )
-        self.array, self.address, self.dtype, self._stream = array, index(address), dtype, stream
-        self.layout = Layout.dense(tuple(map(index, shape)), dtype.itemsize)
-        if strides is not None:
-            self.layout = self.layout[0], tuple(map(index, strides)), dtype.itemsize
+        self.array, self.address, self.layout, self.dtype = array, index(address), layout, dtype
+        self._stream = stream or _DEFAULT_STREAM
 
     @cached_property
     def device(self) -> Any:
-        from armcl._gpu import cuda
-
-        return cuda_device(cuda.device_of(self.address))
+        """Neither protocol says how long the allocation is, so the driver is asked, and names the device."""
+        return cuda_device(self.check_allocation("x"))
 
     def stream(self) -> int:
-        return self._stream or _DEFAULT_STREAM
+        return self._stream
 
 
 def source(x: Any) -> Operand:
     if isinstance(x, np.ndarray):
         return ndarrays.source(x)
+    if type(x).__module__.startswith("torch.fx."):  # It would answer for any attribute.
+        raise TypeError("x is a proxy of torch.fx, with no memory of its own; call armcl outside the trace")
     if ndarrays.dlpack_device(x) in _DLPACK_CUDA:
-        from armcl._gpu import cuda
-
-        view = cuda.view_of(x, _DEFAULT_STREAM)
-        strides = view.strides and [stride * view.dtype.itemsize for stride in view.strides]
-        return ForeignOperand(view, view.ptr, view.shape, strides, view.dtype, _DEFAULT_STREAM)
+        stream = _stream_named_by(x)
+        lent = dlpack.Imported(x, stream=stream)
+        return ForeignOperand(lent, lent.address, lent.layout, lent.dtype, stream)
     face = getattr(x, "__cuda_array_interface__", None)
     if face is None:
         return ndarrays.source(x)
@@ -57,9 +52,18 @@ def source(x: Any) -> Operand:
     dtype = np.dtype(face["typestr"])
     if dtype.kind == "V" and any(field[0] for field in face.get("descr", ())):
         dtype = np.dtype(face["descr"])
-    return ForeignOperand(
-        x, face["data"][0] or 0, face["shape"], face.get("strides"), dtype, face.get("stream")
-    )
+    shape, strides = tuple(map(index, face["shape"])), face.get("strides")
+    strides = Layout.dense(shape, dtype.itemsize).strides if strides is None else strides
+    layout = Layout.of(shape, strides, dtype.itemsize)
+    return ForeignOperand(x, face["data"][0] or 0, layout, dtype, face.get("stream"))
+
+
+def _stream_named_by(x: Any) -> int | None:
+    """DLPack names none, so only this one can be made to wait. None is DLPack's default stream."""
+    try:
+        return x.__cuda_array_interface__.get("stream") or None
+    except (AttributeError, KeyError, RuntimeError, TypeError):  # Libraries refuse in all these ways.
+        return None
 
 
 destination = ndarrays.destination

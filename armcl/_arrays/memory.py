@@ -57,7 +57,7 @@ def type_name(dtype: np.dtype[Any]) -> str:
 
 def borrow(x: Any, name: str) -> np.ndarray[Any, Any]:
     """A view of an array or a buffer. Anything that NumPy would have to copy is refused."""
-    if isinstance(x, np.ma.MaskedArray):
+    if isinstance(x, np.ma.MaskedArray):  # Even with nothing masked: a tensor may also be written.
         raise TypeError(f"{name} is a masked array, and its mask would be left behind; pass its data")
     if isinstance(x, np.ndarray):
         array = np.asarray(x)

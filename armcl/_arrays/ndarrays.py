@@ -1,11 +1,14 @@
 """NumPy arrays, and whatever NumPy can view."""
 
+from collections.abc import Iterator
 from ctypes import c_size_t
 from typing import Any
 
 import numpy as np
 
+from armcl._arrays import dlpack
 from armcl._arrays.operand import Operand
+from armcl._arrays.records import Runs
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, Span
 
@@ -18,7 +21,8 @@ class NumpyOperand(Operand):
     __slots__ = ()
 
     def __init__(self, array: np.ndarray[Any, Any], name: str) -> None:
-        self.array, self.dtype = array, (dtype := array.dtype)
+        self.array = array
+        self.dtype = dtype = array.dtype
         if dtype.hasobject:
             raise TypeError(
                 f"{name} has dtype {dtype}, whose elements are references and cannot be moved as bytes; "
@@ -37,29 +41,48 @@ class NumpyOperand(Operand):
         array = np.empty(shape, dtype, order)
         return array, _word_at(id(array) + _DATA).value
 
+    def field_runs(self) -> Runs | None:
+        """The gaps of an array's own allocation hold nothing else, and are quicker to write than to skip."""
+        runs, (*_, root) = super().field_runs(), _views(self.array)
+        return None if root.flags.owndata and root.dtype == self.dtype else runs
+
+
+def address_of(array: np.ndarray[Any, Any]) -> int:
+    return _word_at(id(array) + _DATA).value
+
 
 def source(x: Any) -> NumpyOperand:
     """View `x` where it lies if it allows that."""
     if isinstance(x, np.ndarray):
         pass
+    elif isinstance(x, (list, tuple)):
+        refuse_masks_within(x, "x")
     elif hasattr(x, "__cuda_array_interface__") or dlpack_device(x) not in _DLPACK_HOST:
         raise TypeError(f"x is a {_kind(x)} in a device's memory; copy it to the CPU first")
     elif hasattr(x, "__dask_graph__") and _kind(x).startswith("dask."):
         raise TypeError(f"x is a lazy {_kind(x)}; pass a dask.array.Array, or call compute() first")
     elif isinstance(x, bytes) and not isinstance(x, np.generic):
         x = memoryview(x)
-    elif hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):  # DLPack lacks bfloat16 in NumPy.
-        x = np.from_dlpack(x)
+    elif hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
+        x = dlpack.Imported(x).on_host()
     array = np.asanyarray(x)
-    if array.dtype.hasobject and not array.ndim and array is not x:
-        raise TypeError(f"x must be an array, a tensor or a buffer, not a {_kind(x)}")
-    _refuse_mask(array, "x")
+    if array.dtype.hasobject and array is not x:
+        if not array.ndim:
+            raise TypeError(f"x must be an array, a tensor or a buffer, not a {_kind(x)}")
+        if hasattr(x, "to_numpy"):
+            raise TypeError(
+                f"x is a {_kind(x)} whose values NumPy can hold only as objects, as when columns differ in "
+                "type; pass x.to_numpy(dtype), with a dtype such as 'float32'"
+            )
+    if type(array) is not np.ndarray and _hides(array):
+        raise _masked(array, "x is")
     return NumpyOperand(np.asarray(array), "x")
 
 
 def destination(out: Any, src: Operand) -> NumpyOperand:
     if type(out) is not np.ndarray:
-        _refuse_mask(out, "out")
+        if isinstance(out, np.ma.MaskedArray):
+            raise _masked(out, "out is")
         try:
             out = np.asarray(out if isinstance(out, np.ndarray) else memoryview(out))
         except (TypeError, BufferError):
@@ -72,8 +95,9 @@ def destination(out: Any, src: Operand) -> NumpyOperand:
         raise ValueError(
             f"out, of shape {out.shape}, is read-only; pass a writable array, or leave out unset"
         )
-    if out.dtype.names and isinstance(out.base, np.ndarray):
-        _refuse_some_fields(out.dtype, out.base.dtype)
+    if out.dtype.names:
+        for whole in _views(out):
+            _refuse_some_fields(out.dtype, whole.dtype)
     return operand
 
 
@@ -89,20 +113,42 @@ def _kind(x: Any) -> str:
     return f"{type(x).__module__}.{type(x).__name__}".removeprefix("builtins.")
 
 
-def _refuse_mask(array: Any, name: str) -> None:
-    if type(array) is not np.ndarray and isinstance(array, np.ma.MaskedArray):
-        raise TypeError(
-            f"{name} is a masked array of shape {array.shape}, and its mask would be left behind; "
-            f"pass {name}.data and numpy.ma.getmaskarray({name}) in turn"
-        )
+def refuse_masks_within(items: Any, name: str) -> None:
+    """NumPy takes the hidden values of a masked array for data, at any depth of a list."""
+    kinds = set(map(type, items)) - {np.ndarray}
+    if any(issubclass(kind, (list, tuple, np.ndarray)) for kind in kinds):
+        for item in items:
+            if isinstance(item, (list, tuple)):
+                refuse_masks_within(item, name)
+            elif _hides(item):
+                raise _masked(item, f"{name} holds")
+
+
+def _hides(array: Any) -> bool:
+    """The mask of records has a field for each of theirs, so its bytes are asked."""
+    return isinstance(array, np.ma.MaskedArray) and np.ascontiguousarray(array.mask).view(bool).any().item()
+
+
+def _masked(array: Any, subject: str) -> TypeError:
+    return TypeError(
+        f"{subject} a masked array of shape {array.shape}, and its mask would be left behind; "
+        "pass its filled(), or its data and its numpy.ma.getmaskarray in turn"
+    )
+
+
+def _views(array: Any) -> Iterator[np.ndarray[Any, Any]]:
+    """An array, and each that it is a view of."""
+    while array is not None:
+        if isinstance(array, np.ndarray):
+            yield array
+        array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
 
 
 def _refuse_some_fields(viewed: np.dtype[Any], whole: np.dtype[Any]) -> None:
-    """`records[["a", "c"]]` has the elements of `records`, and they are written whole."""
     fields, others = viewed.names or (), whole.names or ()
     if set(fields) < set(others) and viewed.itemsize == whole.itemsize:
         raise ValueError(
-            f"out is a view of fields {list(fields)} of {list(others)}, and the others would be overwritten; "
+            f"out is a view of fields {list(fields)} of {list(others)}, whose elements hold the others too; "
             "copy the fields one at a time"
         )
 

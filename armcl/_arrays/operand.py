@@ -1,12 +1,14 @@
 """What the rest of armcl knows of an array, whichever library it comes from."""
 
+import copy
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from armcl._plan.layout import Layout, RawLayout, Span
+from armcl._arrays.records import Runs, field_runs
+from armcl._plan.layout import Layout, RawLayout
 
 
 class Operand:
@@ -18,6 +20,8 @@ class Operand:
     __slots__ = ("address", "array", "dtype", "layout")
 
     on_host = True
+    device: Any = None  # Or the launcher of a GPU.
+    space = 0  # Addresses in different spaces have nothing to do with each other.
     lazy = False  # Whether it is a Dask array, whose elements do not exist yet.
     allocates = True  # Whether armcl can make another array of this library.
 
@@ -29,6 +33,24 @@ class Operand:
     def allocate(self, shape: tuple[int, ...], order: str, dtype: Any) -> tuple[Any, int]:
         """A new dense array of this library and device, and its address, where it has one."""
         raise NotImplementedError
+
+    def like(self, layout: Layout, order: str, dtype: Any) -> "Operand":
+        """The operand of a new array from `allocate`. `layout` is dense in `order`."""
+        new = _new(type(self))  # It needs none of the checks.
+        new.array, new.address = self.allocate(layout[0], order, dtype)
+        new.dtype, new.layout = dtype, layout
+        return new
+
+    def scratch(self, layout: Layout) -> "Operand":
+        """New memory on this device for a dense layout, which no caller will see."""
+        memory = np.empty(layout.span().stop, np.uint8)
+        return on_host(layout, memory.ctypes.data, memory)
+
+    def part(self, offset: int, layout: RawLayout) -> "Operand":
+        """Some of these bytes, from `offset` on."""
+        part = copy.copy(self)
+        part.address, part.layout = self.address + offset, layout
+        return part
 
     def dtype_name(self) -> str:
         """The same in every library for the same bits."""
@@ -43,6 +65,10 @@ class Operand:
                 "NumPy has no bfloat16 of its own; install ml_dtypes, or pass a PyTorch tensor as x or out"
             ) from None
 
+    def field_runs(self) -> Runs | None:
+        """The bytes of an element that may be written, or None if all may."""
+        return field_runs(self.dtype) if getattr(self.dtype, "names", None) else None
+
     def place(self) -> str:
         """Where the memory is, for messages."""
         return "the CPU"
@@ -51,13 +77,17 @@ class Operand:
         """Tell the library that the elements have changed."""
 
 
+_new = object.__new__
+
+
+def on_host(layout: RawLayout, address: int, owner: Any = None) -> Operand:
+    """Host memory that the caller has checked, and that it or `owner` keeps alive."""
+    operand = _new(Operand)
+    operand.layout, operand.address, operand.array = layout, address, owner
+    return operand
+
+
 @lru_cache(maxsize=256, typed=True)
 def name_of(dtype: Any) -> str:
     """Remembered, since NumPy takes microseconds to spell a dtype."""
     return str(dtype).removeprefix("torch.")
-
-
-@lru_cache(maxsize=1024)
-def reach(layout: RawLayout) -> Span:
-    """The span of a layout, remembered."""
-    return Layout(*layout).span()

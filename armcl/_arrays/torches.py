@@ -1,6 +1,6 @@
 """PyTorch tensors. Imported only once the caller has passed one."""
 
-from functools import lru_cache
+import sys
 from typing import Any
 
 import torch
@@ -9,13 +9,22 @@ from torch.autograd import forward_ad
 from armcl._arrays.devices import CudaOperand, cuda_device
 from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout, RawLayout, Span
+from armcl._plan.layout import Layout, Span, reach
+
+# Public wrappers of these take several times as long, at every call.
+_is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
+_has_function_mode = torch._C._is_torch_function_mode_enabled
 
 
 class TorchOperand(Operand):
     __slots__ = ()
 
     def __init__(self, tensor: Any, name: str) -> None:
+        if _is_tracing() or ((_dispatch_modes() or _has_function_mode()) and _is_recording()):
+            raise TypeError(
+                f"{name} is a tensor in a trace, as by torch.jit.trace, make_fx or an export. The graph "
+                "would leave out what armcl writes; call armcl outside it, or use torch.Tensor's own methods"
+            )
         if tensor.layout is not torch.strided or tensor.is_nested:
             kind = "nested" if tensor.is_nested else tensor.layout
             raise TypeError(f"{name} is a {kind} tensor, which has no strides; make it a dense one first")
@@ -36,12 +45,16 @@ class TorchOperand(Operand):
                 f"{name} is a {type(tensor).__name__} with no memory of its own, as in vmap or a trace; "
                 "pass an ordinary tensor"
             ) from None
-        self.array, self.dtype = tensor, tensor.dtype
-        self.layout, reach = _in_bytes(tensor.shape, tensor.stride(), self.dtype)
+        self.array = tensor
+        self.dtype = dtype = tensor.dtype
+        size = dtype.itemsize
+        self.layout = tuple(tensor.shape), tuple([step * size for step in tensor.stride()]), size
+        if type(tensor) is not torch.Tensor:  # A subclass may answer with anything.
+            self.layout = Layout.of(*self.layout)
         # A storage can shrink under its views, as sharded training does on purpose.
-        stop = start + storage.nbytes() if start else 0
-        if self.address + reach > stop:
-            check_bounds(name, Span(self.address, self.address + reach), Span(start, stop))
+        (low, high), stop = reach(self.layout), start + storage.nbytes() if start else 0
+        if self.address + low < start or self.address + high > stop:
+            check_bounds(name, Span(low, high).shifted(self.address), Span(start, stop))
 
     def allocate(self, shape: tuple[int, ...], order: str, dtype: Any) -> tuple[Any, int]:
         like = self.array
@@ -97,11 +110,10 @@ def _on_device(tensor: Any, name: str) -> TorchCudaOperand:
     return operand
 
 
-@lru_cache(maxsize=1024)
-def _in_bytes(shape: Any, strides: tuple[int, ...], dtype: Any) -> tuple[RawLayout, int]:
-    """The layout, and how far it reaches. PyTorch has no negative strides."""
-    layout = tuple(shape), tuple([stride * dtype.itemsize for stride in strides]), dtype.itemsize
-    return layout, Layout(*layout).span().stop
+def _is_recording() -> bool:
+    """Whether a mode makes a graph of the operations. Others count them, or choose a default device."""
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    return bool(proxies and proxies.get_proxy_mode())
 
 
 def _has_tangent(tensor: Any) -> bool:

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 from numba import config
 
-from armcl._cpu.tuning import COARSE, FINE, Grain
+from armcl._cpu.tuning import INTEL, ZEN, Tuning
 
 LINE = 64  # Bytes in a cache line.
 PAGE = 4096  # Lines this far apart share a set of the nearest cache.
+NEAREST_CACHE, WAYS = 32 << 10, 8  # Its bytes, and the lines in one set, at the least on current cores.
 LANE = 16  # Bytes within which x86 shuffles are cheap, and the width of SSE2 and NEON registers.
 
 
@@ -26,7 +27,7 @@ class Machine(NamedTuple):
     private_cache: int
     shared_cache: int
     threads: int = 1  # That a copy may use, each with a private cache.
-    grain: Grain = COARSE
+    tuning: Tuning = ZEN
 
 
 def target() -> tuple[str, str]:
@@ -60,9 +61,9 @@ def _cache_bytes(caches: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> t
     return (sizes[2], sizes[max(sizes)]) if 2 in sizes else (1 << 20, 16 << 20)
 
 
-def _grain(features: Mapping[str, bool]) -> Grain:
+def _tuning(features: Mapping[str, bool]) -> Tuning:
     """Of x86 processors, only AMD's have SSE4a."""
-    return FINE if features.get("sse2") and not features.get("sse4a") else COARSE
+    return INTEL if features.get("sse2") and not features.get("sse4a") else ZEN
 
 
-HOST = Machine(_vector_bytes(), *_cache_bytes(), grain=_grain(llvm.get_host_cpu_features()))
+HOST = Machine(_vector_bytes(), *_cache_bytes(), tuning=_tuning(llvm.get_host_cpu_features()))

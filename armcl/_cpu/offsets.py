@@ -9,16 +9,16 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from armcl._cpu.codegen.emit import I32, Emitter, Value, operation, vector, word
+from armcl._cpu.codegen.emit import I32, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import address_of, emit_prefetch, stack, words
 from armcl._cpu.machine import HOST, LINE
-from armcl._cpu.runtime import launch, threads
-from armcl._cpu.runtime.jit import Table, routine
+from armcl._cpu.runtime.jit import routine
+from armcl._cpu.runtime.launch import Launch
 
 Words = np.ndarray[Any, np.dtype[np.int64]]
 
-# Offsets for each thread. On 2 Zen 3 cores, a second one pays from 16,384 rows of rank 4.
-THREAD_OFFSETS = 1 << 13
+# Nanoseconds for one offset, and the fewest that a thread takes. On 2 Zen 3 cores, with rows of rank 4.
+OFFSET_TIME, THREAD_OFFSETS = 0.8, 1 << 13
 # Bytes to read ahead. On 2 Zen 3 cores this saves a fifth of the time, and 2 to 8 KB are alike.
 PREFETCH = 4096
 _GRID_RANK = 6
@@ -57,8 +57,8 @@ def of_grid(first: int, counts: Sequence[int], jumps: Sequence[int]) -> Words:
 
 def _run(kernel: int, table: Words, src: int, count: int) -> Words:
     found = np.empty(count, np.int64)
-    parts = threads.usable(max(count // THREAD_OFFSETS, 1))
-    launch.share(kernel, table.ctypes.data, src, found.ctypes.data, count, parts, THREAD_OFFSETS)
+    launch = Launch(kernel, table.ctypes.data, count, count * OFFSET_TIME, 8 * count, THREAD_OFFSETS)
+    launch.run(src, found.ctypes.data)
     return found
 
 
@@ -117,7 +117,9 @@ def sum_rows(
 def _row_kernel(rank: int, order: int, stream: int) -> int:
     lanes = 1 if order == _GENERAL else HOST.vector // 8
 
-    def offsets_of_rows(table: Table, src: int, dst: int, work: int, start: int, stop: int) -> None:
+    def offsets_of_rows(
+        table: Table, src: int, dst: int, constants: int, work: int, start: int, stop: int
+    ) -> None:
         at, down = address_of(table), table[2]
         body = min(start + -(dst // 8 + start) % lanes, stop)  # Where stores become aligned.
         groups = (stop - body) // lanes
@@ -130,7 +132,9 @@ def _row_kernel(rank: int, order: int, stream: int) -> int:
 
 @cache
 def _grid_kernel() -> int:
-    def offsets_of_grid(table: Table, src: int, dst: int, work: int, start: int, stop: int) -> None:
+    def offsets_of_grid(
+        table: Table, src: int, dst: int, constants: int, work: int, start: int, stop: int
+    ) -> None:
         found, index, offset, rest = words(dst), stack(_GRID_RANK), table[0], start
         for d in range(_GRID_RANK):
             rest, index[d] = divmod(rest, table[1 + 2 * d])

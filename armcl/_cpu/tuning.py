@@ -1,43 +1,71 @@
-"""How finely a large copy mixes its shuffles with its traffic, which depends on the kind of core."""
+"""What was measured on each kind of core. Any values give right results; these give speed."""
 
-from math import inf
 from typing import NamedTuple
 
 
-class Grain(NamedTuple):
-    """Sizes are in bytes. The defaults come from grids over random shapes and both suites on 2 cores of Zen 3
-    and Zen 4. There, a block and its two buffers of scratch take a small part of the second cache level.
+class Prices(NamedTuple):
+    """Nanoseconds of one thread for each thing that `schedule/costs.py` counts. `tools/refit.py` prints them.
+
+    Near is beyond the private caches, and far is beyond the shared one too. A jump is the start of an
+    unbroken piece, which the hardware cannot foresee. Crowded lines share too few sets of the nearest cache.
     """
 
-    block: int = 49152  # Of a block that is streamed from scratch...
-    run: int = 512  # ...and of its unbroken pieces in the destination.
-    narrowed: int = 1  # The fewest elements in a source row that is converted to a narrower type.
-    pivot_block: int = 16384  # Of a block that takes two transpositions.
-    direct_block: int = 20480  # Of one that is streamed from registers.
-    direct_runs: int = 8192  # How many runs a sweep of those begins. Each may lie in a page of its own.
-    far_pitch: float = inf  # Long columns this far apart are written two lines at a time.
-    lead: int = 32768  # How far prefetches run ahead.
-    tick: int = 2048  # What moves between two ticks: less costs instructions, and more makes bursts.
-    direct_tick: int = 1024
-    piece: int = 2048  # What one tick streams of a long run.
+    cycle: float  # Of a kernel...
+    hidden_cycle: float  # ...and of one that runs while its prefetches wait for memory.
+    block: float
+    line: float  # Read or written, anywhere.
+    spilled_line: float  # Of scratch that outgrows the nearest cache.
+    prefetch: float
+    near_read: float
+    far_read: float
+    near_jump: float
+    far_jump: float
+    fetched_jump: float
+    crowded_read: float
+    crowded_fetch: float
+    near_write: float  # Through the caches.
+    far_write: float
+    near_write_jump: float
+    far_write_jump: float
+    fetched_write_jump: float
+    crowded_write: float
+    scratch_line: float  # Streamed from scratch.
+    scratch_run: float
+    register_line: float  # Streamed from registers.
+    register_run: float
+    crowded_run: float
 
 
-COARSE = Grain()
+class Tuning(NamedTuple):
+    """Sizes are in bytes."""
+
+    lead: int  # How far prefetches run ahead.
+    burst: int  # What moves between two pumps: less costs instructions, and more stalls the core.
+    streamed_burst: int  # The same, when streaming from registers.
+    panel_runs: int  # How many runs a panel of such blocks begins. Each may lie in a page of its own.
+    shared_cache: int  # The most of it that is quicker than memory.
+    prices: Prices
+
+
+# Also for every core that has not been measured. Sizes are from grids over random shapes and both suites on
+# 2 cores of Zen 3 and Zen 4; prices were fitted on 2 Zen 3 cores.
+ZEN = Tuning(
+    lead=32768,
+    burst=2048,
+    streamed_burst=1024,
+    panel_runs=8192,
+    shared_cache=16 << 20,
+    prices=Prices(0.3, 0.2, 50, 0.4, 0.5, 0.3, 0.5, 2, 3, 30, 5, 3, 2, 1, 6, 5, 40, 8, 5, 3, 8, 2.5, 1, 2),
+)
 
 # Intel's cores have about a dozen buffers for all prefetches, streamed lines and misses of the first level
-# together. So scratch stays in that level, and requests come few at a time; and a sweep keeps to the pages
-# that the TLB holds. From grids over the same cases on 2 Ice Lake cores, where `field` and random shapes
-# gain an eighth over `COARSE`, and large matrices a quarter.
-FINE = Grain(
-    block=8192,
-    run=256,
-    narrowed=256,
-    pivot_block=8192,
-    direct_block=8192,
-    direct_runs=2048,
-    far_pitch=16384,
+# together, so requests come few at a time; and a panel keeps to the pages that the TLB holds. Sizes are from
+# the same grids on 2 Ice Lake cores; prices were fitted on 2 and on 16 Sapphire Rapids cores.
+INTEL = Tuning(
     lead=8192,
-    tick=512,
-    direct_tick=512,
-    piece=512,
+    burst=512,
+    streamed_burst=512,
+    panel_runs=2048,
+    shared_cache=16 << 20,
+    prices=Prices(0.3, 0.2, 50, 0.4, 0.5, 0.3, 0.5, 2, 3, 30, 5, 3, 2, 1, 6, 5, 40, 8, 5, 3, 8, 2.5, 1, 2),
 )

@@ -8,35 +8,32 @@ import math
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from armcl._arrays import source
 from armcl._cpu.runtime import threads
-from armcl._functions.move import move, move_converted
+from armcl._jobs.constants import Values, given, located
+from armcl._jobs.results import deliver
 from armcl._plan.axes import Axes, permutation
-from armcl._plan.conversion import Given, Step, prepare
-
-_DOUBLE = 8  # Bytes in each value of a `Given`.
+from armcl._plan.op import Change, Step, op_of
 
 
-def move_lazily(src: Any, axes: Axes | None, order: str) -> Any:
-    view = src.reordered(permutation(axes, src.layout[0]))
-    return src.mapped(view, "armcl-permute", src.dtype, move_chunk, order)
-
-
-def convert_lazily(
-    src: Any,
-    step: Step,
-    dtype: str,
-    axes: Axes,
-    flip: Axes,
-    channel: int | None,
-    constants: tuple[Given, ...],
+def lazily(
+    src: Any, axes: Axes | None, out: None, order: str, change: Change | None, a: Values, b: Values
 ) -> Any:
+    """`deliver`, for a Dask array."""
     shape = src.layout[0]
     axes = permutation(axes, shape)
-    if channel is not None and -len(axes) <= channel < len(axes) and any(map(_per_channel, constants)):
+    if not change:
+        return src.mapped(src.reordered(axes), "armcl-permute", src.dtype, move_chunk, order)
+    step, _, dtype, _, channel, a_shape, b_shape = change
+    if channel is not None and -len(axes) <= channel < len(axes) and math.prod(a_shape + b_shape) != 1:
         _check_known(shape, axes[channel])
-    conversion, _ = prepare(step, src.dtype_name(), dtype, shape, axes, flip, channel, constants)
-    flipped, channel = conversion.flipped, conversion.channel_axis
+    rule, flipped, channel = op_of(change, shape, axes)
+    constants = []
+    for side, values in enumerate((a, b) if rule and a is not None else ()):
+        located(step, rule, side, values)  # type: ignore[arg-type]  # Refuses now what a task would.
+        constants.append(np.array(values, ndmin=1))
     view = src.reordered(axes, flipped)
     edges = () if channel is None else tuple(accumulate(map(int, view.chunks[channel]), initial=0))
     arguments = step, dtype, flipped, channel, edges, constants
@@ -46,7 +43,7 @@ def convert_lazily(
 def move_chunk(order: str, chunk: Any) -> Any:
     src = source(chunk)
     with threads.alone():
-        return move(src, tuple(range(len(src.layout[0]))), None, order)
+        return deliver(src, tuple(range(len(src.layout[0]))), None, order, None, None, None)
 
 
 def convert_chunk(
@@ -55,28 +52,19 @@ def convert_chunk(
     flip: Axes,
     channel: int | None,
     edges: tuple[int, ...],
-    constants: tuple[Given, ...],
+    constants: list[np.ndarray[Any, Any]],
     chunk: Any,
     block_id: tuple[int, ...] = (),
 ) -> Any:
     """`edges` says where the chunks begin and end along `channel`, and Dask says which one this is."""
     if channel is not None:
         start, stop = edges[block_id[channel] :][:2]
-        constants = tuple([_part(each, start, stop) if _per_channel(each) else each for each in constants])
+        constants = [values if len(values) == 1 else values[start:stop] for values in constants]
     src = source(chunk)
-    shape = src.layout[0]
-    same = tuple(range(len(shape)))
-    prepared = prepare(step, src.dtype_name(), dtype, shape, same, flip, channel, constants)
+    (a, a_shape), (b, b_shape) = [given("", values, src) for values in constants] or [(None, ())] * 2
+    change = step, src.dtype_name(), dtype, flip, channel, a_shape, b_shape
     with threads.alone():
-        return move_converted(src, same, None, *prepared)
-
-
-def _per_channel(constant: Given) -> bool:
-    return len(constant.doubles) != _DOUBLE
-
-
-def _part(constant: Given, start: int, stop: int) -> Given:
-    return Given(constant.name, (stop - start,), constant.doubles[_DOUBLE * start : _DOUBLE * stop])
+        return deliver(src, tuple(range(len(src.layout[0]))), None, "C", change, a, b)
 
 
 def _check_known(shape: tuple[float, ...], axis: int) -> None:

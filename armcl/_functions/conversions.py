@@ -1,6 +1,6 @@
 """Copies that also change the type or the values of elements, in the same pass."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum
 from operator import index
 from typing import Any, SupportsIndex
@@ -9,14 +9,17 @@ import numpy as np
 
 from armcl._arrays import source
 from armcl._arrays.operand import name_of
-from armcl._functions.move import move_converted, name_call
+from armcl._functions.operation import operation
+from armcl._jobs.constants import given
+from armcl._jobs.results import Request
 from armcl._plan.axes import Axes, as_axes
-from armcl._plan.conversion import SIZES, Given, Step, given, prepare
+from armcl._plan.op import CONSTANT_NAMES, SIZES, Step
 
 _Axes = Iterable[SupportsIndex]
-_BOOLS = bool, np.bool_
+_CAST, _AFFINE = Step.CAST, Step.AFFINE
 
 
+@operation
 def convert(
     x: Any,
     dtype: Any,
@@ -37,23 +40,19 @@ def convert(
     Arithmetic is float32, or float64 if `x` or `dtype` is. Without `mean` and `scale` there is none.
     Results round to nearest even; integer ones then saturate, and NaN gives 0.
 
-    >>> import numpy as np
     >>> bgr = np.array([[[10, 20, 30], [40, 50, 60]]], np.uint8)  # HWC
     >>> convert(bgr, "float32", axes=(2, 0, 1), flip=2, mean=(30, 20, 0), scale=0.5, channel_axis=0)[:, 0]
     array([[ 0., 15.],
            [ 0., 15.],
            [ 5., 20.]], dtype=float32)
     """
-    try:
-        if mean is None and scale is None:
-            return _run(Step.CAST, x, dtype, axes, flip, channel_axis, (), out)
-        constants = given("mean", 0 if mean is None else mean), given("scale", 1 if scale is None else scale)
-        return _run(Step.AFFINE, x, dtype, axes, flip, channel_axis, constants, out)
-    except Exception as error:
-        name_call("convert", error)
-        raise
+    if mean is None and scale is None:
+        return _request(_CAST, x, dtype, axes, flip, channel_axis, None, None, out)
+    mean, scale = 0 if mean is None else mean, 1 if scale is None else scale
+    return _request(_AFFINE, x, dtype, axes, flip, channel_axis, mean, scale, out)
 
 
+@operation
 def quantize(
     x: Any,
     dtype: Any,
@@ -64,23 +63,18 @@ def quantize(
     channel_axis: SupportsIndex | None = None,
     out: Any = None,
 ) -> Any:
-    """`round(x.transpose(axes) / scale) + zero_point`, saturated to an integer `dtype` of 8 or 16 bits.
+    """`round(x.transpose(axes) / scale) + zero_point`, saturated to int32 or an 8- or 16-bit `dtype`.
 
     This is ONNX's QuantizeLinear. Ties go to even, and NaN gives `zero_point`. The other arguments are
     as for `convert`.
 
-    >>> import numpy as np
     >>> quantize(np.array([0.25, 0.75, -9, 999], np.float32), "uint8", 0.5, 3)
     array([  3,   5,   0, 255], dtype=uint8)
     """
-    try:
-        constants = given("scale", scale), given("zero_point", zero_point)
-        return _run(Step.QUANTIZE, x, dtype, axes, (), channel_axis, constants, out)
-    except Exception as error:
-        name_call("quantize", error)
-        raise
+    return _request(Step.QUANTIZE, x, dtype, axes, (), channel_axis, scale, zero_point, out)
 
 
+@operation
 def dequantize(
     x: Any,
     scale: Any,
@@ -95,47 +89,49 @@ def dequantize(
 
     This is ONNX's DequantizeLinear. The other arguments are as for `convert`.
 
-    >>> import numpy as np
     >>> dequantize(np.array([3, 5, 0], np.uint8), 0.5, 3)
     array([ 0. ,  1. , -1.5], dtype=float32)
     """
-    try:
-        constants = given("zero_point", zero_point), given("scale", scale)
-        return _run(Step.AFFINE, x, dtype, axes, (), channel_axis, constants, out)
-    except Exception as error:
-        name_call("dequantize", error)
-        raise
+    return _request(Step.DEQUANTIZE, x, dtype, axes, (), channel_axis, zero_point, scale, out)
 
 
-def _run(
-    step: Step, x: Any, dtype: Any, axes: Any, flip: Any, channel: Any, constants: tuple[Given, ...], out: Any
-) -> Any:
+def _request(
+    step: Step, x: Any, dtype: Any, axes: Any, flip: Any, channel: Any, a: Any, b: Any, out: Any
+) -> Request:
     src = source(x)
-    shape = src.layout[0]
-    axes = tuple(range(len(shape))) if axes is None else as_axes(axes)
-    flip = () if flip is None else _flipped(flip)
-    if channel is not None and (isinstance(channel, _BOOLS) or not hasattr(channel, "__index__")):
-        raise TypeError(
-            f"channel_axis must be an integer, the number of an axis of the result, not {channel!r}"
-        )
-    channel = channel if channel is None else index(channel)
-    if src.lazy and out is None:
-        from armcl._functions.chunks import convert_lazily
-
-        return convert_lazily(src, step, _dtype_name(dtype), axes, flip, channel, constants)
-    prepared = prepare(step, src.dtype_name(), _dtype_name(dtype), shape, axes, flip, channel, constants)
-    return move_converted(src, axes, out, *prepared)
+    axes = tuple(range(len(src.layout[0]))) if axes is None else as_axes(axes)
+    flip = () if flip is None or (type(flip) is tuple and not flip) else _flipped(flip)
+    if channel is not None and type(channel) is not int:
+        if _is_bool(channel) or not hasattr(channel, "__index__"):
+            raise TypeError(
+                f"channel_axis must be an integer, the number of an axis of the result, not {channel!r}"
+            )
+        channel = index(channel)
+    a_shape: tuple[int, ...] = ()
+    b_shape = a_shape
+    if step is not _CAST:
+        names = CONSTANT_NAMES[step]
+        (a, a_shape), (b, b_shape) = given(names[0], a, src), given(names[1], b, src)
+    name = dtype if type(dtype) is str and dtype in SIZES else _dtype_name(dtype)
+    return src, axes, out, "C", (step, src.dtype_name(), name, flip, channel, a_shape, b_shape), a, b
 
 
 def _flipped(flip: Any) -> Axes:
     """Python would take `flip=False` for axis 0, and turn an image upside down."""
-    for axis in flip if isinstance(flip, (tuple, list)) else (flip,):
-        if isinstance(axis, _BOOLS):
-            raise TypeError(
-                f"flip is {flip!r}, but it takes the numbers of axes of x, such as 2 to turn HWC's BGR "
-                "into RGB, or () for none"
-            )
-    return as_axes(flip, "flip")
+    if type(flip) is int:
+        return (flip,)
+    listed = tuple(flip) if isinstance(flip, Iterator) else flip
+    if any(map(_is_bool, listed if isinstance(listed, (tuple, list)) else (listed,))):
+        raise TypeError(
+            f"flip is {listed!r}, but it takes the numbers of axes of x, such as 2 to turn HWC's BGR "
+            "into RGB, or () for none"
+        )
+    return as_axes(listed, "flip")
+
+
+def _is_bool(value: Any) -> bool:
+    """In Python or in any array library."""
+    return type(value) is bool or (hasattr(value, "dtype") and name_of(value.dtype) == "bool")
 
 
 def _dtype_name(dtype: Any) -> str:

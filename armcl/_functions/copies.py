@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
 from armcl._arrays import source
-from armcl._functions.move import move, name_call
+from armcl._functions.operation import operation
 from armcl._plan.axes import as_axes, axes_between
 
 
+@operation
 def permute(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = None) -> Any:
     """Copy `x` with its axes reordered: axis `i` of the result is axis `axes[i]` of `x`.
 
@@ -22,13 +23,10 @@ def permute(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
     >>> permute(frames, (0, 3, 1, 2)).shape  # NCHW
     (2, 3, 48, 64)
     """
-    try:
-        return move(source(x), axes if axes is None else as_axes(axes), out)
-    except Exception as error:
-        name_call("permute", error)
-        raise
+    return source(x), axes if axes is None else as_axes(axes), out, "C", None, None, None
 
 
+@operation
 def to_layout(x: Any, src: str, dst: str, *, out: Any = None) -> Any:
     """`permute` by letters: `src` names the axes of `x`, outermost first, and `dst` those of the result.
 
@@ -38,19 +36,14 @@ def to_layout(x: Any, src: str, dst: str, *, out: Any = None) -> Any:
     >>> to_layout(np.zeros((16, 8, 3, 5), np.float32), "OIHW", "HWIO").shape
     (3, 5, 8, 16)
     """
-    try:
-        axes, operand = axes_between(src, dst), source(x)
-        shape = operand.layout[0]
-        if len(axes) != len(shape):
-            raise ValueError(
-                f"layout {src!r} names {len(axes)} axes, but x of shape {shape} has {len(shape)}"
-            )
-        return move(operand, axes, out)
-    except Exception as error:
-        name_call("to_layout", error)
-        raise
+    axes, operand = axes_between(src, dst), source(x)
+    shape = operand.layout[0]
+    if len(axes) != len(shape):
+        raise ValueError(f"layout {src!r} names {len(axes)} axes, but x of shape {shape} has {len(shape)}")
+    return operand, axes, out, "C", None, None, None
 
 
+@operation
 def copy(x: Any, *, out: Any = None, order: str = "C") -> Any:
     """Copy `x`, whatever its strides, to a new array that is dense in `order` ("C" or "F"), or into `out`.
 
@@ -61,11 +54,7 @@ def copy(x: Any, *, out: Any = None, order: str = "C") -> Any:
     >>> copy(pitched).strides, copy(pitched, order="F").strides
     ((5, 1), (1, 3))
     """
-    try:
-        if not (isinstance(order, str) and order in ("C", "F", "c", "f")):
-            raise ValueError(f"order must be 'C' or 'F', not {order!r}")
-        operand = source(x)
-        return move(operand, tuple(range(len(operand.layout[0]))), out, order.upper())
-    except Exception as error:
-        name_call("copy", error)
-        raise
+    if not (isinstance(order, str) and order in ("C", "F", "c", "f")):
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    operand = source(x)
+    return operand, tuple(range(len(operand.layout[0]))), out, order.upper(), None, None, None

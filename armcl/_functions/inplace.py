@@ -6,11 +6,13 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from armcl import _arrays
-from armcl._arrays.operand import Operand
-from armcl._cpu.runtime import forks
-from armcl._functions.move import name_call
+from armcl._arrays.operand import Operand, on_host
+from armcl._arrays.records import is_padded
+from armcl._cpu.runtime.loading import load
+from armcl._functions.operation import DYNAMO, eagerly, is_compiling, loaded, name_call
+from armcl._jobs.prepared import move
 from armcl._plan.axes import as_axes, permutation
-from armcl._plan.layout import Layout
+from armcl._plan.layout import Layout, RawLayout
 from armcl._plan.plan import plan_copy
 
 
@@ -26,9 +28,11 @@ def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
     >>> result.shape, result[1, 0].tolist(), np.shares_memory(result, volume)
     ((4, 2, 3), [1, 5, 9], True)
     """
+    if DYNAMO in loaded and is_compiling():
+        return eagerly(permute_inplace)(x, axes)
     try:
         operand = _writable(x)
-        layout = Layout(*operand.layout)
+        layout = Layout.of(*operand.layout)
         order = _order(layout)
         have = layout.transposed(permutation(axes if axes is None else as_axes(axes), layout.shape))
         want = Layout.dense(have.shape, have.itemsize)
@@ -36,9 +40,7 @@ def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
         plan = plan_copy(have, want)
         if len(plan.loops) < 2:  # Every byte is where it belongs.
             return result
-        with forks.loading:
-            from armcl._cpu.inplace.reordering import Reordering  # Imports Numba.
-        reordering = Reordering(plan, operand.address)
+        reordering = load("armcl._cpu.inplace.reordering").Reordering(plan, operand.address, _copy)
     except Exception as error:
         name_call("permute_inplace", error)
         raise
@@ -52,10 +54,16 @@ def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
         raise
 
 
+def _copy(src: RawLayout, src_address: int, dst: RawLayout, dst_address: int) -> None:
+    move(on_host(src, src_address), tuple(range(len(src[0]))), on_host(dst, dst_address))
+
+
 def _writable(x: Any) -> Operand:
     src = _arrays.source(x)
     if isinstance(x, np.generic):
         raise TypeError(f"x is the scalar {x!r}, which cannot be written to; pass an array")
+    if isinstance(x, np.ma.MaskedArray):
+        raise TypeError(f"x is a masked array of shape {x.shape}, and its mask would not move; pass x.data")
     if not src.on_host:
         raise TypeError(f"x is on {src.place()}, and only the CPU permutes in place; use permute")
     if isinstance(src.array, np.ndarray) and not src.array.flags.writeable:
@@ -63,7 +71,7 @@ def _writable(x: Any) -> Operand:
             f"x, of shape {src.layout[0]}, is read-only; use permute, or if it is a file, map it as 'r+'"
         )
     try:
-        return _arrays.destination(x, src)
+        operand = _arrays.destination(x, src)
     except TypeError:
         raise TypeError(
             f"x, of type {type(x).__name__}, lends no memory to write to; pass an array, or use permute, "
@@ -71,6 +79,12 @@ def _writable(x: Any) -> Operand:
         ) from None
     except ValueError as error:
         raise ValueError(str(error).replace("out", "x", 1)) from None
+    if operand.field_runs() and not is_padded(operand.dtype):
+        raise ValueError(
+            f"x has dtype {operand.dtype}, whose gaps may hold other fields, which would move too; "
+            f"use permute, or if they should move, pass x.view('V{operand.layout[2]}')"
+        )
+    return operand
 
 
 def _order(layout: Layout) -> str:
@@ -90,7 +104,7 @@ def _view(array: Any, order: str, shape: tuple[int, ...]) -> Any:
     """The same memory as a C-contiguous array of the same class, so that a mapped file can be flushed."""
     if isinstance(array, np.ndarray):
         return (array if order == "C" else array.T).reshape(shape)
-    return array.as_strided(shape, Layout.dense(shape, 1).strides)
+    return array.detach().as_strided(shape, Layout.dense(shape, 1).strides)
 
 
 def _finished(error: BaseException, shape: tuple[int, ...], order: str) -> BaseException:

@@ -1,4 +1,4 @@
-// What a conversion does to one element: the operations of `_cpu/arithmetic.py`, so the same bits.
+// What a conversion does to one element: the operations of `_cpu/codegen/arithmetic.py`, so the same bits.
 //
 // programs.py defines STEP, WORK_SIZE, and for both SRC and DST: _SIZE, _KIND and _SWAPPED.
 
@@ -122,7 +122,13 @@ INLINE word to_integer(work x) {
     return DST_KIND == SIGNED ? (word)(signed_word)x : (word)x;
 }
 
-#if !defined(__OPENCL_VERSION__) && WORK_SIZE == 4
+// The zero point's bits are those of an integer.
+INLINE word to_offset_integer(work x, work zero_point) {
+    i64 sum = (i64)rint(fmin(fmax(x != x ? 0 : x, (work)-0x1p33f), (work)0x1p33f)) + (int)bits_of(zero_point);
+    return (word)(sum < LOW ? LOW : sum > (i64)HIGH ? (i64)HIGH : sum);
+}
+
+#if !defined(__OPENCL_VERSION__) && WORK_SIZE == 4 && DST_SIZE <= 2
 // CUDA's own division takes these steps, but branches on extreme exponents, so that no two overlap. Here a
 // power of two brings `by` near 1, and then an extreme quotient saturates or rounds to 0 however it errs.
 INLINE float divide(float x, float by) {
@@ -142,9 +148,10 @@ INLINE work divide(work x, work by) {
     by = frexp(by, &exponent);
     x = ldexp(x, -exponent);
     quotient = x / by;
-    if (fabs(quotient) > 0.25f && fabs(quotient) < 0x1p18f) {  // No other can round to another integer.
+    if (fabs(quotient) > 0.25f && fabs(quotient) < 0x1p34f) {  // No other can round to another integer.
         quotient += fma(-quotient, by, x) / by;
-        work rest = fma(-quotient, by, x), next = nextafter(quotient, (rest > 0) == (by > 0) ? LARGE : -LARGE);
+        work rest = fma(-quotient, by, x);
+        work next = nextafter(quotient, (rest > 0) == (by > 0) ? INFINITY : -INFINITY);
         if (fabs(fma(-next, by, x)) < fabs(rest)) quotient = next;
     }
 #endif
@@ -170,6 +177,8 @@ INLINE word convert_element(word bits, work a, work b) {
             bits = x != 0;
         } else if (DST_SIZE <= 2) {
             bits = to_narrow_integer(x, b);
+        } else if (STEP == QUANTIZE) {
+            bits = to_offset_integer(x, b);
         } else {
             bits = to_integer(rint(x));
         }

@@ -1,4 +1,4 @@
-"""Launch jobs through CUDA. Imported only once the caller has passed a CUDA array.
+"""Launch kernels through CUDA. Imported only once the caller has passed a CUDA array.
 
 cuda.core compiles and loads the kernels. Its `launch` takes no structure by value, so launches go
 through the driver bindings that it is built on.
@@ -6,19 +6,23 @@ through the driver bindings that it is built on.
 
 import threading
 from array import array
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from ctypes import c_char_p, c_void_p, cast
 from functools import cache
 from typing import Any
 
-from armcl._gpu.job import Job
+from armcl._gpu.launch import Launch
+from armcl._gpu.program import Bound, Program
 from armcl._gpu.programs import kernels, source
 from armcl._gpu.schedule import LANES, Limits
-from armcl._plan.conversion import Rule
+from armcl._plan.layout import Span
+from armcl._plan.op import Rule
+from armcl._plan.plan import Plan
 
 try:
     from cuda import core
     from cuda.bindings import driver
-    from cuda.core.utils import StridedMemoryView
 except ImportError as error:
     raise ImportError(
         f"armcl needs cuda.core for arrays on a CUDA device ({error}); install 'armcl[cuda12]' or "
@@ -26,15 +30,31 @@ except ImportError as error:
     ) from error
 
 LEGACY_STREAM = 1  # The protocols' number for the default stream, which libraries also call 0.
+_POINTER_ATTRIBUTES = [
+    f"CU_POINTER_ATTRIBUTE_{name}" for name in ("DEVICE_ORDINAL", "RANGE_START_ADDR", "RANGE_SIZE")
+]
+
+
+# Bytes from the host travel as arguments, which a captured graph keeps and a copy's source would not be.
+_DEPOSIT_BYTES, _DEPOSIT_LANES = 4000, 256
+_DEPOSIT = f"""
+struct Words {{ unsigned word[{_DEPOSIT_BYTES // 4}]; }};
+extern "C" __global__ void deposit(size_t count, unsigned *to, const Words words) {{
+    for (size_t i = threadIdx.x; i < count; i += blockDim.x) to[i] = words.word[i];
+}}
+"""
 
 
 class _Arguments(threading.local):
-    """Pointers to a kernel's three arguments, then the first two of those. A launch copies them."""
+    """Pointers to a kernel's arguments, as dialects.cl lists them, and then the four that are addresses.
+
+    A launch copies as many as its kernel has.
+    """
 
     def __init__(self) -> None:
-        words = array("Q", [0] * 5)
+        words = array("Q", [0] * 10)
         address = words.buffer_info()[0]
-        words[0], words[1] = address + 24, address + 32
+        words[0], words[1], words[3], words[4] = range(address + 48, address + 80, 8)
         self.block = words, address
 
 
@@ -59,16 +79,24 @@ class Device:
                 "armcl's extra (cuda12 or cuda13) is not newer than the CUDA version shown there"
             ) from error
         self._functions: dict[Rule | None, dict[str, Any]] = {}
+        self._deposit: Any = None
         self._lock = threading.Lock()
 
-    def prepare(self, job: Job) -> tuple[Any, ...]:
-        """What `launch` needs of a job."""
-        return self._functions[job.rule][job.kernel], job, cast(c_char_p(job.table), c_void_p).value
+    def program(self, plan: Plan, lanes: int, grew: Callable[[int], None]) -> Program:
+        return Program(plan, self, lanes, grew)
 
-    def launch(self, prepared: tuple[Any, ...], src: int, dst: int, stream: int) -> None:
-        function, (kernel, groups, lanes, local_bytes, _, _), table = prepared
+    def prepare(self, launch: Launch) -> tuple[Any, ...]:
+        """What `launch` needs."""
+        kernel, groups, lanes, local_bytes, table, rule = launch
+        return self._functions[rule][kernel], groups, lanes, local_bytes, _address(table), table
+
+    def launch(self, prepared: tuple[Any, ...], src: int, dst: int, stream: int, bound: Bound | None) -> None:
+        function, groups, lanes, local_bytes, table, _ = prepared
         words, address = _ARGUMENTS.block
-        words[2], words[3], words[4] = table, src, dst
+        words[2], words[6], words[7] = table, src, dst
+        if bound:
+            _, words[5], (a, b), _ = bound
+            words[8], words[9] = a or 0, b or 0
         # The caller's thread may have another context, or none.
         elsewhere = driver.cuCtxGetCurrent()[1] != self._context
         if elsewhere:
@@ -82,61 +110,80 @@ class Device:
                 driver.cuCtxPopCurrent()
         if status:
             raise RuntimeError(
-                f"kernel {kernel} did not start on {self.name}: {status.name}. CUDA may be reporting a fault "
+                f"a kernel did not start on {self.name}: {status.name}. CUDA may be reporting a fault "
                 "of earlier work; run with CUDA_LAUNCH_BLOCKING=1 to find it"
             )
+
+    def deposit(self, data: bytes, address: int, stream: int) -> None:
+        """Queue the writing of whole words."""
+        with self._lock:
+            if not self._deposit:
+                self._deposit = self._load(_DEPOSIT, ["deposit"])["deposit"]
+        for at in range(0, len(data), _DEPOSIT_BYTES):
+            part = data[at : at + _DEPOSIT_BYTES]
+            padded = part.ljust(_DEPOSIT_BYTES)
+            prepared = self._deposit, 1, _DEPOSIT_LANES, 0, _address(padded), padded
+            self.launch(prepared, len(part) // 4, address + at, stream, None)
+
+    def finish(self, stream: int) -> None:
+        with self._current():
+            _checked(driver.cuStreamSynchronize(stream))
 
     def order(self, first: int, then: int) -> None:
         """Make the stream `then` wait for what the stream `first` holds now. The host does not wait."""
         if (first or LEGACY_STREAM) == (then or LEGACY_STREAM):
             return
-        _checked(driver.cuCtxPushCurrent(self._context))
-        try:
+        with self._current():
             event = _checked(driver.cuEventCreate(driver.CUevent_flags.CU_EVENT_DISABLE_TIMING))
             try:
                 _checked(driver.cuEventRecord(event, first))
                 _checked(driver.cuStreamWaitEvent(then, event, 0))
             finally:
                 driver.cuEventDestroy(event)
-        finally:
-            driver.cuCtxPopCurrent()
 
     def build(self, rule: Rule | None = None) -> None:
         """Load a whole program at once: loading a kernel could wait for the device, or break a capture."""
         with self._lock:
             if rule not in self._functions:
-                self._load(rule)
+                self._functions[rule] = self._load(source(rule), kernels(rule))
 
-    def _load(self, rule: Rule | None) -> None:
-        _checked(driver.cuCtxPushCurrent(self._context))
+    def _load(self, text: str, names: Iterable[str]) -> dict[str, Any]:
         try:
-            module = compiled(self._arch, rule)
-            found = {name: module.get_kernel(name) for name in kernels(rule)}
-            self._functions[rule] = {
-                name: _checked(driver.cuKernelGetFunction(kernel.handle)) for name, kernel in found.items()
-            }
+            with self._current():
+                module = compiled(self._arch, text)
+                found = {name: module.get_kernel(name) for name in names}
+                return {name: _checked(driver.cuKernelGetFunction(found[name].handle)) for name in found}
         except Exception as error:
             raise RuntimeError(
                 f"armcl's kernels could not be built for {self.name} ({error}); install the extra, "
                 "'armcl[cuda12]' or 'armcl[cuda13]', that matches your driver and supports this GPU"
             ) from error
+
+    @contextmanager
+    def _current(self) -> Iterator[None]:
+        _checked(driver.cuCtxPushCurrent(self._context))
+        try:
+            yield
         finally:
             driver.cuCtxPopCurrent()
 
 
 @cache
-def compiled(arch: str, rule: Rule | None = None) -> Any:
+def compiled(arch: str, text: str) -> Any:
     """Machine code of a program, which the cache keeps loaded. It needs no GPU."""
     options = core.ProgramOptions(arch=f"sm_{arch}", fma=False)
-    return core.Program(source(rule), "c++", options).compile("cubin")
+    return core.Program(text, "c++", options).compile("cubin")
 
 
-def device_of(address: int) -> int:
-    """The number of the device that holds an address."""
+def allocation_at(address: int) -> tuple[int, Span]:
+    """The number of the device that holds an address, and the range that was reserved with it."""
     try:
         _checked(driver.cuInit(0))
-        ordinal = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-        return int(_checked(driver.cuPointerGetAttribute(ordinal, address)))
+        index, start, size = (
+            int(_checked(driver.cuPointerGetAttribute(getattr(driver.CUpointer_attribute, name), address)))
+            for name in _POINTER_ATTRIBUTES
+        )
+        return index, Span(start, start + size)
     except Exception as error:
         raise RuntimeError(
             f"no CUDA device holds address {address:#x} ({error}); check the driver with nvidia-smi, "
@@ -144,9 +191,8 @@ def device_of(address: int) -> int:
         ) from error
 
 
-def view_of(x: Any, stream: int) -> Any:
-    """Where a DLPack producer's array lies. It is ready for work on `stream`."""
-    return StridedMemoryView.from_dlpack(x, stream)
+def _address(data: bytes) -> Any:
+    return cast(c_char_p(data), c_void_p).value
 
 
 def _checked(result: tuple[Any, ...]) -> Any:

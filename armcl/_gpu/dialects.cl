@@ -14,19 +14,20 @@ typedef long i64;
 #define LANE ((u32)get_local_id(0))
 #define LANES ((u32)get_local_size(0))
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
-#ifdef JOB_BY_VALUE
+#ifdef TABLE_BY_VALUE
 #define CONSTANT const
-#define JOB_ARGUMENT const Job argument
-#define JOB_ADDRESS &argument
+#define TABLE_ARGUMENT const Table argument
+#define TABLE_ADDRESS &argument
 #else
 #define CONSTANT __constant
-#define JOB_ARGUMENT CONSTANT Job *argument
-#define JOB_ADDRESS argument
+#define TABLE_ARGUMENT CONSTANT Table *argument
+#define TABLE_ADDRESS argument
 #endif
+#define BY_VALUE const
 #define ENTRY(name, call)                                                                      \
     __kernel void name(GLOBAL const u8 *from, i64 from_offset, GLOBAL u8 *to, i64 to_offset,   \
-                       JOB_ARGUMENT, LOCAL uint4 *shared) {                                    \
-        CONSTANT Job *job = JOB_ADDRESS;                                                       \
+                       TABLE_ARGUMENT, LOCAL uint4 *shared CONSTANT_ARGUMENTS) {               \
+        CONSTANT Table *table = TABLE_ADDRESS;                                                 \
         GLOBAL const u8 *src = from + from_offset;                                             \
         GLOBAL u8 *dst = to + to_offset;                                                       \
         call;                                                                                  \
@@ -48,14 +49,22 @@ typedef long long i64;
 #else
 #define BY_VALUE const
 #endif
-// The job travels with the launch, so nothing is uploaded and a captured graph owns its copy.
+// The table travels with the launch, so nothing is uploaded and a captured graph owns its copy.
 #define ENTRY(name, call)                                                                      \
     extern "C" __global__ void name(const u8 *__restrict__ src, u8 *__restrict__ dst,          \
-                                    BY_VALUE Job value) {                                      \
+                                    BY_VALUE Table value CONSTANT_ARGUMENTS) {                 \
         extern __shared__ uint4 shared[];                                                      \
-        const Job *job = &value;                                                               \
+        const Table *table = &value;                                                           \
         call;                                                                                  \
     }
+#endif
+
+#if CARRIED
+#define CONSTANT_ARGUMENTS , GLOBAL const u8 *a, GLOBAL const u8 *b, BY_VALUE Constants given
+#define CONSTANTS a, b, &given
+#else
+#define CONSTANT_ARGUMENTS
+#define CONSTANTS 0, 0, 0
 #endif
 
 #define UNROLLED _Pragma("unroll")

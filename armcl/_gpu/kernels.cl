@@ -8,13 +8,15 @@
 //             alignment. Then U-byte units are gathered from there into W-byte stores.
 //
 // With STEP defined, the program has only tiles, whose units are elements that arithmetic.cl converts as
-// they are gathered. Every offset into the destination is then shifted up by TAG bits, which hold a channel.
+// they are gathered. Every offset within a box of the destination is then shifted up by TAG bits, which hold
+// its channel within the box.
 //
-// job.py fills `Job`. programs.py defines WALKS, DIGITS, BATCH, MARGIN, NARROW, SPREAD, TAG and CHANNELS.
+// launch.py fills `Table`, and program.py `Constants`. programs.py defines WALKS, DIGITS, BATCH, MARGIN,
+// NARROW, SPREAD, TAG and CARRIED.
 
 // One loop over boxes. Its last step is shorter by the `back`s.
 typedef struct {
-    u32 count, magic, shift, unused;
+    u32 count, magic, shift, channels;
     i64 src, dst, src_back, dst_back;
 } Walk;
 
@@ -42,29 +44,47 @@ typedef struct {
     u32 walks, loads, load_digits, column_digits, row_digits;
     u32 columns, rows, column_start, row_start;
     u32 across, across_magic, down;  // Lanes form `down` rows of `across` when they store.
-    u32 tables, channels, unused[2]; // Where the tables begin in local memory; how many pairs of constants.
+    u32 tables;                      // Where the tables begin in local memory.
+    u32 channels, last_channel;      // How many pairs of constants a box takes; the last box's first.
+    u32 unused;
     Digit digit[DIGITS];             // Those of the loads, then of the columns, then of the rows.
     Walk walk[WALKS];
-#if CHANNELS
-    Pair constants[CHANNELS];
-#endif
-} Job;
+} Table;
 
-INLINE void find_box(CONSTANT Job *job, i64 *src, i64 *dst) {
-    u32 rest = GROUP;
-    *src = job->src_start;
-    *dst = job->dst_start;
-    ROLLED for (u32 w = 0; w < job->walks; w++) {
-        CONSTANT Walk *walk = &job->walk[w];
+// Where `a` and `b` lie, and the bytes from one channel's to the next: in their memory, or among `values`.
+typedef struct {
+    i64 start[2], step[2];
+    u32 carried[2], unused[2];
+#if CARRIED
+    work values[2 * CARRIED / WORK_SIZE];
+#endif
+} Constants;
+
+#if CARRIED
+INLINE work load_constant(const Constants *given, GLOBAL const u8 *memory, const int side, u32 channel) {
+    i64 at = given->start[side] + channel * given->step[side];
+    return given->carried[side] ? given->values[(u32)at / WORK_SIZE] : *(GLOBAL const work *)(memory + at);
+}
+#endif
+
+// Set the offsets of this work-group's box, and return its first channel.
+INLINE u32 find_box(CONSTANT Table *table, i64 *src, i64 *dst) {
+    u32 rest = GROUP, channel = 0;
+    *src = table->src_start;
+    *dst = table->dst_start;
+    ROLLED for (u32 w = 0; w < table->walks; w++) {
+        CONSTANT Walk *walk = &table->walk[w];
         u32 above = mul_hi(rest, walk->magic) >> walk->shift, index = rest - above * walk->count;
         *src += index * walk->src;
         *dst += index * walk->dst;
+        channel += index * walk->channels;
         if (index + 1 == walk->count) {
             *src -= walk->src_back;
             *dst -= walk->dst_back;
         }
         rest = above;
     }
+    return min(channel, table->last_channel);
 }
 
 // Remove the lowest digit of `rest`, and return it.
@@ -80,10 +100,10 @@ INLINE i64 weigh(u32 index, CONSTANT Digit *digits, u32 count) {
     return sum;
 }
 
-INLINE void move_direct(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Job *job) {
+INLINE void move_direct(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Table *table) {
     i64 src_box, dst_box;
-    find_box(job, &src_box, &dst_box);
-    ROLLED for (u32 first = LANE; first < job->loads; first += BATCH * LANES) {
+    find_box(table, &src_box, &dst_box);
+    ROLLED for (u32 first = LANE; first < table->loads; first += BATCH * LANES) {
         u32 rest[BATCH];
         i64 from[BATCH], to[BATCH];
         uint4 word[BATCH];
@@ -92,18 +112,18 @@ INLINE void move_direct(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Job *job)
             from[k] = src_box;
             to[k] = dst_box;
         }
-        ROLLED for (u32 d = 0; d < job->load_digits; d++) {
+        ROLLED for (u32 d = 0; d < table->load_digits; d++) {
             UNROLLED for (int k = 0; k < BATCH; k++) {
-                u32 index = take(&rest[k], &job->digit[d]);
-                from[k] += index * job->digit[d].weight;
-                to[k] += index * job->digit[job->load_digits + d].weight;
+                u32 index = take(&rest[k], &table->digit[d]);
+                from[k] += index * table->digit[d].weight;
+                to[k] += index * table->digit[table->load_digits + d].weight;
             }
         }
         UNROLLED for (int k = 0; k < BATCH; k++) {
-            if (first + k * LANES < job->loads) word[k] = *(GLOBAL const uint4 *)(src + from[k]);
+            if (first + k * LANES < table->loads) word[k] = *(GLOBAL const uint4 *)(src + from[k]);
         }
         UNROLLED for (int k = 0; k < BATCH; k++) {
-            if (first + k * LANES < job->loads) *(GLOBAL uint4 *)(dst + to[k]) = word[k];
+            if (first + k * LANES < table->loads) *(GLOBAL uint4 *)(dst + to[k]) = word[k];
         }
     }
 }
@@ -123,16 +143,16 @@ INLINE void put_chunk(LOCAL u8 *to, uint4 chunk, const int unit) {
 }
 
 // A local stride equals its source stride modulo that alignment, so each aligned chunk lands aligned.
-INLINE void load_rows(GLOBAL const u8 *src, i64 box, CONSTANT Job *job, LOCAL u8 *tile, const int unit) {
-    ROLLED for (u32 first = LANE; first < job->loads; first += BATCH * LANES) {
+INLINE void load_rows(GLOBAL const u8 *src, i64 box, CONSTANT Table *table, LOCAL u8 *tile, const int unit) {
+    ROLLED for (u32 first = LANE; first < table->loads; first += BATCH * LANES) {
         u32 rest[BATCH], whole = 0, partial = 0;
         i64 place[BATCH];
         int to[BATCH];
         uint4 chunk[BATCH];
         UNROLLED for (int k = 0; k < BATCH; k++) rest[k] = first + k * LANES, place[k] = 0;
-        ROLLED for (u32 d = 0; d < job->load_digits; d++) {
+        ROLLED for (u32 d = 0; d < table->load_digits; d++) {
             UNROLLED for (int k = 0; k < BATCH; k++) {
-                place[k] += take(&rest[k], &job->digit[d]) * job->digit[d].weight;
+                place[k] += take(&rest[k], &table->digit[d]) * table->digit[d].weight;
             }
         }
         UNROLLED for (int k = 0; k < BATCH; k++) {
@@ -140,8 +160,8 @@ INLINE void load_rows(GLOBAL const u8 *src, i64 box, CONSTANT Job *job, LOCAL u8
             int past = (int)((size_t)src + at) & 15;
             at -= past;
             to[k] = (int)(place[k] & 0xFFFF) - past;
-            if (first + k * LANES < job->loads) {
-                if (at >= job->src_low && at <= job->src_high) {
+            if (first + k * LANES < table->loads) {
+                if (at >= table->src_low && at <= table->src_high) {
                     chunk[k] = *(GLOBAL const uint4 *)(src + at);
                     whole |= 1 << k;
                 } else {
@@ -155,10 +175,10 @@ INLINE void load_rows(GLOBAL const u8 *src, i64 box, CONSTANT Job *job, LOCAL u8
         // A chunk that sticks out of either end of the source is read only where it is inside.
         ROLLED for (u32 index = first; partial; partial >>= 1, index += LANES) {
             if (!(partial & 1)) continue;
-            i64 both = weigh(index, job->digit, job->load_digits), at = box + (both >> 16);
+            i64 both = weigh(index, table->digit, table->load_digits), at = box + (both >> 16);
             int past = (int)((size_t)src + at) & 15;
             ROLLED for (int b = -past; b < 16 - past; b++) {
-                if (at + b >= job->src_low && at + b < job->src_high + 16) {
+                if (at + b >= table->src_low && at + b < table->src_high + 16) {
                     tile[(int)(both & 0xFFFF) + b] = src[at + b];
                 }
             }
@@ -194,7 +214,7 @@ INLINE uint4 gather(LOCAL const u8 *tile, u32 row, const u32 *offsets, LOCAL con
         if (j >= each) break;
         uint4 value = fetch(tile + (row & 0xFFFF) + (offsets[j] & 0xFFFF), unit);
 #ifdef STEP
-        if (CHANNELS && !shared) pair = ((LOCAL const Pair *)constants + (row >> 16))[offsets[j] >> 16];
+        if (CARRIED && !shared) pair = ((LOCAL const Pair *)constants + (row >> 16))[offsets[j] >> 16];
         u64 result = convert_element((word)((u64)value.y << 32 | value.x), pair.a, pair.b);
         value.x = (u32)result, value.y = (u32)(result >> 32);
 #endif
@@ -224,28 +244,28 @@ INLINE void store(GLOBAL u8 *to, uint4 values, const int width) {
 }
 
 // If the pair of constants is `shared` by the whole box, what depends on it alone leaves the loops.
-INLINE void store_rows(LOCAL const u8 *tile, GLOBAL u8 *dst, CONSTANT Job *job, LOCAL const u8 *constants,
+INLINE void store_rows(LOCAL const u8 *tile, GLOBAL u8 *dst, CONSTANT Table *table, LOCAL const u8 *constants,
                        LOCAL const i64 *columns, const int unit, const int width, const u32 each,
                        const int shared) {
-    const u32 stores = job->columns / each, inside = (1 << 16 << TAG) - 1;
-    LOCAL const i64 *rows = columns + job->columns;
+    const u32 stores = table->columns / each, inside = (1 << 16 << TAG) - 1;
+    LOCAL const i64 *rows = columns + table->columns;
     Pair same = {0, 0};
     if (shared) same = *(LOCAL const Pair *)constants;
-    u32 top = job->across == 1 ? LANE : mul_hi(LANE, job->across_magic);
-    if (top >= job->down) return;
+    u32 top = table->across == 1 ? LANE : mul_hi(LANE, table->across_magic);
+    if (top >= table->down) return;
     const int spread = width <= NARROW ? SPREAD : 1;  // Narrow stores share the look-up of their row.
-    ROLLED for (u32 first = LANE - top * job->across; first < stores; first += spread * job->across) {
+    ROLLED for (u32 first = LANE - top * table->across; first < stores; first += spread * table->across) {
         u32 offsets[SPREAD][16];
         GLOBAL u8 *to[SPREAD];
         UNROLLED for (int k = 0; k < SPREAD; k++) {
             if (k >= spread) break;
-            u32 c = min(first + k * job->across, stores - 1);
+            u32 c = min(first + k * table->across, stores - 1);
             to[k] = dst + (columns[c] >> 16 >> TAG);
             UNROLLED for (int j = 0; j < 16; j++) {
                 if (j < each) offsets[k][j] = (u32)columns[j * stores + c] & inside;
             }
         }
-        _Pragma("unroll 2") for (u32 r = top; r < job->rows; r += job->down) {
+        _Pragma("unroll 2") for (u32 r = top; r < table->rows; r += table->down) {
             i64 row = rows[r];
             uint4 values[SPREAD];
             UNROLLED for (int k = 0; k < SPREAD; k++) {
@@ -253,7 +273,7 @@ INLINE void store_rows(LOCAL const u8 *tile, GLOBAL u8 *dst, CONSTANT Job *job, 
                 values[k] = gather(tile, row & inside, offsets[k], constants, same, shared, unit, width, each);
             }
             UNROLLED for (int k = 0; k < SPREAD; k++) {
-                if (k < spread && first + k * job->across < stores) {
+                if (k < spread && first + k * table->across < stores) {
                     store(to[k] + (row >> 16 >> TAG), values[k], width);
                 }
             }
@@ -261,41 +281,43 @@ INLINE void store_rows(LOCAL const u8 *tile, GLOBAL u8 *dst, CONSTANT Job *job, 
     }
 }
 
-INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Job *job, LOCAL uint4 *shared,
+INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Table *table, LOCAL uint4 *shared,
+                      GLOBAL const u8 *a, GLOBAL const u8 *b, const Constants *given,
                       const int unit, const int width, const u32 each) {
-    const u32 stores = job->columns / each;
+    const u32 stores = table->columns / each;
     i64 src_box, dst_box;
-    find_box(job, &src_box, &dst_box);
+    const u32 channel = find_box(table, &src_box, &dst_box);
     LOCAL u8 *tile = (LOCAL u8 *)shared + MARGIN + (unit < 4 ? (int)((size_t)src + src_box) & 3 : 0);
-    load_rows(src, src_box, job, tile, unit);
+    load_rows(src, src_box, table, tile, unit);
 
     // The place of a unit is that of its column plus that of its row. Columns are listed by their
     // position within a store first, so that neighbouring lanes read neighbouring entries.
-    LOCAL u8 *constants = (LOCAL u8 *)shared + job->tables;
+    LOCAL u8 *constants = (LOCAL u8 *)shared + table->tables;
     LOCAL i64 *columns = (LOCAL i64 *)constants;
-#if CHANNELS
-    ROLLED for (u32 c = LANE; c < job->channels; c += LANES) {
-        ((LOCAL Pair *)constants)[c] = job->constants[(dst_box & ((1 << TAG) - 1)) + c];
+#if CARRIED
+    ROLLED for (u32 c = LANE; c < table->channels; c += LANES) {
+        Pair pair = {load_constant(given, a, 0, channel + c), load_constant(given, b, 1, channel + c)};
+        ((LOCAL Pair *)constants)[c] = pair;
     }
-    columns += job->channels * sizeof(Pair) / 8;
+    columns += table->channels * sizeof(Pair) / 8;
 #endif
-    LOCAL i64 *rows = columns + job->columns;
-    CONSTANT Digit *digits = job->digit + job->load_digits;
-    ROLLED for (u32 c = LANE; c < job->columns; c += LANES) {
-        columns[c % each * stores + c / each] = job->column_start + weigh(c, digits, job->column_digits);
+    LOCAL i64 *rows = columns + table->columns;
+    CONSTANT Digit *digits = table->digit + table->load_digits;
+    ROLLED for (u32 c = LANE; c < table->columns; c += LANES) {
+        columns[c % each * stores + c / each] = table->column_start + weigh(c, digits, table->column_digits);
     }
-    ROLLED for (u32 r = LANES - 1 - LANE; r < job->rows; r += LANES) {
-        rows[r] = job->row_start + weigh(r, digits + job->column_digits, job->row_digits);
+    ROLLED for (u32 r = LANES - 1 - LANE; r < table->rows; r += LANES) {
+        rows[r] = table->row_start + weigh(r, digits + table->column_digits, table->row_digits);
     }
     BARRIER();
 
-    if (SHARES_PAIR && job->channels == 1) {
-        store_rows(tile, dst + (dst_box >> TAG), job, constants, columns, unit, width, each, 1);
+    if (SHARES_PAIR && table->channels == 1) {
+        store_rows(tile, dst + dst_box, table, constants, columns, unit, width, each, 1);
     } else {
-        store_rows(tile, dst + (dst_box >> TAG), job, constants, columns, unit, width, each, 0);
+        store_rows(tile, dst + dst_box, table, constants, columns, unit, width, each, 0);
     }
 }
 
 #define TILE(unit, width, each) \
-    ENTRY(tile_##unit##_##width, move_tile(src, dst, job, shared, unit, width, each))
-#define DIRECT ENTRY(direct, move_direct(src, dst, job))
+    ENTRY(tile_##unit##_##width, move_tile(src, dst, table, shared, CONSTANTS, unit, width, each))
+#define DIRECT ENTRY(direct, move_direct(src, dst, table))

@@ -1,21 +1,24 @@
-"""Launch jobs through OpenCL. Imported only once the caller has asked for it."""
+"""Launch kernels through OpenCL. Imported only once the caller has asked for it."""
 
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from math import gcd
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 
-from armcl._gpu.job import Job
+from armcl._gpu.launch import Launch
+from armcl._gpu.program import Bound, Program
 from armcl._gpu.programs import kernels, source
 from armcl._gpu.schedule import LANES, Limits
 from armcl._gpu.tiles import CHUNK
-from armcl._plan.conversion import Rule
+from armcl._plan.op import Rule
+from armcl._plan.plan import Plan
 
 try:
     import pyopencl as cl
@@ -54,8 +57,8 @@ class Memory(NamedTuple):
         return cls(buffer.context, buffer.size, space, start, grain, readable, writable)
 
 
-def takes_jobs_by_value(device: Any) -> bool:
-    """A job is 2 to 4 KB, and OpenCL promises only 1 KB of arguments, so it usually goes in a buffer.
+def takes_tables_by_value(device: Any) -> bool:
+    """A table is 2 KB, and OpenCL promises only 1 KB of arguments, so it usually goes in a buffer.
 
     On an H100, passing it as an argument saves 10 registers and up to a fifth of a kernel's time.
     """
@@ -68,16 +71,16 @@ class Device:
     def __init__(self, context: Any, device: Any) -> None:
         self.context, self.device, self.name = context, device, f"OpenCL ({device.name.strip()})"
         self.programs: dict[Rule | None, Any] = {}
-        self._kernels: dict[tuple[str, Rule | None, bool, bool], Any] = {}
+        self._kernels: dict[tuple[object, ...], Any] = {}
         self._lock = threading.Lock()  # A kernel holds its arguments until it is enqueued.
         self.most_lanes = min(device.max_work_group_size, device.max_work_item_sizes[0])
         self.limits = Limits(
             min(LANES, self.most_lanes), device.local_mem_size - _RESERVED, device.max_compute_units
         )
-        self._by_value = takes_jobs_by_value(device)
+        self._by_value = takes_tables_by_value(device)
         exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self.options = ["-cl-fp32-correctly-rounded-divide-sqrt" if exact else "-DLOOSE_DIVISION"]
-        self.options += ["-DJOB_BY_VALUE"] * self._by_value
+        self.options += ["-DTABLE_BY_VALUE"] * self._by_value
 
     def build(self, rule: Rule | None = None) -> None:
         """Build a program if need be, and lower the limits to what all its kernels allow."""
@@ -99,14 +102,13 @@ class Device:
             self.limits = self.limits._replace(lanes=min(self.limits.lanes, self.most_lanes))
             self.programs[rule] = program
 
-    def prepare(self, job: Job) -> tuple[Any, ...]:
-        """What `launch` needs of a job. The kernels have been built."""
-        table = job.table
-        if not self._by_value:
-            with reporting(f"allocating {len(table):,} bytes on {self.name}"):
-                flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-                table = cl.Buffer(self.context, flags, hostbuf=table)
-        return job, table, cl.LocalMemory(max(job.local_bytes, CHUNK))
+    def program(self, plan: Plan, lanes: int, grew: Callable[[int], None]) -> Program:
+        return Program(plan, self, lanes, grew)
+
+    def prepare(self, launch: Launch) -> tuple[Any, ...]:
+        """What `launch` needs. The kernels have been built."""
+        table = launch.table if self._by_value else self.holding(launch.table)
+        return launch, table, cl.LocalMemory(max(launch.local_bytes, CHUNK))
 
     def launch(
         self,
@@ -115,27 +117,33 @@ class Device:
         dst: tuple[Any, int],
         queue: Any,
         after: Sequence[Any],
+        bound: Bound | None,
     ) -> Any:
-        """Enqueue a job between two (buffer, offset) pairs, and return its event."""
-        job, table, local = prepared
+        """Enqueue a kernel between two (buffer, offset) pairs, and return its event."""
+        (name, groups, lanes, _, _, rule), table, local = prepared
+        memories = bound.memories if bound else ()
         # NVIDIA's driver refuses a buffer for an argument that has once been shared virtual memory.
-        key = job.kernel, job.rule, isinstance(src[0], cl.SVMPointer), isinstance(dst[0], cl.SVMPointer)
+        key = name, rule, *[isinstance(memory, cl.SVMPointer) for memory in (src[0], dst[0], *memories)]
+        arguments = *src, *dst, table, local, *((*memories, bound.packed) if bound else ())
         try:
             with self._lock:
                 if key not in self._kernels:
-                    self._kernels[key] = self._kernel(job)
-                return self._kernels[key](
-                    queue, (job.groups * job.lanes,), (job.lanes,), *src, *dst, table, local, wait_for=after
-                )
+                    self._kernels[key] = self._kernel(name, rule)
+                return self._kernels[key](queue, (groups * lanes,), (lanes,), *arguments, wait_for=after)
         except cl.Error as error:
-            raise _explained(f"starting kernel {job.kernel} on {self.name}", error) from error
+            raise _explained(f"starting kernel {name} on {self.name}", error) from error
 
-    def _kernel(self, job: Job) -> Any:
-        kernel = cl.Kernel(self.programs[job.rule], job.kernel)
+    def _kernel(self, name: str, rule: Rule | None) -> Any:
+        kernel = cl.Kernel(self.programs[rule], name)
         # pyopencl takes 10 microseconds to recognise each value whose type it has not been told.
-        table = np.void if self._by_value else None
-        kernel.set_scalar_arg_dtypes([None, np.int64, None, np.int64, table, None])
+        types = [None, np.int64, None, np.int64, np.void if self._by_value else None, None]
+        kernel.set_scalar_arg_dtypes(types + [None, None, np.void] * bool(rule and rule.pair_size))
         return kernel
+
+    def holding(self, data: bytes) -> Any:
+        """A buffer that kernels may read."""
+        with reporting(f"allocating {len(data):,} bytes on {self.name}"):
+            return cl.Buffer(self.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=data)
 
     def allocate(self, nbytes: int, allocator: Any = None) -> Any:
         """A buffer, from one of pyopencl's allocators if that is given."""
@@ -153,7 +161,17 @@ class Device:
             )
 
 
-device = lru_cache(maxsize=16)(Device)  # Each keeps its context alive, as do the cached jobs on it.
+_DEVICES: "WeakValueDictionary[tuple[Any, Any], Device]" = WeakValueDictionary()
+_FINDING = threading.Lock()
+
+
+@lru_cache(maxsize=16)  # Each keeps its context alive, as do the cached jobs on it.
+def device(context: Any, device: Any) -> Device:
+    """The same object for as long as anything uses it, whichever thread asks."""
+    with _FINDING:
+        return _DEVICES.get((context, device)) or _DEVICES.setdefault(
+            (context, device), Device(context, device)
+        )
 
 
 def default_context() -> Any:

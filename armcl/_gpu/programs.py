@@ -4,18 +4,13 @@ from pathlib import Path
 
 from armcl._gpu.schedule import MOST_CONVERTED, TAG
 from armcl._gpu.tiles import BATCH, MARGIN, NARROW, SPREAD
-from armcl._plan.conversion import Rule
+from armcl._plan.op import Rule
 
 WALKS = 28  # Each has at least 2 boxes, so these cover a terabyte.
 DIGITS = 32  # A box has at most 2**15 units, and each of its loops is listed twice.
-_CONSTANT_BYTES = 2048  # With the rest of a job, these fit in the 4 KB of arguments that CUDA allows.
+CARRIED = 256  # Bytes of `a`, and of `b`, that travel with a launch. OpenCL promises 1 KB of arguments.
 _SIZES = (1, 2, 4, 8, 16)
 _KINDS = {"bool": "BOOLEAN", "uint": "UNSIGNED", "int": "SIGNED", "float": "IEEE", "bfloat": "BFLOAT"}
-
-
-def most_channels(rule: Rule | None) -> int:
-    """For how many channels one launch holds constants."""
-    return _CONSTANT_BYTES // rule.pair_size if rule and rule.pair_size else 0
 
 
 def kernels(rule: Rule | None) -> dict[str, str]:
@@ -36,7 +31,7 @@ def source(rule: Rule | None) -> str:
         "NARROW": NARROW,
         "SPREAD": SPREAD,
         "TAG": TAG if rule else 0,
-        "CHANNELS": most_channels(rule),
+        "CARRIED": CARRIED if rule and rule.pair_size else 0,
     }
     if rule:
         defines |= {"STEP": rule.step.name, "WORK_SIZE": rule.work.size}

@@ -19,7 +19,7 @@ _LEAST = 4096  # Bytes in a box. On those shapes, 2048 and 8192 each lose up to 
 # for GPUs such as Mali, whose local memory is ordinary memory. The length is one cache line of theirs.
 _DIRECT_RUN = 64
 
-TAG = 8  # Bits below each destination stride of a conversion, which count channels.
+TAG = 8  # Bits below each destination stride in the box of a conversion, which count its channels.
 _MOST, _MOST_LOCAL = 32 << 10, 48 << 10  # The kernels count within a box, and address a tile, in 16 bits.
 
 
@@ -40,10 +40,11 @@ class Walk(NamedTuple):
     dst: int
     src_back: int
     dst_back: int
+    channels: int  # From one box to the next.
 
 
 class Schedule(NamedTuple):
-    """Without a tile, the box is copied directly. If the plan has a rule, destination strides are tagged."""
+    """Without a tile, the box is copied directly. With a rule, its destination strides are tagged."""
 
     unit: int  # Bytes of the source that stay together.
     width: int  # Bytes in a store.
@@ -61,7 +62,7 @@ class Schedule(NamedTuple):
 def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) -> Schedule:
     """The phases are the addresses of the first elements, modulo 16. The plan is not empty.
 
-    If it has a rule, its elements are aligned, and it has no more channels than a tag can count.
+    If it has a rule, its elements are aligned.
     """
     src_phase, dst_phase = src_phase + plan.src_start, dst_phase + plan.dst_start
     if plan.rule:
@@ -81,9 +82,12 @@ def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) ->
     # The gaps of a sparse source take room as well.
     nearest = min([abs(loop.src) for loop in loops if loop.src], default=unit)
     units = nbytes // max(size, min(nearest, 2 * CHUNK))
+    countable = list(loops)
+    if plan.channel is not None:
+        countable[plan.channel] = loops[plan.channel]._replace(extent=min(plan.channels, 1 << TAG))
     while True:
-        parts = choose_box(loops, unit, dst_unit, units)
-        box, walks = _split(loops, parts)
+        parts = choose_box(countable, unit, dst_unit, units)
+        box, walks = _split(loops, parts, plan.channel)
         if direct:
             return Schedule(unit, unit, 1, lanes, box, walks, None)
         starts = gcd(limits.grain, dst_phase, *[gcd(w.dst, w.dst_back) for w in walks])
@@ -91,7 +95,7 @@ def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) ->
         if plan.rule:
             each = min(each, MOST_CONVERTED)
             tagged = [Loop(n, src, dst << TAG | (i == plan.channel)) for i, (n, src, dst) in enumerate(loops)]
-            box, walks = _split(tagged, parts)
+            box, _ = _split(tagged, parts, None)
             constants = plan.rule.pair_size * (1 if plan.channel is None else parts[plan.channel])
         lowest = src_phase + sum([(n - 1) * src for n, src, _ in box if src < 0])
         alignment = gcd(limits.grain, lowest, *[gcd(w.src, w.src_back) for w in walks])
@@ -106,12 +110,12 @@ def make_schedule(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) ->
         units = max(int(prod(parts) * max(min(room / tile.local_bytes, 0.8), 0.1)), 1)
 
 
-def _split(loops: list[Loop], parts: list[int]) -> tuple[list[Loop], list[Walk]]:
+def _split(loops: list[Loop], parts: list[int], channel: int | None) -> tuple[list[Loop], list[Walk]]:
     """The loops within a box that takes `parts` of each, and those over the boxes."""
     box = [Loop(part, src, dst) for part, (_, src, dst) in zip(parts, loops, strict=True) if part > 1]
     return box, [  # In destination order. Random shapes: 0.85, and 0.80 in source order.
-        Walk(-(-n // part), part * src, part * dst, -n % part * src, -n % part * dst)
-        for part, (n, src, dst) in zip(parts, loops, strict=True)
+        Walk(-(-n // part), part * src, part * dst, -n % part * src, -n % part * dst, part * (i == channel))
+        for i, (part, (n, src, dst)) in enumerate(zip(parts, loops, strict=True))
         if part < n
     ]
 

@@ -5,18 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from armcl._plan.layout import Layout, Span
+from armcl._plan.layout import Layout
 
 # Candidates that NumPy may try before we assume overlap: 0.2 ms on a Zen 4, and enough for sliced views.
 _MAX_WORK = 1000
 
 
-def check_bounds(what: str, touched: Span, owned: Span) -> None:
+def check_bounds(what: str, touched: tuple[int, int], owned: tuple[int, int]) -> None:
     """Raise unless every byte `touched` is `owned`. Arrays, schedules and scratch all pass through here."""
-    if touched.start < touched.stop and (touched.start < owned.start or touched.stop > owned.stop):
+    (low, high), (start, stop) = touched, owned
+    if low < high and (low < start or high > stop):
         raise ValueError(
-            f"{what} reaches bytes {touched.start - owned.start} to {touched.stop - owned.start} of a "
-            f"buffer that holds {owned.stop - owned.start}; its shape, strides and offset must fit the buffer"
+            f"{what} reaches bytes {low - start} to {high - start} of a "
+            f"buffer that holds {stop - start}; its shape, strides and offset must fit the buffer"
         )
 
 

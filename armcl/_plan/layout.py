@@ -1,7 +1,8 @@
 """Where the elements of an array lie, relative to its first element."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from operator import index
+from typing import Any, NamedTuple
 
 RawLayout = tuple[tuple[int, ...], tuple[int, ...], int]  # A `Layout`'s fields: quicker to build and hash.
 
@@ -31,12 +32,37 @@ def span_of(reaches: Iterable[int], size: int) -> Span:
     return Span(start, stop)
 
 
+def reach(layout: RawLayout) -> tuple[int, int]:
+    """From the lowest byte of any element to just past the highest."""
+    shape, strides, stop = layout
+    if not stop or 0 in shape:
+        return 0, 0
+    start = 0
+    for axis, stride in enumerate(strides):
+        if stride < 0:
+            start = start + (shape[axis] - 1) * stride
+        else:
+            stop = stop + (shape[axis] - 1) * stride
+    return start, stop
+
+
 class Layout(NamedTuple):
-    """Extents and byte strides in NumPy order, and the size of one element."""
+    """Extents and byte strides in NumPy order, and the size of one element. All are Python's integers."""
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     itemsize: int
+
+    @classmethod
+    def of(cls, shape: Iterable[Any], strides: Iterable[Any], itemsize: Any) -> "Layout":
+        """From another library's integers, which may wrap around, or change in place."""
+        layout = cls(tuple(map(index, shape)), tuple(map(index, strides)), index(itemsize))
+        if len(layout.shape) != len(layout.strides) or min(layout.shape, default=0) < 0:
+            raise ValueError(
+                f"an array has shape {layout.shape} and strides {layout.strides}; "
+                "it needs one stride for each axis, and no negative extent"
+            )
+        return layout
 
     @classmethod
     def dense(cls, shape: tuple[int, ...], itemsize: int, order: str = "C") -> "Layout":
@@ -44,7 +70,7 @@ class Layout(NamedTuple):
         strides, step = [], itemsize
         for extent in reversed(shape) if order == "C" else shape:
             strides.append(step)
-            step *= extent or 1
+            step = step * (extent or 1)
         return cls(shape, tuple(reversed(strides) if order == "C" else strides), itemsize)
 
     @property
@@ -52,10 +78,7 @@ class Layout(NamedTuple):
         return self.itemsize == 0 or 0 in self.shape
 
     def span(self) -> Span:
-        """From the lowest byte of any element to just past the highest."""
-        if self.empty:
-            return Span(0, 0)
-        return span_of([(n - 1) * s for n, s in zip(self.shape, self.strides, strict=True)], self.itemsize)
+        return Span(*reach(self))
 
     def transposed(self, axes: Sequence[int]) -> "Layout":
         """The same elements, with axis `i` taken from axis `axes[i]`."""

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from armcl._plan.conversion import Conversion, Rule
-from armcl._plan.layout import Layout, Span, span_of
+from armcl._plan.layout import RawLayout, Span, span_of
+from armcl._plan.op import COPY, Op, Rule
 
 
 class Loop(NamedTuple):
@@ -48,6 +48,13 @@ class Plan(NamedTuple):
             total *= loop.extent
         return total
 
+    @property
+    def traffic(self) -> int:
+        """The bytes that are read and written."""
+        return (
+            self.nbytes // self.itemsize * (self.src_size + self.itemsize) if self.rule else 2 * self.nbytes
+        )
+
     def src_span(self) -> Span:
         return span_of([(n - 1) * src for n, src, _ in self.loops], self.src_size).shifted(self.src_start)
 
@@ -55,17 +62,16 @@ class Plan(NamedTuple):
         return span_of([(n - 1) * dst for n, _, dst in self.loops], self.itemsize).shifted(self.dst_start)
 
 
-def plan_copy(src: Layout, dst: Layout, conversion: Conversion | None = None) -> Plan:
-    """Plan `dst[index] = src[index]` over two layouts of one shape."""
-    if src.empty:
+def plan_copy(src: RawLayout, dst: RawLayout, op: Op = COPY) -> Plan:
+    """Plan `dst[index] = op(src[index])` over two layouts of one shape."""
+    (shape, src_strides, size), (_, dst_strides, itemsize), (rule, flipped, channel_axis) = src, dst, op
+    if not size or 0 in shape:
         return Plan((), 0)
-    rule, _, _, flipped, channel_axis = conversion or (None, "", 0, (), None)
     found, src_start, dst_start = [], 0, 0
-    for axis, (extent, src_stride, dst_stride) in enumerate(
-        zip(src.shape, src.strides, dst.strides, strict=True)
-    ):
+    for axis, extent in enumerate(shape):
         if extent == 1:
             continue
+        src_stride, dst_stride = src_strides[axis], dst_strides[axis]
         if axis in flipped:
             src_start += (extent - 1) * src_stride
             src_stride = -src_stride
@@ -79,11 +85,11 @@ def plan_copy(src: Layout, dst: Layout, conversion: Conversion | None = None) ->
     channel, backwards = None, False
     for dst_stride, src_stride, extent, axis in sorted(found):
         if axis == channel_axis:
-            channel, backwards = len(loops), dst.strides[axis] < 0
+            channel, backwards = len(loops), dst_strides[axis] < 0
         elif loops and channel != len(loops) - 1:
             n, inner_src, inner_dst = loops[-1]
             if src_stride == n * inner_src and dst_stride == n * inner_dst:
                 loops[-1] = Loop(n * extent, inner_src, inner_dst)
                 continue
         loops.append(Loop(extent, src_stride, dst_stride))
-    return Plan(tuple(loops), dst.itemsize, src_start, dst_start, rule, channel, backwards)
+    return Plan(tuple(loops), itemsize, src_start, dst_start, rule, channel, backwards)

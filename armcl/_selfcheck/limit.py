@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from armcl._cpu.codegen.emit import Table
 from armcl._cpu.codegen.memory import copy_bytes, fence, stream_line
 from armcl._cpu.machine import LINE
-from armcl._cpu.runtime import launch, threads
-from armcl._cpu.runtime.jit import Table, routine
+from armcl._cpu.runtime import threads
+from armcl._cpu.runtime.jit import routine
+from armcl._cpu.runtime.launch import Launch
 
 _TURN = 0.004  # Seconds.
+_ENDLESS, _SHARE = 1e12, 1 << 20  # A time for which every thread pays; the bytes that one takes at least.
 
 
 def plain_copies(src: np.ndarray[Any, Any], dst: np.ndarray[Any, Any]) -> list[Callable[[], None]]:
@@ -20,19 +23,20 @@ def plain_copies(src: np.ndarray[Any, Any], dst: np.ndarray[Any, Any]) -> list[C
     if not (src.flags.c_contiguous and dst.flags.carray and src.nbytes == dst.nbytes):
         raise ValueError(f"the copy limit needs dense arrays of one size, not {src.shape} and {dst.shape}")
 
-    def copy(function: Callable[..., None], parts: int) -> None:
-        launch.share(routine(function), 0, addresses[0], addresses[1], dst.nbytes, parts, dst.nbytes)
+    def copy(function: Callable[..., None], parts: int) -> Callable[[], None]:
+        launch = Launch(routine(function), 0, dst.nbytes, _ENDLESS, 2 * dst.nbytes, _SHARE, parts=parts)
+        launch.owner = src, dst
+        return partial(launch.run, src.ctypes.data, dst.ctypes.data)
 
-    addresses = src.ctypes.data, dst.ctypes.data, src
     counts = sorted({1, threads.usable(threads.get_num_threads())})
-    return [partial(copy, function, parts) for function in (memcpy_range, stream_range) for parts in counts]
+    return [copy(function, parts) for function in (memcpy_range, stream_range) for parts in counts]
 
 
-def memcpy_range(table: Table, src: int, dst: int, work: int, first: int, stop: int) -> None:
+def memcpy_range(table: Table, src: int, dst: int, constants: int, work: int, first: int, stop: int) -> None:
     copy_bytes(dst + first, src + first, stop - first)
 
 
-def stream_range(table: Table, src: int, dst: int, work: int, first: int, stop: int) -> None:
+def stream_range(table: Table, src: int, dst: int, constants: int, work: int, first: int, stop: int) -> None:
     at = min(first + -(dst + first) % LINE, stop)
     copy_bytes(dst + first, src + first, at - first)
     while at + LINE <= stop:

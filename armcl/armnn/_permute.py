@@ -5,7 +5,8 @@ from typing import Any
 
 from armcl._acl.core.arguments import integer
 from armcl._arrays.memory import borrow, is_raw
-from armcl._cpu.transfer import transfer
+from armcl._arrays.operand import on_host
+from armcl._jobs.prepared import move
 from armcl._plan.axes import Axes
 from armcl._plan.layout import Layout
 from armcl.armnn._tensors import (
@@ -108,7 +109,7 @@ def Transpose(srcShape: Any, mappings: Any, src: Any, dst: Any, dataTypeSize: in
             "make them equal, or if the bits are meant, view one as uint8"
         )
     read, written = Layout.dense(tuple(have), size), Layout.dense(tuple(want), size)
-    transfer(read, source.ctypes.data, axes, written, target.ctypes.data)
+    move(on_host(read, source.ctypes.data), axes, on_host(written, target.ctypes.data))
 
 
 def _axes(src: Any, mappings: Any) -> Axes:

@@ -87,7 +87,7 @@ def test_s3_an_array_is_wrapped_reversed_and_not_imported_unreversed():
 @pytest.mark.parametrize(
     ("memory", "text"),
     [
-        (np.zeros(64, np.uint8).ctypes.data, "whose length can be checked"),
+        pytest.param(np.zeros(64, np.uint8).ctypes.data, "whose length can be checked", id="address"),
         ([0.0] * 24, "whose length can be checked"),
         (np.zeros(200, np.float32)[::2], "not one run of bytes"),
         (np.zeros((2, 3, 4), np.float32, "F"), "not one run of bytes"),

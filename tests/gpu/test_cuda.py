@@ -1,11 +1,13 @@
 """What is particular to CUDA: streams, graphs and the array libraries' own rules. All need a GPU."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 from gpu_tools import CUPY, OPENCL, TORCH, needs, refused
-from views import noise, same_bits
+from views import noise, same_bits, shifted
 
 import armcl
 
@@ -67,7 +69,7 @@ def test_the_copy_runs_on_cupys_current_stream(torch, cupy):
     assert same_bits(result.get(), host.T)
 
 
-@pytest.mark.parametrize("kind", ["torch", "interface"])
+@pytest.mark.parametrize("kind", ["torch", "interface", "both protocols"])
 def test_a_source_on_another_librarys_stream_is_waited_for_and_then_waits(torch, cupy, kind):
     host, theirs = noise((300, 200), "i4"), torch.cuda.Stream()
     late, x = TORCH.put(host), torch.zeros(300, 200, dtype=torch.int32, device="cuda")
@@ -76,7 +78,10 @@ def test_a_source_on_another_librarys_stream_is_waited_for_and_then_waits(torch,
     with torch.cuda.stream(theirs), cupy.cuda.Stream(non_blocking=True):
         torch.cuda._sleep(CYCLES)
         x.copy_(late)
-        armcl.permute(x if kind == "torch" else Foreign(x, theirs.cuda_stream), out=out)
+        lent = x if kind == "torch" else Foreign(x, theirs.cuda_stream)
+        if kind == "both protocols":
+            vars(lent).update(vars(Dlpack(x)))
+        armcl.permute(lent, out=out)
         x.zero_()
     torch.cuda.synchronize()
     assert same_bits(out.get(), host.T)
@@ -104,7 +109,8 @@ def test_a_pytorch_graph_replays_new_shapes_and_overlaps_on_new_data(torch):
     with torch.cuda.graph(graph):
         result = armcl.permute(x, (2, 0, 1))
         armcl.permute(square, out=square)
-    armcl._gpu.transfer._job.cache_clear()  # The graph must not depend on what armcl keeps.
+    for _ in range(2):  # The graph must not depend on what armcl keeps.
+        armcl._jobs.cache.charge(1 << 30)
     for _ in range(2):
         expected = x.normal_().permute(2, 0, 1).clone(), square.normal_().T.clone()
         graph.replay()
@@ -156,14 +162,59 @@ def test_other_cuda_arrays_are_sources(gpu, wrap):
     assert armcl.permute(wrap(CUPY.put(np.zeros((0, 3), "f4"))), out=empty) is empty
 
 
-def test_a_jax_array_is_a_source(torch, monkeypatch):
+def test_cupy_arrays_over_borrowed_memory_are_taken_in_any_view(torch, cupy):
+    host = noise((300, 200), "i4")
+    tensor = TORCH.put(host)
+    assert same_bits(armcl.permute(cupy.from_dlpack(tensor)).get(), host.T)
+    flipped = cupy.asarray(Foreign(cupy.from_dlpack(tensor)[::-1, ::-1], None))
+    assert same_bits(armcl.permute(flipped).get(), host[::-1, ::-1].T)
+    windows = cupy.asarray(Foreign(tensor[0].unfold(0, 5, 1), None))
+    assert same_bits(armcl.copy(windows).get(), np.lib.stride_tricks.sliding_window_view(host[0], 5))
+    with refused(ValueError, "x reaches bytes"):
+        armcl.copy(cupy.lib.stride_tricks.as_strided(cupy.from_dlpack(tensor), (2,), (1 << 40,)))
+
+
+def test_the_byte_offset_of_dlpack_is_kept(torch):
+    host = np.arange(24, dtype="i4").reshape(6, 4)
+    lent = Dlpack(TORCH.put(host)[:4])
+    lent.__dlpack__ = shifted(lent.__dlpack__, 32)
+    assert same_bits(TORCH.get(armcl.permute(lent, out=TORCH.put(np.zeros((4, 4), "i4")))), host[2:].T)
+
+
+def test_threads_that_make_their_first_calls_at_once_share_one_device():
+    script = """if True:
+        import armcl, torch
+        from concurrent.futures import ThreadPoolExecutor
+        pairs = [(torch.ones(2, 3, device="cuda"), torch.zeros(3, 2, device="cuda")) for _ in range(8)]
+        results = ThreadPoolExecutor(8).map(lambda pair: armcl.permute(pair[0], out=pair[1]), pairs)
+        print(sum(results).sum().item())
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["48.0"]
+
+
+def test_a_cupy_graph_keeps_many_constants_apart_from_later_arrays(torch, cupy):
+    host, scales = noise((3000, 4), "u1"), 1 + np.arange(3000) / 8
+    x, out = CUPY.put(host), cupy.zeros((3000, 4), "f4")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        armcl.dequantize(x, scales * 2, channel_axis=0, out=out)
+        stream.begin_capture()
+        armcl.dequantize(x, scales, channel_axis=0, out=out)
+        graph = stream.end_capture()
+        later = cupy.zeros(3000, "f4")
+        graph.launch()
+        assert same_bits(out.get(), (host * scales[:, None]).astype("f4"))
+        assert not later.any()
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn"])
+def test_a_jax_array_is_a_source(torch, monkeypatch, name):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     numpy = pytest.importorskip("jax.numpy")
-    x = numpy.arange(6, dtype="bfloat16").reshape(2, 3)
+    x = numpy.arange(6.0).astype(name).reshape(2, 3)
     if x.device.platform != "gpu":
         pytest.skip("needs JAX with CUDA")
-    out = armcl.permute(x, out=torch.zeros(3, 2, dtype=torch.bfloat16, device="cuda"))
-    assert out.tolist() == [[0, 3], [1, 4], [2, 5]]
+    out = armcl.permute(x, out=torch.empty(3, 2, dtype=getattr(torch, name), device="cuda"))
+    assert out.float().tolist() == [[0, 3], [1, 4], [2, 5]]
 
 
 def test_cuda_and_opencl_do_not_mix():

@@ -1,5 +1,7 @@
 """Conversions on devices, against the model that the CPU's are held to."""
 
+import pickle
+
 import model
 import numpy as np
 import pytest
@@ -10,10 +12,10 @@ from model import assert_same, hard_values
 
 import armcl
 from armcl._gpu import opencl
-from armcl._gpu.job import encode, make_converting_jobs
+from armcl._gpu.launch import encode
 from armcl._gpu.schedule import Limits, make_schedule
-from armcl._plan.conversion import Conversion, Rule, Scalar, Step
 from armcl._plan.layout import Layout
+from armcl._plan.op import Op, Rule, Scalar, Step
 from armcl._plan.plan import plan_copy
 
 KINDS = [("convert", "u1", "f4", True), ("quantize", "f4", "i1", True), ("convert", "f8", "f2", False)]
@@ -101,14 +103,64 @@ def test_ties_go_to_even_before_the_zero_point_is_added(gpu, dtype):
 
 
 @pytest.mark.parametrize("gpu", ALL)
-@pytest.mark.parametrize("channels", [256, 257, 1000])
-def test_more_channels_than_one_launch_holds_each_meet_their_constants(gpu, channels):
+@pytest.mark.parametrize("channels", [64, 65, 256, 257, 1000, 5003])
+def test_more_channels_than_a_launch_carries_each_meet_their_constants(gpu, channels):
     x = views.noise((3, channels, 50), np.uint8)
     constants = 1 + np.arange(channels) / 8, np.arange(channels) % 251
     for axes in ((0, 1, 2), (0, 2, 1)):
         where = {"axes": axes, "channel_axis": axes.index(1)}
         got = armcl.dequantize(gpu.put(x), *constants, **where)
         assert_same(gpu.get(got), model.dequantize(x, *constants, **where))
+
+
+@pytest.mark.parametrize("gpu", ALL)
+@pytest.mark.parametrize("channels", [3, 700])
+@pytest.mark.parametrize("dtype", ["f4", "f2", "f8"])
+def test_constants_on_the_device_are_read_there(gpu, channels, dtype):
+    x, scales = views.noise((channels, 50), np.uint8), (1 + np.arange(2 * channels) / 8).astype(dtype)
+    zeros = (np.arange(channels) % 251).astype("u1")
+    beside = gpu.put(scales)[::2], gpu.put(zeros)
+    expected = model.dequantize(x, scales[::2], zeros, channel_axis=0)
+    assert_same(gpu.get(armcl.dequantize(gpu.put(x), *beside, channel_axis=0)), expected)
+    job = armcl.prepare(armcl.dequantize, gpu.put(x), *beside, channel_axis=0)
+    armcl.copy(gpu.put(np.zeros_like(zeros)), out=beside[1])
+    assert_same(gpu.get(job(gpu.put(x))), expected)
+    one = gpu.put(scales[5:6])
+    assert_same(
+        gpu.get(armcl.convert(gpu.put(x), "float32", scale=one)), model.convert(x, "f4", scale=scales[5])
+    )
+
+
+@pytest.mark.parametrize("gpu", RAW)
+@pytest.mark.parametrize("channels", [3, 700])
+def test_constants_follow_an_out_that_runs_backwards(gpu, channels):
+    x, scales = views.noise((channels, 20), np.uint8), np.arange(channels, dtype="f4")
+    view = views.view(x.shape, 4, signs=(-1, 1))
+    for scale in (scales, gpu.put(scales)):
+        raw = gpu.put(view.buffer(1))
+        armcl.convert(gpu.put(x), "f4", scale=scale, channel_axis=0, out=gpu.over(raw, view, "f4"))
+        assert_same(view.over(gpu.get(raw)).view("f4"), x * scales[:, None])
+
+
+@pytest.mark.parametrize("gpu", ALL)
+def test_quantizing_to_int32_divides_exactly_and_keeps_a_large_zero_point(gpu):
+    x = np.r_[hard_values("f4"), np.random.default_rng(0).uniform(-3e6, 3e6, 5000).astype("f4")]
+    for scale, zero_point in ((2**-12, 0), (0.0013, 2**30 + 1), (-3, -7)):
+        got = armcl.quantize(gpu.put(x), "int32", scale, zero_point)
+        assert_same(gpu.get(got), model.quantize(x, "i4", scale, zero_point))
+
+
+@pytest.mark.parametrize("gpu", ALL)
+def test_a_prepared_job_takes_other_arrays_on_its_device_only(gpu):
+    frames = views.noise((2, 27, 48, 3), np.uint8)
+    where = {"axes": (2, 0, 1), "mean": (1, 2, 3), "scale": 0.5, "channel_axis": 0}
+    job = armcl.prepare(armcl.convert, gpu.put(frames[0]), "float32", **where)
+    assert_same(gpu.get(job(gpu.put(frames[1]))), model.convert(frames[1], "f4", **where))
+    assert "tile of" in str(job)
+    with refused(ValueError, "x is on the CPU, but the job was prepared for one on"):
+        job(frames[1])
+    with refused(TypeError, "cannot be pickled"):
+        pickle.dumps(job)
 
 
 @pytest.mark.parametrize("gpu", RAW)
@@ -143,14 +195,14 @@ def test_a_captured_graph_keeps_its_own_constants():
 def plan_of(name, src, dst, arguments):
     rule = Rule(Scalar(src[1].name), Scalar(dst[1].name), Step.AFFINE)
     have, want = (Layout.dense(side[0].shape, side[0].itemsize) for side in (src, dst))
-    conversion = Conversion(rule, dst[1].name, dst[1].itemsize, (), arguments.get("channel_axis"))
-    return plan_copy(have.transposed(arguments["axes"]), want, conversion)
+    op = Op(rule, (), arguments.get("channel_axis"))
+    return plan_copy(have.transposed(arguments["axes"]), want, op)
 
 
 @given(model.jobs([(*kind[:3], True) for kind in KINDS], 1 << 16))
 def test_the_least_local_memory_that_opencl_allows_is_enough(case):
-    jobs = make_converting_jobs(plan_of(*case), Limits(1, 1 << 10, 1), 0, 0)
-    assert max(job.local_bytes for job in jobs) <= 1 << 10
+    plan, limits = plan_of(*case), Limits(1, 1 << 10, 1)
+    assert encode(plan, make_schedule(plan, limits, 0, 0), limits).local_bytes <= 1 << 10
 
 
 def test_the_guard_stops_a_tile_with_too_few_constants():

@@ -2,14 +2,15 @@
 
 import numpy as np
 import pytest
+import schedules
 import views
 from gpu_tools import OPENCL, RAW, bare, on, transposition
 from hypothesis import given
 from hypothesis import strategies as st
 
 import armcl
-from armcl._gpu import opencl, transfer
-from armcl._gpu.job import encode, make_job
+from armcl._gpu import opencl
+from armcl._gpu.launch import encode
 from armcl._gpu.programs import kernels
 from armcl._gpu.schedule import Limits, make_schedule
 from armcl._plan.layout import Layout
@@ -22,6 +23,10 @@ SMALL = [Limits(64, 32 << 10, 2), Limits(64, 4 << 10, 1), Limits(7, 2 << 10, 4),
 
 def copy(x, out):
     armcl.copy(x, out=out)
+
+
+def make_launch(plan, limits, *phases):
+    return encode(plan, make_schedule(plan, limits, *phases), limits)
 
 
 def plan_of(src, dst):
@@ -73,7 +78,7 @@ def reaching(kernel):
 @pytest.mark.parametrize("kernel", kernels(None))
 def test_every_kernel_is_chosen_and_right_where_its_last_box_steps_back(gpu, kernel):
     src, dst = reaching(kernel)
-    assert make_job(plan_of(src, dst), H100, 0, 0).kernel == kernel
+    assert make_launch(plan_of(src, dst), H100, 0, 0).kernel == kernel
     assert any(walk.dst_back for walk in make_schedule(plan_of(src, dst), H100, 0, 0).walks)
     on(gpu, copy, src, dst)
 
@@ -121,22 +126,18 @@ def test_a_source_of_sliding_windows_is_right(gpu):
 def test_the_kernels_are_right_within_other_devices_limits(pair, limits):
     device = opencl.device(OPENCL.queue.context, OPENCL.queue.device)
     device.build()
-    own, device.limits = (
-        device.limits,
-        limits._replace(local_bytes=min(limits.local_bytes, device.limits.local_bytes)),
-    )
-    transfer._job.cache_clear()
-    try:
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            device, "limits", limits._replace(local_bytes=min(limits.local_bytes, device.limits.local_bytes))
+        )
+        schedules.forget_plans(patch)
         on(OPENCL, copy, *pair)
-    finally:
-        device.limits = own
-        transfer._job.cache_clear()
 
 
 @given(pair=views.copies(1 << 36), limits=st.sampled_from([H100, *SMALL[:2]]))
 def test_arrays_of_any_size_get_a_job_within_the_limits(pair, limits):
     src, dst = pair
-    job = make_job(plan_of(src, dst), limits, src.offset % 16, dst.offset % 16)
+    job = make_launch(plan_of(src, dst), limits, src.offset % 16, dst.offset % 16)
     assert job.lanes <= limits.lanes
     assert job.local_bytes <= limits.local_bytes
     assert 0 < job.groups < 1 << 31
@@ -145,7 +146,7 @@ def test_arrays_of_any_size_get_a_job_within_the_limits(pair, limits):
 @given(pair=any_copies)
 def test_the_least_local_memory_that_opencl_allows_is_enough(pair):
     src, dst = pair
-    assert make_job(plan_of(src, dst), SMALL[-1], src.offset % 16, dst.offset % 16).local_bytes <= 1 << 10
+    assert make_launch(plan_of(src, dst), SMALL[-1], src.offset % 16, dst.offset % 16).local_bytes <= 1 << 10
 
 
 @pytest.mark.parametrize("kernel", ["direct", "tile_4_16"])

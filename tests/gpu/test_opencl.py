@@ -1,5 +1,6 @@
 """What is particular to pyopencl's arrays: events, queues, contexts and kinds of memory."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -56,11 +57,45 @@ def test_many_calls_can_be_queued_without_the_host_waiting(queue):
 
 
 @pytest.mark.parametrize("by_value", [False, True])
-def test_a_job_arrives_as_an_argument_or_in_a_buffer(queue, monkeypatch, by_value):
-    monkeypatch.setattr(opencl, "takes_jobs_by_value", lambda device: by_value)
+def test_a_table_arrives_as_an_argument_or_in_a_buffer(queue, monkeypatch, by_value):
+    monkeypatch.setattr(opencl, "takes_tables_by_value", lambda device: by_value)
     host, fresh = noise((9, 70, 90), "f4"), cl.CommandQueue(cl.Context([queue.device]))
     assert same_bits(armcl.permute(cla.to_device(fresh, host)).get(), host.T)
-    assert ("JOB_BY_VALUE" in str(armcl.CLCompileContext(fresh.context).get_built_programs())) == by_value
+    assert ("TABLE_BY_VALUE" in str(armcl.CLCompileContext(fresh.context).get_built_programs())) == by_value
+
+
+@pytest.mark.parametrize("then", ["set", "pool"])
+def test_the_sources_queue_waits_before_its_memory_is_written_again(queue, then):
+    host, busy = noise((30, 20), "f4"), cl.CommandQueue(queue.context)
+    pool = pyopencl.tools.MemoryPool(pyopencl.tools.ImmediateAllocator(queue))
+    x, out = cla.to_device(queue, host, allocator=pool), cla.zeros(busy, (20, 30), "f4")
+    armcl.permute(x, out=out).finish()
+    gate = cl.UserEvent(queue.context)
+    cl.enqueue_barrier(busy, [gate])
+    threading.Timer(0.2, gate.set_status, [COMPLETE]).start()
+    armcl.permute(x, out=out)
+    if then == "pool":
+        del x
+        x = cla.empty(queue, host.shape, "f4", allocator=pool)
+    x.set(np.zeros_like(host))
+    assert same_bits(out.get(), host.T)
+
+
+def test_threads_that_make_their_first_calls_at_once_share_one_device(queue, monkeypatch):
+    build = opencl.Device.__init__
+    monkeypatch.setattr(opencl.Device, "__init__", lambda *arguments: time.sleep(0.05) or build(*arguments))
+    host, fresh = noise((30, 20), "f4"), cl.CommandQueue(cl.Context([queue.device]))
+    pairs = [(cla.to_device(fresh, host), cla.empty(fresh, (20, 30), "f4")) for _ in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda pair: armcl.permute(pair[0], out=pair[1]), pairs))
+    assert all(same_bits(result.get(), host.T) for result in results)
+
+
+def test_the_gaps_of_records_on_a_device_keep_their_bytes(queue):
+    some = np.dtype({"names": ["a", "c"], "formats": ["u2", "u1"], "offsets": [0, 3], "itemsize": 4})
+    x, out = (cla.to_device(queue, np.full(6, fill, "u4")).view(some) for fill in (0x11111111, 0x22222222))
+    armcl.copy(x, out=out)
+    assert out.view("u4").get().tolist() == [0x11221111] * 6
 
 
 def test_arrays_on_two_queues_stay_in_order(queue):

@@ -15,7 +15,7 @@ from armcl._acl.runtime.cl_runtime import CLCompileContext, CLScheduler, as_cl
 from armcl._acl.runtime.cl_tensor import on_device
 from armcl._acl.runtime.movement import PARTS_OVERLAP, check_permute, resolve
 from armcl._acl.runtime.pack import ITensorPack
-from armcl._gpu.transfer import overlaps, transfer
+from armcl._jobs.prepared import move, overlaps
 
 
 def _split(call: str, names: tuple[str, ...], given: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
@@ -91,9 +91,7 @@ class ClPermuteKernel(MovementKernel):
         written = dst_memory.operand("dst", dst_offset, room, None, queue).for_writing()
         written.device.build()
         lanes = prod(self._hint or (0,))
-        transfer(
-            read, IDENTITY[: len(part.shape)], written, lanes if lanes <= written.device.most_lanes else 0
-        )
+        move(read, IDENTITY[: len(part.shape)], written, lanes=lanes * (lanes <= written.device.most_lanes))
 
 
 class CLPermute(KernelFunction):

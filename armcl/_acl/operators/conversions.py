@@ -1,11 +1,8 @@
 """Function objects that change the type of elements, through the path that `armcl.convert` takes."""
 
-import math
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
-
-import numpy as np
 
 from armcl._acl.core.arguments import member
 from armcl._acl.core.datatypes import (
@@ -22,12 +19,16 @@ from armcl._acl.core.status import Status, status_of
 from armcl._acl.runtime.host import check_writable
 from armcl._acl.runtime.movement import check_shape, filled
 from armcl._acl.runtime.tensor import ITensor, as_tensor
-from armcl._cpu.transfer import transfer
-from armcl._plan.conversion import Conversion, Scalar, Step, given, prepare
+from armcl._arrays.operand import on_host
+from armcl._jobs.constants import Values, given, located
+from armcl._jobs.prepared import Prepared
 from armcl._plan.guard import check_distinct
 from armcl._plan.layout import Layout
+from armcl._plan.op import Change, Scalar, Step, op_of
 
-_Passes = list[tuple[Conversion, bytes]]
+_Pass = tuple[Change, Values, Values]
+_Passes = list[_Pass]
+_HOST = on_host(((), (), 0), 0)
 _ASYMMETRIC = (DataType.QASYMM8, DataType.QASYMM8_SIGNED, DataType.QASYMM16)
 
 
@@ -39,9 +40,13 @@ class ConvertPolicy(IntEnum):
 
 
 class _Converter:
-    """Judges the infos at each run, as they are then, so that new quantization needs no new `configure`."""
+    """Judges the infos again when they have changed, so that new quantization needs no new `configure`."""
 
     _bound: tuple[Callable[..., _Passes], ITensor, ITensor, tuple[Any, ...]] | None = None
+    _ready: tuple[object, list[tuple[Prepared, Values, Values]]] = (
+        None,
+        [],
+    )  # What was judged, and the result.
 
     def prepare(self) -> None:
         """Nothing needs preparing; ported code may call it all the same."""
@@ -51,25 +56,41 @@ class _Converter:
         if self._bound is None:
             raise RuntimeError(f"{type(self).__name__} is not configured; call configure first")
         judge, input, output, settings = self._bound
-        *first, last = judge(input.info(), output.info(), *settings)
+        src_info, dst_info = input.info()._root, output.info()._root
         (src, src_memory), (dst, dst_memory) = input._located("input"), output._located("output")
-        check_shape("output", output.info(), input.info())
-        src.check_fits("input", src_memory.nbytes)
-        dst.check_fits("output", dst_memory.nbytes)
+        seen, passes = self._ready
+        now = (
+            src,
+            src_memory.nbytes,
+            src_info._quantization,
+            src_info._data_layout,
+            dst,
+            dst_memory.nbytes,
+            dst_info._quantization,
+            dst_info._data_layout,
+        )
+        if now != seen:
+            judged = judge(input.info(), output.info(), *settings)
+            check_shape("output", output.info(), input.info())
+            src.check_fits("input", src_memory.nbytes)
+            dst.check_fits("output", dst_memory.nbytes)
+            passes = _prepared(judged, src.layout(), dst.layout())
+            self._ready = now, passes
         check_writable("output", dst_memory)
-        have, address = src.layout(), src_memory.address + src.offset
-        for conversion, constants in first:
-            between = np.empty(math.prod(have.shape), conversion.dtype)
-            want = Layout.dense(have.shape, conversion.itemsize, "F")
-            transfer(have, address, IDENTITY, want, between.ctypes.data, conversion, constants)
-            have, address = want, between.ctypes.data
-        transfer(have, address, IDENTITY, dst.layout(), dst_memory.address + dst.offset, *last)
+        read = on_host((src.shape, src.strides, src.itemsize), src_memory.address + src.offset)
+        for job, a, b in passes:
+            last = job is passes[-1][0]
+            written = (
+                on_host(job.result, dst_memory.address + dst.offset) if last else read.scratch(job.result)
+            )
+            job.run(read, written, a, b)
+            read = written
 
     def _bind(self, judge: Callable[..., _Passes], input: ITensor, output: ITensor, *settings: Any) -> None:
         src, dst = as_tensor(input, "input").info(), as_tensor(output, "output").info()
         status_of(f"{type(self).__name__}.validate", judge, src, dst, *settings).throw_if_error()
         auto_init_if_empty(dst, _result(src, dst))
-        self._bound = judge, input, output, settings
+        self._bound, self._ready = (judge, input, output, settings), (None, [])
 
 
 class NECast(_Converter):
@@ -78,6 +99,7 @@ class NECast(_Converter):
     A float becomes an integer by rounding towards zero and saturating, under either policy; NaN gives 0.
     To a float, values round to nearest even.
 
+    >>> import numpy as np
     >>> from armcl import Tensor
     >>> src, dst = Tensor.from_numpy(np.array([1.9, -1.9, 300], np.float32)), Tensor()
     >>> _ = dst.info().set_data_type(DataType.S8)
@@ -137,14 +159,14 @@ def _cast(src: ITensorInfo, dst: ITensorInfo, policy: ConvertPolicy) -> _Passes:
     have, want = _stored(src), _stored(dst)
     step = Step.TRUNCATE if have.floating else Step.WRAP if wraps else Step.CAST
     step = Step.CAST if want.floating else step
-    return [prepare(step, have.name, want.name, src._shape._slots, IDENTITY)]
+    return [((step, have.name, want.name, (), None, (), ()), None, None)]
 
 
 def _quantize(src: ITensorInfo, dst: ITensorInfo) -> _Passes:
     dst = _checked(src, dst)
     if is_quantized(src.data_type()):
         return [
-            _scaled(Step.AFFINE, "input", src, "float32"),
+            _scaled(Step.DEQUANTIZE, "input", src, "float32"),
             _scaled(Step.QUANTIZE, "output", dst, "float32"),
         ]
     if not _stored(src).floating:
@@ -153,10 +175,10 @@ def _quantize(src: ITensorInfo, dst: ITensorInfo) -> _Passes:
 
 
 def _dequantize(src: ITensorInfo, dst: ITensorInfo) -> _Passes:
-    return [_scaled(Step.AFFINE, "input", src, _stored(_checked(src, dst, DataType.F32)).name)]
+    return [_scaled(Step.DEQUANTIZE, "input", src, _stored(_checked(src, dst, DataType.F32)).name)]
 
 
-def _scaled(step: Step, name: str, info: ITensorInfo, real: str) -> tuple[Conversion, bytes]:
+def _scaled(step: Step, name: str, info: ITensorInfo, real: str) -> _Pass:
     """The pass between the quantized tensor `info` and floats of the type `real`."""
     data_type, quantization = info.data_type(), info.quantization_info()
     if not is_quantized(data_type):
@@ -173,10 +195,26 @@ def _scaled(step: Step, name: str, info: ITensorInfo, real: str) -> tuple[Conver
                 f"{info.data_layout().name} has {info.dimension(axis)} channels; give one, or one for each"
             )
     stored, shape = _stored(info).name, info._shape._slots
-    scale, zero_point = given("scale", scales), given("zero_point", offsets)
+    scale, zero_point = given("scale", scales, _HOST), given("zero_point", offsets, _HOST)
     if step is Step.QUANTIZE:
-        return prepare(step, real, stored, shape, IDENTITY, (), axis, (scale, zero_point))
-    return prepare(step, stored, real, shape, IDENTITY, (), axis, (zero_point, scale))
+        (a, a_shape), (b, b_shape), types = scale, zero_point, (real, stored)
+    else:
+        (a, a_shape), (b, b_shape), types = zero_point, scale, (stored, real)
+    found = (step, *types, (), axis, a_shape, b_shape), a, b
+    rule: Any = op_of(found[0], shape, IDENTITY).rule
+    for side, values in enumerate((a, b)):
+        located(step, rule, side, values)  # Checks them.
+    return found
+
+
+def _prepared(passes: _Passes, src: Layout, dst: Layout) -> list[tuple[Prepared, Values, Values]]:
+    """Each pass but the last writes a dense tensor."""
+    found: list[tuple[Prepared, Values, Values]] = []
+    for change, a, b in passes:
+        job = Prepared(src, IDENTITY, dst if len(found) + 1 == len(passes) else "F", change)
+        found.append((job, *job.keep(a, b, _HOST)))
+        src = job.result
+    return found
 
 
 def _stored(info: ITensorInfo) -> Scalar:

@@ -3,7 +3,8 @@
 from armcl._acl.core.geometry import IDENTITY
 from armcl._acl.runtime.movement import PARTS_OVERLAP, Run
 from armcl._arrays.memory import Memory
-from armcl._cpu.transfer import transfer
+from armcl._arrays.operand import on_host
+from armcl._jobs.prepared import move
 from armcl._plan.guard import overlap
 
 _UNCHANGED = [IDENTITY[:rank] for rank in range(len(IDENTITY) + 1)]
@@ -17,7 +18,8 @@ def move_on_host(run: Run, src: Memory, dst: Memory) -> None:
         whole_src.layout(), src_address + whole_src.offset, whole_dst.layout(), dst_address + whole_dst.offset
     ):
         raise ValueError(PARTS_OVERLAP)
-    transfer(have, src_address + src_offset, _UNCHANGED[len(have[0])], want, dst_address + dst_offset)
+    read, written = on_host(have, src_address + src_offset), on_host(want, dst_address + dst_offset)
+    move(read, _UNCHANGED[len(have[0])], written)
 
 
 def check_writable(name: str, memory: Memory) -> None:

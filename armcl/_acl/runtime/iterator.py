@@ -13,7 +13,7 @@ from armcl._acl.core.geometry import check_reach
 from armcl._acl.core.window import Window, counted
 from armcl._acl.runtime.tensor import ITensor, as_tensor
 from armcl._arrays.memory import Bytes
-from armcl._cpu.runtime import forks
+from armcl._cpu.runtime.loading import load
 
 
 class Iterator:
@@ -136,10 +136,7 @@ def execute_window_kernel(
     for i, iterator in enumerate(iterators):
         jumps[:, i] = [jump if n > 1 else 0 for jump, n in zip(iterator._jumps, counts, strict=True)]
     dense = all(a.shape == (1,) and jump == a.itemsize for a, jump in zip(firsts, jumps[0], strict=True))
-    with forks.loading:
-        from armcl._cpu.visit import visitor  # Imports Numba.
-
-        visit = visitor(dense)
+    visit = load("armcl._cpu.visit").visitor(dense)
     visit(function, counts, starts, steps, firsts, jumps, tuple(args))
 
 

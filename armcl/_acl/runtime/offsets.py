@@ -10,7 +10,7 @@ from armcl._acl.core.dimensions import Coordinates
 from armcl._acl.core.info import ITensorInfo
 from armcl._acl.core.info_helpers import as_info
 from armcl._acl.core.window import Window, counted
-from armcl._cpu.runtime import forks
+from armcl._cpu.runtime.loading import load
 from armcl._plan.axes import InnermostFirst
 
 Offsets = np.ndarray[Any, np.dtype[np.int64]]
@@ -29,8 +29,8 @@ def element_offsets(info: ITensorInfo, where: Window | Any) -> Offsets:
     [16, 44]
     """
     as_info(info, "info")
-    with forks.loading:
-        from armcl._cpu import offsets  # Imports Numba.
+    load("armcl._cpu.offsets")
+    from armcl._cpu import offsets
 
     geometry = info._geometry()
     if isinstance(where, Window):

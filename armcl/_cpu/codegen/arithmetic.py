@@ -7,54 +7,20 @@ the same bits. None of it becomes a call into a C library, which compiled code c
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
 
-from armcl._cpu.codegen.emit import Emitter, Value, operation, vector, word
+from armcl._cpu.codegen.emit import Emitter, Value, vector
 from armcl._cpu.machine import has_half_floats
-from armcl._cpu.shapes import convert_elements, rule_of
-from armcl._cpu.vectors import steps
-from armcl._plan.conversion import Rule, Scalar, Step
+from armcl._plan.op import Rule, Scalar, Step
 
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 _FRACTION = {4: 23, 8: 52}  # Bits.
 
 
-@operation(constants=1)
-def convert_row(
-    emit: Emitter, code: int, count: Value, src: Value, dst: Value, a: Value, b: Value, step: Value
-) -> None:
-    """Convert `count` elements that are dense on both sides.
-
-    The constants lie at `a` and `b`, and move on by `step` bytes for each element: one constant, or 0.
-    """
-    rule, build = rule_of(code), emit.ir
-    n, constant = convert_elements(rule), rule.pair_size > 0
-
-    def load(count: int, at: Value) -> list[Value]:
-        kind = ir.VectorType(_FLOATS[rule.work.size], count)
-        return [emit.load(kind, table, build.mul(at, step)) for table in (a, b) if constant]
-
-    def convert(count: int, at: Value, constants: list[Value]) -> None:
-        bits = emit.load(vector(count, rule.src.size), src, build.mul(at, word(rule.src.size)))
-        emit.store(
-            _Lanes(build, count).convert(rule, bits, *constants), dst, build.mul(at, word(rule.dst.size))
-        )
-
-    with build.if_else(build.icmp_signed("<", count, word(n))) as (short, long):
-        with short, emit.walk(word(0), count, 1) as at:
-            convert(1, at, load(1, at))
-        with long:
-            for case in emit.switch(step, (0, rule.work.size) if constant else (0,)):
-                same = [emit.shuffle(one, one, [0] * n) for one in load(1, word(0))]
-                with steps(emit, count, n) as at:
-                    convert(n, at, load(n, at) if case else same)
-
-
-class _Lanes:
+class Lanes:
     """Operations on vectors of `count` elements. A Python number stands for itself in every lane."""
 
-    def __init__(self, build: ir.IRBuilder, count: int) -> None:
-        self.ir, self.count = build, count
+    def __init__(self, emit: Emitter, count: int) -> None:
+        self.emit, self.ir, self.count = emit, emit.ir, count
 
     def convert(self, rule: Rule, bits: Value, a: Value = None, b: Value = None) -> Value:
         """From the bits of source elements to those of their results."""
@@ -80,6 +46,8 @@ class _Lanes:
                 bits = self.ir.zext(self.ir.fcmp_unordered("!=", x, self.all(x, 0.0)), self.ints(1))
             elif dst.size <= 2 and step is not Step.TRUNCATE:
                 bits = self.to_narrow_integer(x, dst, b if step is Step.QUANTIZE else None)
+            elif step is Step.QUANTIZE:
+                bits = self.to_offset_integer(x, dst, self.as_bits(b))
             else:
                 bits = self.to_integer(x if step is Step.TRUNCATE else self.round(x), dst)
         return self.swap(bits) if dst.swapped else bits
@@ -153,6 +121,12 @@ class _Lanes:
         x = self.pick(self.compare("<", x, large + high), x, large + high)
         return self.resize(self.as_bits(x), dst.size)
 
+    def to_offset_integer(self, x: Value, dst: Scalar, zero_point: Value) -> Value:
+        """The sum is taken in float64, which holds every one that does not saturate."""
+        x = self.round(self.pick(self.is_nan(x), 0.0, x))
+        x = x if _size(x) == 8 else self.ir.fpext(x, self.floats(8))
+        return self.to_integer(self.ir.fadd(x, self.ir.sitofp(zero_point, x.type)), dst)
+
     def round(self, x: Value) -> Value:
         large, size = 2.0 ** _FRACTION[_size(x)], self.magnitude(x)
         whole = self.apply("fsub", self.apply("fadd", size, large), large)
@@ -178,9 +152,7 @@ class _Lanes:
         return self.resize(bits, dst.size, src.signed)
 
     def swap(self, bits: Value) -> Value:
-        name = f"llvm.bswap.v{self.count}i{8 * _size(bits)}"
-        kind = ir.FunctionType(bits.type, [bits.type])
-        return self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, name), [bits])
+        return self.emit.external(f"llvm.bswap.v{self.count}i{8 * _size(bits)}", bits.type, bits)
 
     def magnitude(self, x: Value) -> Value:
         return self.as_floats(self.apply("and_", self.as_bits(x), (1 << 8 * _size(x) - 1) - 1))

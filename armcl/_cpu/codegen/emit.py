@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
+_Function = TypeVar("_Function")
 Value = Any  # An llvmlite value.
+
+WORD = types.int64
+TABLE = types.CPointer(WORD)
+Table = list[int]  # How a pointer to words reads to a type checker.
 
 I8, I32, I64 = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
@@ -38,6 +43,11 @@ class Emitter:
     def entry(self, table: Value, index: int) -> Value:
         """Word `index` of the table at address `table`."""
         return self.load(I64, table, 8 * index)
+
+    def external(self, name: str, result: ir.Type, *arguments: Value) -> Value:
+        """Call one of LLVM's intrinsics, or a function of Python's C interface."""
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        return self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, name), arguments)
 
     def shuffle(self, a: Value, b: Value, picks: Iterable[int]) -> Value:
         """Elements `picks` of `a` followed by `b`."""
@@ -82,6 +92,20 @@ class Emitter:
         again.set_metadata("llvm.loop", loop)
         self.ir.position_at_end(done)
 
+    @contextmanager
+    def steps(self, count: Value, n: int) -> Iterator[Value]:
+        """Where each step of `n` through `count` begins. The last one overlaps the one before it."""
+        last = self.ir.sub(count, word(n))
+        with self.loop(self.ir.udiv(self.ir.add(count, word(n - 1)), word(n))) as step:
+            at = self.ir.mul(step, word(n))
+            yield self.ir.select(self.ir.icmp_signed("<", at, last), at, last)
+
+    def steps_after_first(self, count: Value, n: int, move: Callable[[Value], None]) -> None:
+        """Move all but the first of `count`, `n` at a time. Later steps begin at multiples of `n`."""
+        move(word(1))
+        with self.steps(self.ir.sub(count, word(n)), n) as i:
+            move(self.ir.add(i, word(n)))
+
     def switch(self, selector: Value, cases: Iterable[int]) -> Iterator[int]:
         """Yield each case while its branch is being written."""
         done = self.ir.append_basic_block("done")
@@ -99,26 +123,34 @@ def word(value: Value) -> Value:
     return ir.Constant(I64, value) if isinstance(value, int) else value
 
 
-def operation(constants: int = 0) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def operation(constants: int = 0) -> Callable[[Callable[..., Value]], Callable[..., int]]:
     """Turn `write(emitter, *arguments)` into a function that kernels call with `arguments`.
 
-    The first `constants` arguments reach `write` as Python integers, the rest as 64-bit values.
+    The first `constants` arguments reach `write` as Python integers, the rest as 64-bit values. The call
+    gives the word that `write` returns, if it returns one.
     """
 
-    def decorate(write: Callable[..., None]) -> Callable[..., None]:
+    def decorate(write: Callable[..., Value]) -> Callable[..., int]:
         def define(typing_context: Any, *arguments: Any) -> Any:
             if not all(isinstance(kind, types.IntegerLiteral) for kind in arguments[:constants]):
                 return None
             fixed = [kind.literal_value for kind in arguments[:constants]]
 
             def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-                write(Emitter(builder), *fixed, *cgutils.unpack_tuple(builder, values[0])[constants:])
-                return context.get_dummy_value()
+                result = write(
+                    Emitter(builder), *fixed, *cgutils.unpack_tuple(builder, values[0])[constants:]
+                )
+                return word(0) if result is None else result
 
-            return types.void(types.StarArgTuple.from_types(arguments)), generate
+            return WORD(types.StarArgTuple.from_types(arguments)), generate
 
         define.__name__ = write.__name__
-        compiled: Callable[..., None] = intrinsic(prefer_literal=True)(define)
+        compiled: Callable[..., int] = intrinsic(prefer_literal=True)(define)
         return compiled
 
     return decorate
+
+
+def inlined(function: _Function) -> _Function:
+    """Let kernels call `function`. It becomes part of their code, and so of their cache entries."""
+    return cast(_Function, register_jitable(forceinline=True, error_model="numpy")(function))

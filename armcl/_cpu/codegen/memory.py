@@ -7,9 +7,8 @@ from numba.core import cgutils
 from numba.core.types import IntegerLiteral
 from numba.extending import intrinsic
 
-from armcl._cpu.codegen.emit import I8, I32, I64, Emitter, Value, operation, vector, word
+from armcl._cpu.codegen.emit import I8, I32, I64, TABLE, WORD, Emitter, Value, operation, vector, word
 from armcl._cpu.machine import LINE
-from armcl._cpu.runtime.jit import TABLE, WORD
 
 
 def _words(typing_context: Any, address: Any) -> Any:
@@ -31,8 +30,7 @@ address_of = intrinsic(_address_of)  # The reverse.
 stack = intrinsic(prefer_literal=True)(_stack)  # stack(n) is n words that last until the kernel returns.
 
 
-@operation()
-def call(emit: Emitter, routine: Value, table: Value, *arguments: Value) -> None:
+def emit_call(emit: Emitter, routine: Value, table: Value, *arguments: Value) -> None:
     """Call the compiled routine at an address."""
     kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), *[I64] * len(arguments)])
     emit.ir.call(emit.ir.inttoptr(routine, kind.as_pointer()), [emit.pointer(table, I64), *arguments])
@@ -44,10 +42,8 @@ def emit_prefetch(emit: Emitter, address: Value) -> None:
     The first has too few miss buffers to cover the latency of memory: `ttc57` is a quarter slower through
     it on 2 Zen 4 cores.
     """
-    kind = ir.FunctionType(ir.VoidType(), [I8.as_pointer(), I32, I32, I32])
-    function = cgutils.get_or_insert_function(emit.ir.module, kind, "llvm.prefetch.p0")
     read, keep, data = I32(0), I32(2), I32(1)
-    emit.ir.call(function, [emit.pointer(address, I8), read, keep, data])
+    emit.external("llvm.prefetch.p0", ir.VoidType(), emit.pointer(address, I8), read, keep, data)
 
 
 def emit_memcpy(emit: Emitter, dst: Value, src: Value, count: Value) -> None:
@@ -61,18 +57,9 @@ def emit_stream(emit: Emitter, value: Value, dst: Value) -> None:
     store.set_metadata("nontemporal", emit.ir.module.add_metadata([I32(1)]))
 
 
+call = operation()(emit_call)
 prefetch = operation()(emit_prefetch)
 copy_bytes = operation()(emit_memcpy)
-
-
-def _take(typing_context: Any, counter: Any, count: Any) -> Any:
-    def generate(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> Value:
-        return builder.atomic_rmw("add", Emitter(builder).pointer(values[0], I64), values[1], "monotonic")
-
-    return WORD(WORD, WORD), generate
-
-
-take = intrinsic(_take)  # take(address, n) adds n to a word that threads share, and gives its old value.
 
 
 @operation()

@@ -11,9 +11,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, take, words
+from armcl._cpu.codegen.emit import WORD, Table, inlined
+from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, words
+from armcl._cpu.codegen.system import take
 from armcl._cpu.machine import LINE
-from armcl._cpu.runtime.jit import WORD, Table, inlined
 
 # A tile: its kind, its offsets in the source and the result, and in an orbit the tile that it lands on.
 KIND, SRC, DST, NEXT, TILE_WORDS = range(5)
@@ -45,13 +46,15 @@ def _pointer_to(kind: Any) -> Any:
 int32s, uint16s = _pointer_to(types.int32), _pointer_to(types.uint16)
 
 
-def copy_back(job: Table, scratch: int, array: int, work: int, first: int, stop: int) -> None:
+def copy_back(job: Table, scratch: int, array: int, constants: int, work: int, first: int, stop: int) -> None:
     """The second half of a permutation that fits in scratch."""
     job[DRAWN] = 1
     copy_bytes(array + first, scratch + first, stop - first)
 
 
-def turn_orbits(job: Table, array: int, unused: int, work: int, first: int, stop: int) -> None:
+def turn_orbits(
+    job: Table, array: int, unused: int, constants: int, work: int, first: int, stop: int
+) -> None:
     """Turn each orbit from its lowest tile. Neighbouring tiles share lines, so threads work far apart."""
     while True:
         task = _draw(job)
@@ -110,7 +113,7 @@ def assign_pages(table: int, consumed: int, capacity: int, limit: int) -> None:
     job[SPARES], job[HOLE_COUNT] = spares, top
 
 
-def move_pages(job: Table, array: int, spare: int, work: int, first: int, stop: int) -> None:
+def move_pages(job: Table, array: int, spare: int, constants: int, work: int, first: int, stop: int) -> None:
     """Sweep the tiles into their pages' places; then bring every page home, by chains and then by cycles."""
     tiles, holes, base = job[TILE_COUNT], job[HOLE_COUNT], array - job[HEAD]
     while True:
@@ -161,7 +164,7 @@ def _tile(job: Table, number: int) -> Table:
 def _load(job: Table, tile: Table, array: int, buffer: int, work: int) -> None:
     """Permute a tile into a buffer."""
     kind = words(tile[KIND])
-    call(job[WALKER], kind[TABLE], array + tile[SRC], buffer, work + job[WALKER_WORK], 0, kind[BLOCKS])
+    call(job[WALKER], kind[TABLE], array + tile[SRC], buffer, 0, work + job[WALKER_WORK], 0, kind[BLOCKS])
 
 
 @inlined

@@ -14,8 +14,6 @@ The second pass follows chains, each from a page that holds nothing to a spare o
 the cuts, are left empty so that there are chains enough for all threads. What no chain meets lies on cycles.
 """
 
-import ctypes
-import sys
 from collections.abc import Callable
 from itertools import product
 from math import gcd, isqrt
@@ -23,18 +21,18 @@ from typing import Any
 
 import numpy as np
 
-from armcl._cpu.blocks import byte_loops
 from armcl._cpu.inplace import kernels, shapes
 from armcl._cpu.inplace import pages as inplace_pages
 from armcl._cpu.inplace.pages import MOST_PAGES, PageMap
 from armcl._cpu.inplace.tiles import Tiles
 from armcl._cpu.machine import LINE, PAGE, whole_lines
-from armcl._cpu.runtime import launch, threads
+from armcl._cpu.runtime import pool, threads
 from armcl._cpu.runtime.jit import routine
-from armcl._cpu.transfer import transfer
+from armcl._cpu.runtime.launch import Launch
+from armcl._cpu.schedule.blocks import byte_loops
 from armcl._cpu.walk import walker
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout, Span
+from armcl._plan.layout import Layout, RawLayout, Span
 from armcl._plan.plan import Loop, Plan
 
 LEAST_BUDGET, BUDGET_PART = 16_000_000, 20  # The promise: this many bytes, or this part of the array.
@@ -48,11 +46,9 @@ RUN_PAGES = 256, 16384  # The sizes between which a shared run, or an equal part
 SWEPT_PAGES = 128, 8192  # The least page of a sweep, and the largest.
 PAGE_COST = 256  # Handling one page costs as much as making this many spare bytes.
 
-# A thread that only spun could keep the one that it waits for off a busy machine's cores.
-if sys.platform == "win32":
-    _YIELD = ctypes.windll.kernel32.SwitchToThread
-else:
-    _YIELD = ctypes.CDLL(None).sched_yield
+BYTE_TIME = 0.1  # Nanoseconds of one thread, on Zen 3.
+
+Copy = Callable[[RawLayout, int, RawLayout, int], None]  # From a layout at an address to another.
 
 
 class Reordering:
@@ -61,8 +57,8 @@ class Reordering:
     The caller has shown that the memory is there, and keeps it alive. Nothing is written before `run`.
     """
 
-    def __init__(self, plan: Plan, address: int) -> None:
-        self._address, self._nbytes = address, plan.nbytes
+    def __init__(self, plan: Plan, address: int, copy: Copy) -> None:
+        self._address, self._nbytes, self._copy = address, plan.nbytes, copy
         for span in (plan.src_span(), plan.dst_span()):
             check_bounds("a permutation in place", span, Span(0, plan.nbytes))
         self._room = max(LEAST_BUDGET, plan.nbytes // BUDGET_PART) - RESERVE
@@ -76,7 +72,7 @@ class Reordering:
 
     def run(self) -> None:
         """Move everything, in one compiled call. It can be run only once."""
-        launch.share(*self._call)
+        self._launch.run(*self._sides)
 
     @property
     def done(self) -> bool:
@@ -85,11 +81,10 @@ class Reordering:
     def _whole(self, plan: Plan) -> str:
         scratch = self._keep(np.empty(plan.nbytes, np.uint8))
         shape, src, dst = zip(*plan.loops, strict=True)
-        same = tuple(range(len(shape)))
-        transfer((shape, src, plan.itemsize), self._address, same, (shape, dst, plan.itemsize), scratch)
-        parts = threads.usable(max(1, plan.nbytes // SMALL_SHARE))
-        copy, table = routine(kernels.copy_back), self._job.ctypes.data
-        self._call = copy, table, scratch, self._address, plan.nbytes, parts, plan.nbytes, 0, 0
+        self._copy((shape, src, plan.itemsize), self._address, (shape, dst, plan.itemsize), scratch)
+        kernel, table, time = routine(kernels.copy_back), self._job.ctypes.data, plan.nbytes * BYTE_TIME
+        self._launch = Launch(kernel, table, plan.nbytes, time, 2 * plan.nbytes, SMALL_SHARE)
+        self._sides = scratch, self._address
         return "whole"
 
     def _orbits(self, loops: list[Loop]) -> str | None:
@@ -117,7 +112,7 @@ class Reordering:
         spare = self._place(pages, whole_lines(size))
         cuts = Layout((pages.spares,), (inplace_pages.cut_of(len(pages.where)) * size,), size)
         check_bounds("a cut", cuts.span(), Span(0, self._nbytes))
-        transfer(cuts, self._address, (0,), Layout.dense(cuts.shape, size), spare)
+        self._copy(cuts, self._address, Layout.dense(cuts.shape, size), spare)
         return "runs"
 
     def _sweep(self, loops: list[Loop]) -> str:
@@ -163,15 +158,16 @@ class Reordering:
         parts = parts or self._parts(each)
         work = self._prepare(kernels.move_pages, spare, parts, each)
         self._job[kernels.MARKS : kernels.PARTS + 1] = marks, work, each, parts
-        self._job[kernels.YIELD] = ctypes.c_size_t.from_buffer(_YIELD).value
+        self._job[kernels.YIELD] = pool.YIELD_ROUTINE
         return spare
 
     def _parts(self, each: int) -> int:
         return threads.usable(max(1, self._room // each))
 
     def _prepare(self, kernel: Callable[..., None], spare: int, parts: int, each: int) -> int:
-        work = self._allocate(parts * each)
-        self._call = routine(kernel), self._job.ctypes.data, self._address, spare, parts, parts, 1, work, each
+        work, table, nbytes = self._allocate(parts * each), self._job.ctypes.data, self._nbytes
+        self._launch = Launch(routine(kernel), table, parts, nbytes * BYTE_TIME, 2 * nbytes, 1, each, work)
+        self._sides = self._address, spare
         return work
 
     def _keep(self, array: np.ndarray[Any, Any]) -> int:

@@ -2,28 +2,25 @@
 
 from functools import lru_cache
 from itertools import product
-from typing import Any
 
 import numpy as np
 
-from armcl._cpu.blocks import Box, byte_loops
+from armcl._cpu.codegen.tiles import TILE_SIZES
 from armcl._cpu.inplace import kernels
 from armcl._cpu.inplace.shapes import DST, SRC, run_length
 from armcl._cpu.machine import HOST, LINE, whole_lines
-from armcl._cpu.schedule import Schedule, make_schedule
-from armcl._cpu.shapes import TILE_SIZES
-from armcl._cpu.tables import Tables
-from armcl._cpu.walk.loops import cut, pitch, volume
+from armcl._cpu.schedule.blocks import Box, byte_loops
+from armcl._cpu.schedule.schedule import Schedule
+from armcl._cpu.schedule.stages import once_or_twice
+from armcl._cpu.schedule.tables import Tables
+from armcl._cpu.walk.loops import Words, cut, pitch, volume
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, Span
 from armcl._plan.plan import Loop, Plan, plan_copy
 
-Words = np.ndarray[Any, np.dtype[np.int64]]
-
 # Bytes in a block of a tile, and in the runs that it writes. From a grid over `asv_benchmarks/inplace.py` on
 # 2 Zen 5 cores, where blocks of 32 KB made cubes about 10% slower.
 BLOCK, BLOCK_RUN = 16384, 128
-_CACHED = HOST._replace(private_cache=1 << 20, shared_cache=32 << 20)  # No block streams on this machine.
 
 
 class Kind:
@@ -50,7 +47,7 @@ class Kind:
         check_bounds("a tile's source", plan.src_span(), self.spans[SRC])
         check_bounds("a tile in its buffer", plan.dst_span(), Span(0, self.buffer))
         schedule = _schedule(plan)
-        self._tables = Tables(plan, schedule)
+        self._tables = Tables(plan, schedule, HOST.tuning)
         self.work = self._tables.work
 
         words = [self._tables.address, volume(schedule.walk), apart]
@@ -67,10 +64,9 @@ def _schedule(plan: Plan) -> Schedule:
     box.grow(range(len(loops)), BLOCK_RUN)
     box.grow(box.by_src, LINE)
     box.fill(box.by_src, BLOCK)
-    shape, src, dst = zip(*[step[:3] for step in box.steps()] or [(1, 1, 1)], strict=True)
-    block = make_schedule(plan_copy(Layout(shape, src, 1), Layout(shape, dst, 1)), _CACHED, None)
+    block = box.steps()
     walk = [cut(loops[i], box.extents[i]) for i in box.by_src if box.extents[i] < loops[i].extent]
-    return block._replace(walk=block.walk + walk, fetch=(True, False), lead=1)
+    return Schedule(block, once_or_twice(block, 1, HOST.vector, box.nbytes()), walk, fetch=(True, False))
 
 
 _kind = lru_cache(maxsize=32)(Kind)

@@ -11,7 +11,7 @@ _FORKED_WITHOUT_EXEC = 0x40  # PF_FORKNOEXEC, in the flags of /proc/self/stat.
 
 # Held while Numba is imported or a kernel is loaded. A fork waits for it, because the child would
 # inherit import and compiler locks that belong to a thread which it does not have.
-loading = threading.RLock()
+lock = threading.RLock()
 _held: list[Any] = []
 
 
@@ -28,8 +28,8 @@ forked = _born_of_fork()
 
 
 def _before() -> None:
-    loading.acquire()
-    _held.append(loading)
+    lock.acquire()
+    _held.append(lock)
     # The user's own functions may be compiling too.
     compiler = getattr(sys.modules.get("numba.core.compiler_lock"), "global_compiler_lock", None)
     if compiler:

@@ -4,34 +4,23 @@ import hashlib
 import pickle
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
-from numba.extending import register_jitable
 
-from armcl._cpu.machine import target
-from armcl._cpu.runtime import forks
-from armcl._plan import conversion
-
-WORD = numba.int64
-TABLE = numba.types.CPointer(WORD)
-Table = list[int]  # How a pointer to words reads to a type checker.
+from armcl._cpu import machine
+from armcl._cpu.codegen.emit import TABLE, WORD
+from armcl._cpu.runtime.loading import loading
+from armcl._plan import op
 
 # Numba hashes only a function's own file, and keeps every variant and processor in one unlocked
 # index, which processes that compile at once can cross. A name for each has neither fault.
-_FILES = [*sorted(Path(__file__).parents[1].rglob("*.py")), Path(conversion.__file__)]
+_FILES = [*sorted(Path(machine.__file__).parent.rglob("*.py")), Path(op.__file__)]
 _SOURCES = b"".join(path.read_bytes() for path in _FILES)
-_DIGEST = hashlib.sha256(_SOURCES + repr((target(), numba.__version__)).encode()).hexdigest()[:12]
+_DIGEST = hashlib.sha256(_SOURCES + repr((machine.target(), numba.__version__)).encode()).hexdigest()[:12]
 del _SOURCES
 
-_Function = TypeVar("_Function")
-
 _compiled: dict[str, Any] = {}  # Never emptied: jobs hold the addresses of this code.
-
-
-def inlined(function: _Function) -> _Function:
-    """Let kernels call `function`. It becomes part of their code, and so of their cache entries."""
-    return cast(_Function, register_jitable(forceinline=True, error_model="numpy")(function))
 
 
 def routine(function: Callable[..., None], *variant: int) -> int:
@@ -44,27 +33,30 @@ def routine(function: Callable[..., None], *variant: int) -> int:
     return address
 
 
-def entry(function: Callable[..., None], *, parallel: bool = False) -> Callable[..., None]:
+def entry(function: Callable[..., int | None], *, parallel: bool = False) -> Callable[..., int | None]:
     """`function` compiled for Python to call with integers. It releases the GIL."""
-    signature = numba.void(*[WORD] * function.__code__.co_argcount)
-    compiled: Callable[..., None] = _compile(
-        numba.njit, function, signature, (), nogil=True, parallel=parallel, no_cfunc_wrapper=True
-    )
+    signature = (WORD,) * function.__code__.co_argcount
+    options = {"nogil": True, "parallel": parallel, "no_cfunc_wrapper": True}
+    dispatcher = _compile(numba.njit, function, signature, (), **options)
+    compiled: Callable[..., int | None] = dispatcher.get_overload(signature)
     return compiled
 
 
-def _compile(
-    decorator: Any, function: Callable[..., None], signature: Any, variant: tuple[int, ...], **options: bool
-) -> Any:
+def _compile(decorator: Any, function: Any, signature: Any, variant: tuple[int, ...], **options: bool) -> Any:
     name = "_".join([function.__name__, *map(str, variant), _DIGEST])
     if name not in _compiled:
-        with forks.loading:
+        if numba.config.DISABLE_JIT:
+            raise RuntimeError(
+                "NUMBA_DISABLE_JIT is set, but armcl's kernels are machine code and cannot run as Python; "
+                "unset it, or debug your own function through its py_func"
+            )
+        with loading():
             if name not in _compiled:
                 function.__qualname__ = name
                 settings = {"error_model": "numpy", **options}
                 try:
                     _compiled[name] = decorator(signature, cache=True, **settings)(function)
                 except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
-                    # There is nowhere to write the cache, or what is there is damaged.
+                    # There is nowhere to write the cache, or what is there cannot be read.
                     _compiled[name] = decorator(signature, **settings)(function)
     return _compiled[name]

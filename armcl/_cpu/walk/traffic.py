@@ -1,8 +1,9 @@
 """Keep memory busy while a kernel shuffles: prefetch a later block, and stream out the one before.
 
 A core overlaps only what lies within a few hundred instructions, and stalls on a long burst of requests.
-So kernels `tick` every few lines, and each tick issues its part of a block's traffic. It is written into
-the kernel, because the registers that a call saves would wait in the store queue behind the streamed lines.
+So kernels call `pump` every few lines, and each call issues its part of a block's traffic. It is written
+into the kernel, because the registers that a call saves would wait in the store queue behind the streamed
+lines.
 """
 
 from collections.abc import Iterator
@@ -12,19 +13,21 @@ from armcl._cpu.codegen.emit import Emitter, Value, operation, vector, word
 from armcl._cpu.codegen.memory import emit_prefetch, emit_stream
 from armcl._cpu.machine import LINE
 
-# The words of a thread's state. Each list is the address of its entries, then how far one tick moves
+# The words of a thread's state. Each list is the address of its entries, then how far one pump moves
 # through them, in units of 2 ** -SCALE, then the address that their offsets count from.
-TICKS, DONE = 0, 1
+PUMPS, DONE = 0, 1  # How often a block pumps, and how often this one has.
 SRC_LINES, OTHER_LINES = 2, 5  # Offsets to prefetch: in the source; in the destination or carried rows.
 PIECES = 8  # See `_stream_piece`.
 SCRATCH, HELD, SKIP, ROWS = range(11, 15)
-CONSTANTS = 15  # The address of this block's first constant, if it is converted.
-STATE = 16
+# For a block that is converted: the call's constants; the block's first channel; the thread's table of
+# constants; and where those in that table came from.
+CONSTANTS, CHANNEL, SPREAD, SPREAD_FROM = range(15, 19)
+STATE = SPREAD_FROM + 2
 SCALE = 24
 PIECE_WORDS = 5
 
 
-def _tick(emit: Emitter, state: Value, stream: bool = True) -> None:
+def _pump(emit: Emitter, state: Value, stream: bool = True) -> None:
     """Issue the next part of the prefetches, and of the pieces that wait in scratch."""
     ir, done = emit.ir, emit.entry(state, DONE)
     after = ir.add(done, word(1))
@@ -40,7 +43,7 @@ def _tick(emit: Emitter, state: Value, stream: bool = True) -> None:
             with emit.walk(first, stop, 8 * words) as entry:
                 yield entry, base
 
-    with ir.if_then(ir.icmp_signed("<", done, emit.entry(state, TICKS)), likely=True):
+    with ir.if_then(ir.icmp_signed("<", done, emit.entry(state, PUMPS)), likely=True):
         emit.store(after, state, 8 * DONE)
         for lines in (SRC_LINES, OTHER_LINES):
             with part(lines, 1) as (entry, base):
@@ -50,13 +53,13 @@ def _tick(emit: Emitter, state: Value, stream: bool = True) -> None:
                 _stream_piece(emit, state, entry, base)
 
 
-tick = operation()(_tick)
+pump = operation()(_pump)
 
 
 @operation()
 def fetch(emit: Emitter, state: Value) -> None:
-    """`tick` for a kernel that leaves nothing in scratch."""
-    _tick(emit, state, stream=False)
+    """`pump` for a kernel that leaves nothing in scratch."""
+    _pump(emit, state, stream=False)
 
 
 def _stream_piece(emit: Emitter, state: Value, entry: Value, base: Value) -> None:

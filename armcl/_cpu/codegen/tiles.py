@@ -1,19 +1,24 @@
-"""Rearrange elements in registers.
+"""Transpose tiles in registers.
 
 Everything is a plain `shufflevector`, which LLVM lowers for SSE2, AVX2, AVX-512 and NEON alike.
-No operation writes outside the elements that it moves, or reads before the first or after the last.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import partial
-
-from llvmlite import ir
+from collections.abc import Iterator
 
 from armcl._cpu.codegen.emit import I32, Emitter, Value, operation, vector, word
-from armcl._cpu.codegen.memory import emit_memcpy, emit_stream
+from armcl._cpu.codegen.memory import emit_stream
 from armcl._cpu.machine import LANE, LINE
-from armcl._cpu.shapes import ALPHA, CHANNELS, MOVES, PICKS, lane_elements, tile_code, weave_code
+
+TILE_SIZES = range(1, 9)  # Element sizes that are transposed in registers.
+
+
+def lane_elements(size: int) -> int:
+    """How many elements of `size` bytes a lane holds, once each is widened to a power of two."""
+    return LANE >> (size - 1).bit_length()
+
+
+def tile_code(across: int, down: int) -> int:
+    return 2 * (across > 1) + (down > 1)
 
 
 @operation(constants=2)
@@ -143,137 +148,3 @@ def _store_elements(emit: Emitter, size: int, value: Value, address: Value) -> N
         emit.store(emit.shuffle(value, value, (2 * lane, 2 * lane + 1)), address, lane * used)
     for half, at in enumerate((last * used, last * used + used - 8), 2 * last):
         emit.store(emit.ir.extract_element(value, I32(half)), address, at)
-
-
-@operation(constants=3)
-def weave_row(
-    emit: Emitter,
-    size: int,
-    width: int,
-    interleave: int,
-    code: Value,
-    count: Value,
-    src: Value,
-    dst: Value,
-    planes: Value,
-) -> None:
-    """Move `count` pixels between a packed row and planes, which lie `planes[channel]` from their side.
-
-    `code` gives the channels, or `ALPHA`, and the lanes in a step.
-    """
-    planar, packed = (src, dst) if interleave else (dst, src)
-    kinds = CHANNELS if interleave else (*CHANNELS, ALPHA)
-    shapes = {weave_code(c, lanes): (c, lanes) for c in kinds for lanes in sorted({1, width // LANE})}
-    for case in emit.switch(code, shapes):
-        channels, lanes = shapes[case]
-        n = lanes * LANE // size
-        if channels == ALPHA:
-            _drop_alpha(
-                emit, size, n, count, src, [emit.ir.add(dst, emit.entry(planes, c)) for c in range(3)]
-            )
-            continue
-        starts = [emit.ir.add(planar, emit.entry(planes, c)) for c in range(channels)]
-        with steps(emit, count, n) as pixel:
-            in_plane, in_packed = emit.ir.mul(pixel, word(size)), emit.ir.mul(pixel, word(size * channels))
-            if interleave:
-                loaded = [emit.load(vector(n, size), start, in_plane) for start in starts]
-                loaded += loaded[-1:] * (channels % 2)
-                half = len(loaded) // 2
-                picks = [i % channels * n + i // channels for i in range(n * channels)]
-                woven = emit.shuffle(emit.join(loaded[:half]), emit.join(loaded[half:]), picks)
-                emit.store(woven, packed, in_packed)
-            else:
-                woven = emit.load(vector(n * channels, size), packed, in_packed)
-                for c, start in enumerate(starts):
-                    emit.store(emit.shuffle(woven, woven, range(c, n * channels, channels)), start, in_plane)
-
-
-def _drop_alpha(emit: Emitter, size: int, n: int, count: Value, src: Value, planes: list[Value]) -> None:
-    """Three channels of pixels that have room for four. As in `pick_row`, the first pixel moves alone."""
-
-    def move(pixel: Value) -> None:
-        loaded = emit.load(
-            vector(4 * n, size), emit.ir.sub(src, word(size)), emit.ir.mul(pixel, word(4 * size))
-        )
-        for c, plane in enumerate(planes, 1):
-            emit.store(
-                emit.shuffle(loaded, loaded, range(c, 4 * n, 4)), plane, emit.ir.mul(pixel, word(size))
-            )
-
-    for c, plane in enumerate(planes):
-        emit.store(emit.load(vector(1, size), src, c * size), plane)
-    _steps_after_first(emit, count, n, move)
-
-
-@operation(constants=2)
-def pick_row(emit: Emitter, size: int, width: int, code: Value, count: Value, src: Value, dst: Value) -> None:
-    """Pack `count` elements that lie a few apart, in reverse, or all in one place, as `code` says.
-
-    `count` is more than the elements in a step.
-    """
-    shapes = {
-        weave_code(step, lanes): (step, lanes) for step in PICKS for lanes in sorted({1, width // LANE})
-    }
-
-    def pick(step: int, n: int, first: Value, i: Value) -> None:
-        # Each load ends with an element that is wanted. Otherwise LLVM trims it, and NEON moves single lanes.
-        lowest = 1 - step if step > 0 else step * (n - 1)
-        at = emit.ir.add(emit.ir.mul(i, word(step * size)), word(lowest * size))
-        loaded = emit.load(vector(n * abs(step), size), src, at) if step else first
-        picked = emit.shuffle(loaded, loaded, [k * step - lowest for k in range(n)])
-        emit.store(picked, dst, emit.ir.mul(i, word(size)))
-
-    for case in emit.switch(code, shapes):
-        step, lanes = shapes[case]
-        n = lanes * LANE // size
-        # A load for the first element would begin before it, so that one moves alone.
-        first = emit.load(vector(1, size), src)
-        emit.store(first, dst)
-        _steps_after_first(emit, count, n, partial(pick, step, n, first))
-
-
-def _steps_after_first(emit: Emitter, count: Value, n: int, move: Callable[[Value], None]) -> None:
-    """Move all but the first of `count`, `n` at a time. Later steps begin at multiples of `n`."""
-    move(word(1))
-    with steps(emit, emit.ir.sub(count, word(n)), n) as i:
-        move(emit.ir.add(i, word(n)))
-
-
-@contextmanager
-def steps(emit: Emitter, count: Value, n: int) -> Iterator[Value]:
-    """Where each step of `n` through `count` begins. The last one overlaps the one before it."""
-    last = emit.ir.sub(count, word(n))
-    with emit.loop(emit.ir.udiv(emit.ir.add(count, word(n - 1)), word(n))) as step:
-        at = emit.ir.mul(step, word(n))
-        yield emit.ir.select(emit.ir.icmp_signed("<", at, last), at, last)
-
-
-@operation()
-def move_row(
-    emit: Emitter,
-    code: Value,
-    size: Value,
-    count: Value,
-    src: Value,
-    src_step: Value,
-    dst: Value,
-    dst_step: Value,
-) -> None:
-    """Move `count` strided elements of any `size`, each in the way that `MOVES[code]` gives."""
-    for case in emit.switch(code, range(len(MOVES))):
-        _, width, pieces = MOVES[case]
-        kind = ir.IntType(8 * width) if 0 < width <= 8 else vector(width)
-        with emit.loop(count) as i:
-            here = emit.ir.add(src, emit.ir.mul(i, src_step))
-            there = emit.ir.add(dst, emit.ir.mul(i, dst_step))
-            if width == 0:
-                emit_memcpy(emit, there, here, size)
-                continue
-            if pieces == 2:
-                emit.store(emit.load(kind, here), there)
-            elif pieces > 2:
-                with emit.loop(emit.ir.udiv(emit.ir.sub(size, word(1)), word(LINE))) as line:
-                    offset = emit.ir.mul(line, word(LINE))
-                    emit.store(emit.load(kind, here, offset), there, offset)
-            end = emit.ir.sub(size, word(width)) if pieces > 1 else 0
-            emit.store(emit.load(kind, here, end), there, end)

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from math import prod
 
-from armcl._cpu.walk.loops import Steps, cut, unbroken
+from armcl._cpu.walk.loops import DST, CutLoop, cut, unbroken
 from armcl._plan.plan import Loop, Plan
 
-# A sweep leaves alone a loop whose steps are closer than this in the destination. Measured on Zen 3.
+# A panel leaves alone a loop whose steps are closer than this in the destination. Measured on Zen 3.
 NEAR = 512
 
 
@@ -18,9 +18,9 @@ def byte_loops(plan: Plan) -> list[Loop]:
     return [Loop(size, 1, 1), *loops]
 
 
-def as_read(plan: Plan, block: list[Steps]) -> list[Steps]:
+def as_read(plan: Plan, block: list[CutLoop]) -> list[CutLoop]:
     """A block's loops over the bytes of the source, whose elements differ in size if they are converted."""
-    return [Steps(plan.src_size, 1, 0), *block[plan.itemsize > 1 :]] if plan.rule else block
+    return [CutLoop(plan.src_size, 1, 0), *block[plan.itemsize > 1 :]] if plan.rule else block
 
 
 class Box:
@@ -34,9 +34,9 @@ class Box:
     def nbytes(self) -> int:
         return prod(self.extents)
 
-    def steps(self) -> list[Steps]:
+    def steps(self) -> list[CutLoop]:
         return [
-            Steps(n, loop.src, loop.dst) for n, loop in zip(self.extents, self.loops, strict=True) if n > 1
+            CutLoop(n, loop.src, loop.dst) for n, loop in zip(self.extents, self.loops, strict=True) if n > 1
         ]
 
     def grow(self, order: Iterable[int], target: int) -> None:
@@ -74,22 +74,24 @@ class Box:
                 best, least = piece, cost
         return best
 
-    def walk(self, runs: int, reach: int) -> tuple[list[Steps], list[Steps]]:
-        """From block to block: a sweep along the source, then the rest in the destination's order.
+    def walk(self, runs: int, reach: int) -> tuple[list[CutLoop], list[CutLoop]]:
+        """From block to block: through a panel along the source, then the rest in the destination's order.
 
-        A sweep covers about `reach` bytes of each source row, and begins about `runs` runs at the most.
+        A panel covers about `reach` bytes of each source row, and begins about `runs` runs at the most.
         """
         loops, extents, panel = self.loops, self.extents, self._panel(runs, reach)
-        sweep = [cut(Loop(panel[i], *loops[i][1:]), extents[i]) for i in self.by_src if panel[i] > extents[i]]
-        return sweep, [
+        within = [
+            cut(Loop(panel[i], *loops[i][1:]), extents[i]) for i in self.by_src if panel[i] > extents[i]
+        ]
+        return within, [
             cut(loop, piece) for loop, piece in zip(loops, panel, strict=True) if piece < loop.extent
         ]
 
     def _panel(self, runs: int, reach: int) -> list[int]:
-        """How much of each loop a sweep covers."""
+        """How much of each loop a panel covers."""
         if runs == 1:
             return self.extents
-        panel, run = list(self.extents), unbroken(self.steps(), 2)
+        panel, run = list(self.extents), unbroken(self.steps(), DST)
         room = runs * run // self.nbytes()
         length = 1
         for i in self.by_src:

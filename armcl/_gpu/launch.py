@@ -3,22 +3,20 @@
 import struct
 from typing import NamedTuple
 
-import numpy as np
-
-from armcl._gpu.programs import DIGITS, WALKS, most_channels
-from armcl._gpu.schedule import TAG, Limits, Schedule, make_schedule
+from armcl._gpu.programs import DIGITS, WALKS
+from armcl._gpu.schedule import TAG, Limits, Schedule
 from armcl._gpu.tiles import CHUNK, MARGIN, Digit, Tile, lanes_across, volume
-from armcl._plan.conversion import Rule
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Span, span_of
-from armcl._plan.plan import Loop, Plan
+from armcl._plan.op import Rule
+from armcl._plan.plan import Plan
 
 # The structures of kernels.cl.
-_HEAD, _DIGIT, _WALK = struct.Struct("=4q14I8x"), struct.Struct("=2Iq"), struct.Struct("=3I4x4q")
+_HEAD, _DIGIT, _WALK = struct.Struct("=4q15I4x"), struct.Struct("=2Iq"), struct.Struct("=4I4q")
 
 
-class Job(NamedTuple):
-    """One launch. It suits any addresses with the phases that it was made for."""
+class Launch(NamedTuple):
+    """It suits any addresses with the phases that it was made for."""
 
     kernel: str
     groups: int
@@ -28,50 +26,13 @@ class Job(NamedTuple):
     rule: Rule | None = None  # Whose program has the kernel.
 
 
-def make_job(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) -> Job:
-    return encode(plan, make_schedule(plan, limits, src_phase, dst_phase), limits)
-
-
-def make_converting_jobs(plan: Plan, limits: Limits, src_phase: int, dst_phase: int) -> list[Job]:
-    """One for each group of channels whose constants fit in a launch. They lack those constants."""
-    if plan.rule is None or plan.channel is None:
-        return [make_job(plan, limits, src_phase, dst_phase)]
-    jobs, schedules, most = [], {}, most_channels(plan.rule)
-    loops, (extent, src, dst) = list(plan.loops), plan.loops[plan.channel]
-    for first in range(0, extent, most):  # `most` is a multiple of 16, so all groups have the same phases.
-        count = min(most, extent - first)
-        loops[plan.channel] = Loop(count, src, dst)
-        part = plan._replace(
-            loops=tuple(loops), src_start=plan.src_start + first * src, dst_start=plan.dst_start + first * dst
-        )
-        if count not in schedules:
-            schedules[count] = make_schedule(part, limits, src_phase, dst_phase)
-        jobs.append(encode(part, schedules[count], limits))
-    return jobs
-
-
-def with_constants(jobs: list[Job], plan: Plan, constants: bytes) -> list[Job]:
-    """The jobs of a plan, each with its pairs of constants at the end of its table."""
-    if plan.rule is None or not constants:
-        return jobs
-    values = np.frombuffer(constants, plan.rule.work.name).reshape(2, plan.channels)
-    pairs, size = (
-        values.T[:: -1 if plan.backwards else 1].tobytes(),
-        most_channels(plan.rule) * plan.rule.pair_size,
-    )
-    return [
-        job._replace(table=job.table + pairs[i * size : (i + 1) * size].ljust(size, b"\0"))
-        for i, job in enumerate(jobs)
-    ]
-
-
-def encode(plan: Plan, schedule: Schedule, limits: Limits) -> Job:
+def encode(plan: Plan, schedule: Schedule, limits: Limits) -> Launch:
     unit, width, each, lanes, box, walks, tile = schedule
     _check(plan, schedule, limits)
     if tile is None:
         kernel, lowest, local_bytes = "direct", 0, 0
         digits = [(n, src) for n, src, _ in box] + [(n, dst) for n, _, dst in box]
-        counts = [volume([Digit(*loop) for loop in box]), len(box), *[0] * 11]
+        counts = [volume([Digit(*loop) for loop in box]), len(box), *[0] * 12]
     else:
         kernel, lowest, local_bytes = f"tile_{unit}_{width}", tile.lowest, tile.local_bytes
         digits = [(n, (stride << 16) + local) for n, stride, local in tile.loads + tile.columns + tile.rows]
@@ -80,17 +41,20 @@ def encode(plan: Plan, schedule: Schedule, limits: Limits) -> Job:
             *(volume(tile.loads), len(tile.loads), len(tile.columns), len(tile.rows)),
             *(volume(tile.columns), volume(tile.rows), -_local(tile.columns).start, -_local(tile.rows).start),
             *(across, _reciprocal(across), lanes // across, tile.tables, _channels(plan, tile)),
+            plan.channels - _channels(plan, tile),
         ]
     tag = TAG if plan.rule else 0
     too_far = tile and plan.dst_span().stop - plan.dst_start >> 47 - tag
     if len(walks) > WALKS or len(digits) > DIGITS or schedule.groups >= 1 << 31 or too_far:
         raise ValueError(f"{plan.nbytes:,} bytes are more than one launch can move; copy the array in parts")
     low, high = plan.src_span()
-    head = _HEAD.pack(plan.src_start + lowest, plan.dst_start << tag, low, high - CHUNK, len(walks), *counts)
+    head = _HEAD.pack(plan.src_start + lowest, plan.dst_start, low, high - CHUNK, len(walks), *counts)
     inner = b"".join([_DIGIT.pack(n, _reciprocal(n), weight) for n, weight in digits])
-    outer = b"".join([_WALK.pack(walk.boxes, *_divider(walk.boxes), *walk[1:]) for walk in walks])
+    outer = b"".join(
+        [_WALK.pack(walk.boxes, *_divider(walk.boxes), walk.channels, *walk[1:5]) for walk in walks]
+    )
     table = head + inner.ljust(DIGITS * _DIGIT.size, b"\0") + outer.ljust(WALKS * _WALK.size, b"\0")
-    return Job(kernel, schedule.groups, lanes, local_bytes, table, plan.rule)
+    return Launch(kernel, schedule.groups, lanes, local_bytes, table, plan.rule)
 
 
 def _channels(plan: Plan, tile: Tile) -> int:
@@ -108,14 +72,12 @@ def _check(plan: Plan, schedule: Schedule, limits: Limits) -> None:
     else:
         inner = [(n - 1) * dst for n, dst, _ in tile.columns + tile.rows]
         _check_local(tile, unit, limits)
+    if plan.rule and tile:  # The kernel holds a box's first channel to what leaves room for the rest.
+        room = _channels(plan, tile) or 1
+        check_bounds("a tile's constants", span_of([write % (1 << TAG) for write in inner], 1), (0, room))
+        check_bounds("the schedule's constants", (0, room), (0, plan.channels))
+        inner = [write >> TAG for write in inner]
     writes = inner + [(w.boxes - 1) * w.dst - w.dst_back for w in walks]
-    if plan.rule and tile:
-        channels = [write % (1 << TAG) for write in writes]
-        check_bounds("the schedule's constants", span_of(channels, 1), Span(0, plan.channels))
-        check_bounds(
-            "a tile's constants", span_of(channels[: len(inner)], 1), Span(0, _channels(plan, tile) or 1)
-        )
-        writes = [write >> TAG for write in writes]
     written = span_of(writes, width // each).shifted(plan.dst_start)
     check_bounds("the schedule's destination", written, plan.dst_span())
 

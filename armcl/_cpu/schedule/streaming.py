@@ -7,7 +7,7 @@ the next one, and takes on the rows that come before its own in the destination:
 The chain is the destination's innermost loops, up to and including the first that the columns of a block
 take part in; one pass through it is a segment. Where the inner loops begin again, the carried rows are the
 last ones of the column before. The first column of a segment has none before it, and writes wrong bytes
-into the tail of the segment before. Small copies, the mends, put those right afterwards.
+into the tail of the segment before. Small copies, the fix-ups, put those right afterwards.
 
 The constants are in bytes, from grids over the `ttc57` suite on 2 cores of Zen 3, Zen 4 and Emerald Rapids.
 """
@@ -15,51 +15,50 @@ The constants are in bytes, from grids over the `ttc57` suite on 2 cores of Zen 
 from math import gcd, prod
 from typing import NamedTuple
 
-from armcl._cpu import shapes
-from armcl._cpu.blocks import Box, byte_loops
-from armcl._cpu.machine import LANE, LINE, Machine
-from armcl._cpu.stages import Stage, match_lines
+from armcl._cpu.kernels import streamed
+from armcl._cpu.kernels.family import Stage
+from armcl._cpu.machine import LANE, LINE
+from armcl._cpu.schedule.blocks import Box, byte_loops
 from armcl._plan.layout import Span
 from armcl._plan.plan import Loop, Plan
 
 STREAMS, WIDE_RUN = 8, 2048  # A run takes at least this many source rows, up to this length.
 MOST_ROWS = 64  # With more, scratch and shorter runs are faster.
-CROWDED_PITCH = 256  # Columns a multiple of this apart share memory banks, and do better with two lines.
-LONG_COLUMN = 512  # In elements. Shorter ones lose by being cut in pairs of lines, on 2 Ice Lake cores.
-WIDE_BLOCK, LEAST_BLOCK = 6144, 2048  # For elements of a line or more; for any.
-LEAST_SEGMENT = 4096  # Below this, the mends cost more than scratch does.
-SWEEP_REACH = 16384  # For `Box.walk`. Nothing is held between blocks, so sweeps can be long.
+LEAST_BLOCK = 2048
+LEAST_SEGMENT = 4096  # Below this, the fix-ups cost more than scratch does.
 
 
 class Carry(NamedTuple):
-    """How the blocks of a direct schedule are moved back to line boundaries."""
+    """How the blocks are moved back to line boundaries."""
 
     shift: int
     chain: list[Loop]  # Over bytes.
     stray: Span  # What the first columns of all segments read, and never use.
-    mends: list[Plan]
+    fixups: list[Plan]
 
 
-def find(plan: Plan, shift: int, machine: Machine) -> tuple[Box, Stage, Carry | None] | None:
-    """The block and kernel for a destination that begins `shift` bytes into a line, if there are any."""
+def find(
+    plan: Plan, shift: int, width: int, lines: int, nbytes: int
+) -> tuple[Box, Stage, Carry | None] | None:
+    """A block of about `nbytes` with runs of about `lines` lines, and its kernel, if there are any.
+
+    The destination begins `shift` bytes into a line.
+    """
     loops = byte_loops(plan)
-    size, width = loops[0].extent, machine.vector
-    unit = size if size in shapes.line_sizes(width) else LANE
+    size = loops[0].extent
+    unit = size if size in streamed.sizes(width) else LANE
     if len(loops) < 2 or size % unit or shift % unit or plan.dst_span().stop - plan.dst_start != plan.nbytes:
         return None
     box = Box(loops, LINE if size < LANE else 1)
-    pitch = loops[box.by_src[1]].dst
-    far = size >= 4 and pitch >= machine.grain.far_pitch and loops[1].extent >= LONG_COLUMN
-    doubled = far or (size > 1 and pitch % CROWDED_PITCH == 0)
-    rows = _take_rows(box, max(LINE << doubled, min(STREAMS * size, WIDE_RUN)))
+    rows = _take_rows(box, max(LINE * lines, min(STREAMS * size, WIDE_RUN)))
     run = box.nbytes()
     if not rows or run > MOST_ROWS * size:
         return None
     free = box.by_src[1:]
     free = free[: next((k for k, i in enumerate(free) if i < rows), len(free))]
     box.grow(free, -(-LINE // size))
-    box.fill(free, machine.grain.direct_block if size < LINE else WIDE_BLOCK)
-    stage = match_lines(box.steps(), run, unit, width)
+    box.fill(free, nbytes)
+    stage = streamed.stage_for(box.steps(), run, unit, width)
     if not stage or box.nbytes() < LEAST_BLOCK:
         return None
     if not shift:

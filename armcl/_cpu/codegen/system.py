@@ -1,0 +1,90 @@
+"""What kernels need of the processor and the process: atomic words, locks, memory and IEEE arithmetic.
+
+Locks and memory are those of Python's C interface, which need no GIL and are the same on every system.
+"""
+
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from armcl._cpu.codegen.emit import I8, I32, I64, Emitter, Value, operation
+
+_VOID = ir.VoidType()
+# The bits of the control register that flush subnormal numbers, or round otherwise than to nearest.
+_MXCSR_MODES, _FPCR_MODES = 0xE040, 0x1C80000
+
+
+@operation()
+def take(emit: Emitter, address: Value, count: Value) -> Value:
+    """Add to a word that threads share, and give its old value."""
+    return emit.ir.atomic_rmw("add", emit.pointer(address, I64), count, "seq_cst")
+
+
+@operation()
+def peek(emit: Emitter, address: Value) -> Value:
+    return emit.ir.load_atomic(emit.pointer(address, I64), "seq_cst", 8)
+
+
+@operation()
+def swap(emit: Emitter, address: Value, new: Value) -> Value:
+    return emit.ir.atomic_rmw("xchg", emit.pointer(address, I64), new, "seq_cst")
+
+
+@operation()
+def replace(emit: Emitter, address: Value, old: Value, new: Value) -> Value:
+    """Write `new` if the word is `old`. Was it?"""
+    result = emit.ir.cmpxchg(emit.pointer(address, I64), old, new, "seq_cst")
+    return emit.ir.zext(emit.ir.extract_value(result, 1), I64)
+
+
+@operation()
+def acquire(emit: Emitter, lock: Value) -> None:
+    emit.external("PyThread_acquire_lock", I32, emit.pointer(lock, I8), I32(1))
+
+
+@operation()
+def release(emit: Emitter, lock: Value) -> None:
+    emit.external("PyThread_release_lock", _VOID, emit.pointer(lock, I8))
+
+
+@operation()
+def allocate(emit: Emitter, nbytes: Value) -> Value:
+    return emit.ir.ptrtoint(emit.external("PyMem_RawMalloc", I8.as_pointer(), nbytes), I64)
+
+
+@operation()
+def free(emit: Emitter, address: Value) -> None:
+    emit.external("PyMem_RawFree", _VOID, emit.pointer(address, I8))
+
+
+@contextmanager
+def ieee_arithmetic(emit: Emitter) -> Iterator[None]:
+    """Undo, for the calls made within, what `torch.set_flush_denormal` and its like do to one thread."""
+    machine, build = platform.machine().lower(), emit.ir
+    if machine in ("x86_64", "amd64"):
+        slot, modes = cgutils.alloca_once(build, I32), I32(_MXCSR_MODES)
+        emit.external("llvm.x86.sse.stmxcsr", _VOID, build.bitcast(slot, I8.as_pointer()))
+        before = build.load(slot)
+
+        def write(value: Value) -> None:
+            build.store(value, slot)
+            emit.external("llvm.x86.sse.ldmxcsr", _VOID, build.bitcast(slot, I8.as_pointer()))
+
+    elif machine in ("aarch64", "arm64"):
+        before, modes = emit.external("llvm.aarch64.get.fpcr", I64), I64(_FPCR_MODES)
+
+        def write(value: Value) -> None:
+            emit.external("llvm.aarch64.set.fpcr", _VOID, value)
+
+    else:
+        yield
+        return
+    unusual = build.icmp_unsigned("!=", build.and_(before, modes), modes.type(0))
+    with build.if_then(unusual, likely=False):
+        write(build.and_(before, build.not_(modes)))
+    yield
+    with build.if_then(unusual, likely=False):
+        write(before)

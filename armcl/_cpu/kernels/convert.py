@@ -1,0 +1,194 @@
+"""Rows that are dense on both sides change their type. `schedule/converting.py` brings such rows about.
+
+Constants are read where they lie. A row has one pair of them, or else runs along a table of the thread's own,
+into which the kernel spreads those of its block.
+"""
+
+from functools import cache
+from math import lcm
+
+from llvmlite import ir
+
+from armcl._cpu.codegen.arithmetic import Lanes
+from armcl._cpu.codegen.emit import I64, Emitter, Table, Value, inlined, operation, vector, word
+from armcl._cpu.codegen.memory import copy_bytes, words
+from armcl._cpu.kernels.family import Stage, Store
+from armcl._cpu.machine import LINE, whole_lines
+from armcl._cpu.runtime.jit import routine
+from armcl._cpu.walk.loops import SRC, CutLoop, cut, reach, volume
+from armcl._cpu.walk.traffic import CHANNEL, CONSTANTS, SPREAD, SPREAD_FROM, pump
+from armcl._plan.guard import check_bounds
+from armcl._plan.op import SIZES, Rule, Scalar, Step
+
+# A row whose constants repeat is cut to about this many elements, so that its table stays in the nearest
+# cache. On Zen 3, 192 to 768 are alike.
+REPEATING = 384
+_SCALARS = [Scalar(name, swapped) for name in SIZES for swapped in (False, True)]
+
+
+@cache
+def elements(rule: Rule) -> int:
+    """How many are converted at a time: a line of the widest type that they pass through."""
+    whole = not rule.pair_size and not (rule.src.floating or rule.dst.floating)
+    return LINE // max(rule.src.size, rule.dst.size, 1 if whole else rule.work.size)
+
+
+class Convert(Stage):
+    """`inner` is the longest row that is dense on both sides. Constants vary along `loops[channel]`.
+
+    If the row takes in that loop, it has `channels` of them, each `within` times over, and then begins again.
+    `places` are the repeats as they step through channels, or through the row's table.
+    """
+
+    name = "convert"
+
+    def __init__(self, loops: list[CutLoop], rule: Rule, channel: int | None) -> None:
+        n, size, dst_size = elements(rule), rule.src.size, rule.dst.size
+        dense = {loop[1:3]: i for i, loop in enumerate(loops)}
+        around, length = sorted(range(len(loops)), key=lambda i: loops[i].dst), 1
+        self.within = self.channels = 0
+        while (i := dense.get((length * size, length * dst_size))) is not None:
+            if i == channel:
+                if length >= n:
+                    break
+                self.within, self.channels = length, loops[i].extent
+            around.remove(i)
+            length *= loops[i].extent
+        self.rule, self.size, self.dst_size = rule, size, dst_size
+        self.inner, self.outer = [CutLoop(length, size, dst_size)], []
+        self.repeats = [loops[i] for i in around]
+        self.places = [CutLoop(loops[i].extent, int(i == channel), 0) for i in around]
+        if self.channels:
+            period = self.within * self.channels
+            whole = lcm(period, n) if lcm(period, n) <= REPEATING else period
+            piece = -(-length // -(-length // REPEATING) // whole) * whole
+            if piece < length:
+                self.places.insert(0, CutLoop(-(-length // piece), 0, 0))
+                self.repeats.insert(0, cut(self.inner[0], piece))
+                self.inner, length = [CutLoop(piece, size, dst_size)], piece
+            self.spread = 2 * whole_lines(length * rule.work.size)
+        self._length = length  # Of the table.
+        self.cycles = volume(self.repeats) * (10 + (4 * length if length < n else 4 * -(-length // n)))
+
+    def chop(self, burst: int) -> None:
+        row = self.inner[0]
+        super().chop(burst)
+        if self.inner[0] is not row:
+            self.places.insert(0, cut(CutLoop(row.extent, int(self.channels > 0), 0), self.inner[0].extent))
+
+    def channel_reach(self) -> tuple[int, int]:
+        """The channels that it reads, from its block's first."""
+        if not self.channels:
+            return reach(self.places, SRC, 1)
+        check_bounds(
+            "a kernel's table of constants", reach(self.places, SRC, self.inner[0].extent), (0, self._length)
+        )
+        return 0, self.channels
+
+    def kernel(self) -> int:
+        return _kernel(self.rule)
+
+    def words(self, store: Store) -> tuple[list[int], int]:
+        own = [self.inner[0].extent, store.offsets(self.places, SRC)]
+        return [*own, self.within, self.channels, self._length, self.spread // 2], 1
+
+
+@cache
+def _kernel(rule: Rule) -> int:
+    code = int.from_bytes([_SCALARS.index(rule.src), _SCALARS.index(rule.dst), rule.step], "big")
+    size = rule.pair_size // 2
+
+    def convert_block(table: Table, src: int, dst: int, state: int) -> None:
+        a = b = a_step = b_step = vary = 0
+        if size:
+            own = words(state)
+            constants, vary = words(own[CONSTANTS]), int(table[7] > 0)
+            a_step, b_step = constants[1], constants[3]
+            a, b = constants[0] + own[CHANNEL] * a_step, constants[2] + own[CHANNEL] * b_step
+            if vary:
+                a, b = _spread(table, own, 0, a, a_step, size), _spread(table, own, 1, b, b_step, size)
+                a_step = b_step = size
+        first, every = 0, table[3] or table[0]
+        while first < table[0]:
+            stop = min(first + every, table[0])
+            convert_rows(
+                code,
+                table[4],
+                vary,
+                stop - first,
+                table[1] + 8 * first,
+                table[2] + 8 * first,
+                table[5] + 8 * first,
+                src,
+                dst,
+                a,
+                a_step,
+                b,
+                b_step,
+            )
+            first = stop
+            if table[3]:
+                pump(state)
+
+    return routine(convert_block, code)
+
+
+@inlined
+def _spread(table: Table, own: Table, side: int, first: int, step: int, size: int) -> int:
+    """The address of one constant for each element of a row."""
+    within, channels, length = table[6], table[7], table[8]
+    if step == size and channels == length:
+        return first
+    to = own[SPREAD] + side * table[9]
+    if own[SPREAD_FROM + side] != first:
+        own[SPREAD_FROM + side] = first
+        at, left, channel = to, within, 0
+        while at < to + length * size:
+            copy_bytes(at, first + channel * step, size)
+            at, left = at + size, left - 1
+            if not left:
+                left, channel = within, channel + 1 if channel + 1 < channels else 0
+    return to
+
+
+@operation(constants=1)
+def convert_rows(emit: Emitter, code: int, count: Value, vary: Value, rows: Value, *addresses: Value) -> None:
+    """Convert `rows` rows of `count` elements, whose offsets and places in the constants are listed."""
+    reads, writes, places, src, dst, *constants = addresses
+    src_type, dst_type, step = code.to_bytes(3, "big")
+    rule, build = Rule(_SCALARS[src_type], _SCALARS[dst_type], Step(step)), emit.ir
+    n, work = elements(rule), ir.FloatType() if rule.work.size == 4 else ir.DoubleType()
+    pairs = [constants[:2], constants[2:]] if rule.pair_size else []
+
+    def row(r: Value) -> tuple[Value, Value, list[Value]]:
+        read, written, place = (
+            emit.load(I64, table, build.mul(r, word(8))) for table in (reads, writes, places)
+        )
+        return (
+            build.add(src, read),
+            build.add(dst, written),
+            [build.add(at, build.mul(place, by)) for at, by in pairs],
+        )
+
+    def load(count: int, starts: list[Value], at: Value) -> list[Value]:
+        return [
+            emit.load(ir.VectorType(work, count), start, build.mul(at, word(rule.work.size)))
+            for start in starts
+        ]
+
+    def convert(count: int, here: Value, there: Value, at: Value, values: list[Value]) -> None:
+        bits = emit.load(vector(count, rule.src.size), here, build.mul(at, word(rule.src.size)))
+        emit.store(Lanes(emit, count).convert(rule, bits, *values), there, build.mul(at, word(rule.dst.size)))
+
+    with build.if_else(build.icmp_signed("<", count, word(n))) as (short, long):
+        with short, emit.walk(word(0), rows, 1) as r:
+            here, there, starts = row(r)
+            with emit.walk(word(0), count, 1) as at:
+                convert(1, here, there, at, load(1, starts, build.mul(at, vary)))
+        with long:
+            for case in emit.switch(vary, (0, 1) if pairs else (0,)):
+                with emit.walk(word(0), rows, 1) as r:
+                    here, there, starts = row(r)
+                    same = [emit.shuffle(one, one, [0] * n) for one in load(1, starts, word(0))]
+                    with emit.steps(count, n) as at:
+                        convert(n, here, there, at, load(n, starts, at) if case else same)

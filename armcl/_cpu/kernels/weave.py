@@ -1,0 +1,150 @@
+"""Two to four planes become packed pixels, or the other way round."""
+
+from functools import cache
+
+from armcl._cpu.codegen.emit import Emitter, Table, Value, operation, vector, word
+from armcl._cpu.codegen.memory import words
+from armcl._cpu.kernels.family import Block, Stage, Store, is_even
+from armcl._cpu.machine import HOST, LANE
+from armcl._cpu.runtime.jit import routine
+from armcl._cpu.walk.loops import DST, SRC, CutLoop, volume
+from armcl._cpu.walk.traffic import pump
+
+SIZES, CHANNELS = (1, 2, 4, 8), (2, 3, 4)
+ALPHA = 5  # Stands for 3 channels in pixels of 4, which are de-interleaved as well.
+
+
+def offer(block: Block) -> Stage | None:
+    across, down, size = block.across, block.down, block.size
+    if not (across and down and size in SIZES):
+        return None
+    found = []
+    for k in (1, 2):
+        if len(down) > k and down[k].src == size and volume(down[:k]) in CHANNELS:
+            found += _stages(Interleave, block, down[:k], down[k])
+        if len(across) > k and across[k] is down[0] and across[k].src > 0 and volume(across[:k]) in CHANNELS:
+            found += _stages(Deinterleave, block, across[:k], across[k])
+    if down[0].src == 4 * size and volume(across) == 3:
+        found += _stages(Deinterleave, block, across[:], down[0], alpha=1)
+    return min(found, key=lambda stage: stage.cycles) if found else None
+
+
+def _stages(
+    kind: type[Stage], block: Block, channels: list[CutLoop], pixels: CutLoop, alpha: int = 0
+) -> list[Stage]:
+    n, c = LANE // block.size, volume(channels)
+    if pixels.extent < n + alpha or not is_even(pixels):
+        return []
+    wide = block.lanes if pixels.extent >= n * block.lanes + alpha else 1
+    row = -(-pixels.extent // (n * wide)) * (c * (c + alpha + 1) / 2 + 1) + 6
+    stage = kind(
+        row * block.total / (c * pixels.extent), block.size, block.loops, [pixels], channels, (wide, 1)
+    )
+    return [stage if kind is Interleave else stage.read_forwards()]
+
+
+class Interleave(Stage):
+    """`inner` is the pixels, and `outer` the channels."""
+
+    name = "interleave"
+
+    def kernel(self) -> int:
+        return _kernel(self.size, HOST.vector, 1)
+
+    def words(self, store: Store) -> tuple[list[int], int]:
+        return [
+            _code(volume(self.outer), self.lanes[0]),
+            self.inner[0].extent,
+            store.offsets(self.outer, SRC),
+        ], 1
+
+
+class Deinterleave(Stage):
+    name = "deinterleave"
+
+    def kernel(self) -> int:
+        return _kernel(self.size, HOST.vector, 0)
+
+    def words(self, store: Store) -> tuple[list[int], int]:
+        (count, step, *_), channels = self.inner[0], volume(self.outer)
+        kind = ALPHA if step > channels * self.size else channels
+        return [_code(kind, self.lanes[0]), count, store.offsets(self.outer, DST)], 1
+
+
+def _code(channels: int, lanes: int) -> int:
+    return 2 * channels + (lanes > 1)
+
+
+@cache
+def _kernel(size: int, width: int, interleave: int) -> int:
+    def weave_planes(table: Table, src: int, dst: int, state: int) -> None:
+        reads, writes, left = words(table[1]), words(table[2]), table[3]
+        code, count, planes = table[4], table[5], table[6]
+        for r in range(table[0]):
+            weave_row(size, width, interleave, code, count, src + reads[r], dst + writes[r], planes)
+            left -= 1
+            if left == 0:
+                left = table[3]
+                pump(state)
+
+    return routine(weave_planes, size, width, interleave)
+
+
+@operation(constants=3)
+def weave_row(
+    emit: Emitter,
+    size: int,
+    width: int,
+    interleave: int,
+    code: Value,
+    count: Value,
+    src: Value,
+    dst: Value,
+    planes: Value,
+) -> None:
+    """Move `count` pixels between a packed row and planes, which lie `planes[channel]` from their side.
+
+    `code` gives the channels, or `ALPHA`, and the lanes in a step.
+    """
+    planar, packed = (src, dst) if interleave else (dst, src)
+    kinds = CHANNELS if interleave else (*CHANNELS, ALPHA)
+    shapes = {_code(c, lanes): (c, lanes) for c in kinds for lanes in sorted({1, width // LANE})}
+    for case in emit.switch(code, shapes):
+        channels, lanes = shapes[case]
+        n = lanes * LANE // size
+        if channels == ALPHA:
+            _drop_alpha(
+                emit, size, n, count, src, [emit.ir.add(dst, emit.entry(planes, c)) for c in range(3)]
+            )
+            continue
+        starts = [emit.ir.add(planar, emit.entry(planes, c)) for c in range(channels)]
+        with emit.steps(count, n) as pixel:
+            in_plane, in_packed = emit.ir.mul(pixel, word(size)), emit.ir.mul(pixel, word(size * channels))
+            if interleave:
+                loaded = [emit.load(vector(n, size), start, in_plane) for start in starts]
+                loaded += loaded[-1:] * (channels % 2)
+                half = len(loaded) // 2
+                picks = [i % channels * n + i // channels for i in range(n * channels)]
+                woven = emit.shuffle(emit.join(loaded[:half]), emit.join(loaded[half:]), picks)
+                emit.store(woven, packed, in_packed)
+            else:
+                woven = emit.load(vector(n * channels, size), packed, in_packed)
+                for c, start in enumerate(starts):
+                    emit.store(emit.shuffle(woven, woven, range(c, n * channels, channels)), start, in_plane)
+
+
+def _drop_alpha(emit: Emitter, size: int, n: int, count: Value, src: Value, planes: list[Value]) -> None:
+    """Three channels of pixels that have room for four. A load for the first would begin before it."""
+
+    def move(pixel: Value) -> None:
+        loaded = emit.load(
+            vector(4 * n, size), emit.ir.sub(src, word(size)), emit.ir.mul(pixel, word(4 * size))
+        )
+        for c, plane in enumerate(planes, 1):
+            emit.store(
+                emit.shuffle(loaded, loaded, range(c, 4 * n, 4)), plane, emit.ir.mul(pixel, word(size))
+            )
+
+    for c, plane in enumerate(planes):
+        emit.store(emit.load(vector(1, size), src, c * size), plane)
+    emit.steps_after_first(count, n, move)

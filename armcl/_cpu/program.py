@@ -1,0 +1,130 @@
+"""The CPU's face: a plan, ready to run between any two addresses. `_gpu/program.py` has the same one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from armcl._cpu.machine import HOST, LINE, Machine
+from armcl._cpu.runtime import threads
+from armcl._cpu.runtime.launch import NO_CONSTANTS, Constants, Launch, threads_for
+from armcl._cpu.schedule import costs
+from armcl._cpu.schedule.candidates import first_guess
+from armcl._cpu.schedule.schedule import Schedule
+from armcl._cpu.schedule.tables import Tables
+from armcl._cpu.walk import walker
+from armcl._cpu.walk.loops import DST, unbroken, volume
+from armcl._plan.op import Constant
+from armcl._plan.plan import Plan
+
+# In bytes read and written, on 2 Zen 3 cores. Ranking candidates takes about as long as moving `RANKED` does.
+# So a plan runs on a first guess until it has moved that much, and a tiny one always does.
+TINY, RANKED = 16 << 10, 8 << 20
+# The least that a thread takes at a time. Each share starts with nothing prefetched and ends by emptying
+# the held lines of a whole panel; at these sizes that is lost in the noise on 2 Zen 3 cores.
+SHARE_BYTES, SHARE_PANELS = 1 << 18, 3
+
+Launches = tuple[Launch, ...]
+
+
+class Program:
+    """Threads may share one. It calls `grew` with the bytes of any tables that it makes."""
+
+    __slots__ = ("_by_phase", "_grew", "_guess", "_moved", "_plan", "_settled", "nbytes")
+
+    def __init__(self, plan: Plan, grew: Callable[[int], None]) -> None:
+        self._plan, self._grew, self._moved, self.nbytes = plan, grew, 0, 0
+        self._settled: Launches = ()  # For every destination from now on.
+        self._guess: Launches = ()
+        self._by_phase: dict[int, Launches] = {}  # For a destination that begins so far into a line.
+
+    def run(self, src: Any, dst: Any, bound: Constants | None) -> None:
+        """Copy between two operands that do not overlap."""
+        for launch in self._settled or self._launches(dst.address % LINE):
+            launch.run(src.address, dst.address, bound or NO_CONSTANTS)
+
+    def takes(self, side: Any) -> bool:
+        """Whether kernels can use this operand where it lies."""
+        return True
+
+    def bind(self, a: Constant, b: Constant, dst: Any, kept: bool) -> Constants:
+        return a.address, a.step, b.address, b.step, (a, b)
+
+    def phases(self, src: Any, dst: Any) -> int:
+        """What a schedule depends on of two addresses. A new array's is as `malloc` leaves a large one."""
+        return int(dst.address) % LINE if dst else 16
+
+    def load(self, phase: int) -> None:
+        """Plan in full and compile, ahead of the first run."""
+        self._moved = RANKED
+        self._launches(phase)
+
+    def describe(self, phase: int) -> list[tuple[str, str]]:
+        """Labelled lines on how it runs once it has settled."""
+        plan = self._plan
+        if not plan.nbytes:
+            return [("kernel", "none: there is nothing to move")]
+        schedule, time = _guessed(plan) if plan.traffic <= TINY else costs.choose(plan, machine(), phase)
+        blocks, stores = volume(schedule.walk), "through the caches"
+        if schedule.run or schedule.from_registers:
+            origin = "scratch" if schedule.run else "registers"
+            stores = f"past the caches, from {origin}, in runs of {unbroken(schedule.block, DST):,} bytes"
+        return [
+            ("blocks", f"{blocks:,} of {volume(schedule.block):,} bytes, for {plan.nbytes:,} in all"),
+            *[("kernel", str(stage)) for stage in schedule.stages],
+            ("stores", stores),
+            (
+                "threads",
+                f"up to {threads.usable(threads_for(blocks, time))}, with {HOST.vector}-byte registers",
+            ),
+        ]
+
+    def _launches(self, phase: int) -> Launches:
+        plan = self._plan
+        found = self._by_phase.get(phase)
+        if found or not plan.itemsize:
+            return found or ()
+        traffic = plan.traffic
+        self._moved += traffic
+        if traffic <= TINY or self._moved < RANKED:
+            found = self._guess = self._guess or self._made(*_guessed(plan))
+            self._settled = found if traffic <= TINY else ()
+            return found
+        here = machine()
+        found = self._by_phase[phase] = self._made(*costs.choose(plan, here, phase))
+        self._guess, self._settled = (), found if plan.rule or costs.is_resident(plan, here) else ()
+        return found
+
+    def _made(self, schedule: Schedule, time: float) -> Launches:
+        found = launches(self._plan, schedule, time)
+        for launch in found:
+            self.nbytes += (nbytes := launch.owner.nbytes)
+            self._grew(nbytes)
+        return found
+
+
+def machine() -> Machine:
+    """This one, with the threads that may now be used. A schedule is right with any other number, too."""
+    return HOST._replace(threads=threads.usable(threads.most()))
+
+
+def launches(plan: Plan, schedule: Schedule, time: float, on: Machine = HOST) -> Launches:
+    """The schedule's own, with its tables checked and its kernels loaded, and then those of its fix-ups."""
+    tables, least = Tables(plan, schedule, on.tuning), 1
+    if schedule.walk:
+        least = max(
+            SHARE_PANELS * schedule.panel if schedule.run else 1, SHARE_BYTES // volume(schedule.block)
+        )
+    own = Launch(
+        walker.walker(), tables.address, volume(schedule.walk), time, plan.traffic, least, tables.work
+    )
+    own.owner = tables
+    if not schedule.carry:
+        return (own,)
+    return own, *[launch for part in schedule.carry.fixups for launch in launches(part, *_guessed(part))]
+
+
+def _guessed(plan: Plan) -> tuple[Schedule, float]:
+    schedule = first_guess(plan, HOST)
+    if not schedule.walk:
+        return schedule, 0  # One block takes one thread, however long.
+    cycles = volume(schedule.walk) * sum([stage.cycles for stage in schedule.stages])
+    return schedule, costs.rough_time(plan, cycles, HOST)
