@@ -26,7 +26,12 @@ def main():
     out, array = x.new_empty(24, 8, 16), cupy.zeros(x.shape, "f4")
     print(torch.cuda.get_device_name())
     print(f"{'first call':<34}{seconds(partial(armcl.permute, x, axes)):8.2f} s")
+    job, view = armcl.prepare(armcl.permute, x, axes), x.permute(axes)
     repeated = {
+        "PyTorch's copy_ of a view": lambda: out.copy_(x.permute(axes)),
+        "the same, of a view made before": lambda: out.copy_(view),
+        "armcl, prepared job": lambda: job(x, out),
+        "armcl, convert with out": lambda: armcl.convert(x, "float32", axes=axes, scale=0.5, out=out),
         "armcl, PyTorch tensor": lambda: armcl.permute(x, axes),
         "armcl, PyTorch tensor, with out": lambda: armcl.permute(x, axes, out=out),
         "armcl, CuPy array": lambda: armcl.permute(array, axes),

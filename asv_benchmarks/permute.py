@@ -3,11 +3,13 @@
 import tracemalloc
 from functools import partial
 from statistics import geometric_mean
+from typing import ClassVar
 
 import armcl
 from armcl._selfcheck.limit import best_times, plain_copies
 
 from .cases import Case, random_cases, suite
+from .tracks import report
 
 SUITE = suite()
 
@@ -53,6 +55,26 @@ class Shares:
     track_size.param_names = ("megabytes",)
 
 
+class Kinds:
+    """Samples of the kinds of shape that are hardest to move."""
+
+    CASES: ClassVar = {
+        "pixels": ("uint8", (2160, 3840, 3), (1, 0, 2)),
+        "bytes-8192": ("uint8", (8192, 8192), (1, 0)),
+        "bytes-4096": ("uint8", (4096, 4096), (1, 0)),
+        "short-runs": ("float32", (1300, 1700, 5), (1, 0, 2)),
+        "short-axes": ("uint16", (301, 211, 7, 9), (1, 0, 3, 2)),
+        "cached-256k": ("float32", (256, 256), (1, 0)),
+        "cached-4m": ("float32", (1000, 1100), (1, 0)),
+        "cached-12m": ("float32", (1700, 1800), (1, 0)),
+    }
+    params, param_names = (list(CASES),), ("kind",)
+    unit = "share of the copy limit"
+
+    def track_share(self, kind):
+        return share(Case("kinds", kind, *self.CASES[kind]))
+
+
 class Memory:
     params = (["ttc-40", "matrix-odd-f64", "volume-c-to-f-u8", "frame-4k-rgb-transpose"],)
     param_names = ("case",)
@@ -75,3 +97,7 @@ class Memory:
         return peak
 
     track_extra_bytes.unit = "bytes"
+
+
+if __name__ == "__main__":
+    report(Kinds)

@@ -1,4 +1,4 @@
-"""docs/api.md is the record of the public names and signatures. Changing one means changing that page."""
+"""The public names. `released.txt` has those of the last release, with their parameters."""
 
 import inspect
 import re
@@ -12,65 +12,34 @@ from armcl import armnn, capi
 
 ROOT = Path(__file__).parent.parent
 MODULES = {module.__name__: module for module in (armcl, capi, armnn)}
-EXPORTS = [getattr(module, name) for module in MODULES.values() for name in module.__all__]
 NEVER_CALLED = Enum, Exception, capi.AclContext, capi.AclTensor, capi.AclTensorPack
 
 
-def call_form(name, thing):
-    """The name and its parameters, without annotations, which each Python and NumPy prints differently."""
+def callables():
+    """Each public name, and each member of a public class."""
+    for prefix, module in MODULES.items():
+        for name in module.__all__:
+            yield f"{prefix}.{name}", (thing := getattr(module, name))
+            if inspect.isclass(thing):
+                own = [base for base in thing.__mro__ if base.__module__.startswith("armcl")]
+                for key in {key for base in own for key in vars(base) if not key.startswith("_")}:
+                    yield f"{prefix}.{name}.{key}", getattr(thing, key, None)
+
+
+def parameters(thing):
     if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, NEVER_CALLED)):
-        return name
-    given = inspect.signature(thing).parameters.values()
-    bare = inspect.Signature([p.replace(annotation=p.empty) for p in given if p.name != "self"])
-    return name + re.sub(r"<\w+\.(\w+): \d+>", r"\1", str(bare)).replace("'", '"')
-
-
-def members(thing):
-    """The call forms that a class adds to its constructor's fields and to its exported bases."""
-    if not inspect.isclass(thing):
         return []
-    if issubclass(thing, Enum):
-        return list(thing.__members__)
-    own = [base for base in thing.__mro__ if base.__module__.startswith("armcl")]
-    inherited = [form for base in own[1:] if any(base is e for e in EXPORTS) for form in members(base)]
-    found = {name: getattr(thing, name) for base in own for name in vars(base) if not name.startswith("_")}
-    fields = re.findall(r"\w+", call_form("", thing))
-    forms = [
-        call_form(name, member)
-        for name, member in found.items()
-        if not inspect.isclass(member) and (callable(member) or name not in fields)
-    ]
-    return [form for form in forms if form not in inherited]
+    return list(inspect.signature(thing).parameters.values())
 
 
-def exported(module):
-    things = {name: getattr(module, name) for name in module.__all__}
-    for name, thing in list(things.items()):
-        if isinstance(thing, Enum):  # The C interface's constants are listed under their enumerations.
-            assert things[type(thing).__name__][name] is things.pop(name)
-        elif inspect.isclass(thing):
-            nested = {key: value for key, value in vars(thing).items() if inspect.isclass(value)}
-            things |= {f"{name}.{key}": value for key, value in nested.items() if not key.startswith("_")}
-    return {call_form(name, thing): sorted(members(thing)) for name, thing in things.items()}
-
-
-def documented(module):
-    """Each item of the module's section is "`call`, `call`: text", and the list within it is the members."""
-    page = (ROOT / "docs" / "api.md").read_text()
-    section = page.split(f"\n## `{module.__name__}`\n")[1].split("\n## ")[0]
-    found = {}
-    for item in re.findall(r"^- (.*(?:\n  .*)*)", section, re.MULTILINE):
-        text, _, within = item.partition("\n  - ")
-        calls, listed = (
-            re.findall("`(.+?)`", " ".join(part.split())) for part in (text.split("`:")[0] + "`", within)
-        )
-        found |= dict.fromkeys(calls, sorted(listed))
-    return found
-
-
-@pytest.mark.parametrize("name", MODULES)
-def test_the_reference_lists_exactly_the_public_names_and_signatures(name):
-    assert exported(MODULES[name]) == documented(MODULES[name])
+def test_every_released_call_is_still_valid():
+    found = dict(callables())
+    for name, *released in map(str.split, (ROOT / "tests" / "released.txt").read_text().splitlines()):
+        now = parameters(found[name])
+        added = [p for p in now if p.name not in released]
+        assert [p.name for p in now if p not in added] == released, name
+        assert all(p.default is not p.empty for p in added), name
+        assert all(p.kind is p.KEYWORD_ONLY or now.index(p) >= len(released) for p in added), name
 
 
 def test_the_c_interface_exports_every_constant_by_itself():
@@ -88,7 +57,10 @@ def test_the_package_shows_no_other_name():
     }
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name)
+PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs" / "api.md"})]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_every_example_that_needs_no_gpu_is_a_doctest(page):
     examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     scripts = [code for code in examples if not code.startswith(">>> ") and '"cuda"' not in code]

@@ -172,7 +172,7 @@ def test_bfloat16_in_numpy_says_what_it_needs(monkeypatch):
         ("quantize", "f4", "u1", {"scale": [1, np.nan], "channel_axis": 0}, "scale is nan"),
         ("quantize", "f4", "u1", {"scale": 1, "zero_point": -1}, "zero_point is -1; for uint8"),
         ("quantize", "f4", "i1", {"scale": 1, "zero_point": 0.5}, "whole number from -128 to 127"),
-        ("quantize", "f4", "i4", {"scale": 1}, "cannot quantize float32 to int32"),
+        ("quantize", "f4", "i8", {"scale": 1}, "cannot quantize float32 to int64"),
         ("dequantize", "u1", "f4", {"scale": np.inf}, "scale is inf"),
         ("dequantize", "i1", "f4", {"scale": 1, "zero_point": 128}, "zero_point is 128; for int8"),
         ("dequantize", "f4", "f4", {"scale": 1}, "cannot dequantize float32 to float32"),

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from schedules import every_way, runner
 from views import check, copies, shapes, view, views
 
+from armcl._cpu.machine import has_byte_permutes
 from armcl._plan.layout import Layout
 
 protects_pages = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
@@ -98,7 +99,26 @@ def test_many_tiny_axes_are_shuffled_in_registers(way, size):
     for shape in [(2,) * 16, (3,) * 10, (2, 3, 4, 5, 2, 3, 4, 5, 2)] * 8:
         check(runner(way, 2, seen), *permuted(shape, size, rng.permutation(len(shape)).tolist()))
     assert "transpose" in seen
-    assert size > 2 or "transpose+transpose" in seen
+    assert size > 2 or {"transpose+transpose", "shuffle"} & seen
+
+
+@pytest.mark.skipif(not has_byte_permutes(), reason="needs AVX-512 VBMI")
+@every_way
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_short_axes_and_odd_channels_go_through_byte_permutes(shuffles, way, size):
+    seen = set()
+    for shape, axes in [
+        ((31, 41, 7, 3), (1, 0, 3, 2)),
+        ((9, 50, 3, 5, 2), (1, 0, 4, 3, 2)),
+        ((3, 5, 4001), (0, 2, 1)),
+        ((3, 4001, 7), (0, 2, 1)),
+    ]:
+        for sign in (1, -1):
+            pair = permuted(shape, size, axes, signs=(1,) * (len(shape) - 1) + (sign,))
+            check(runner(way, 2, seen), *pair)
+            if sys.platform != "win32":
+                check_beside_pages(runner(way, 1), pair, at_end=sign > 0)
+    assert "shuffle" in seen
 
 
 @every_way

@@ -185,3 +185,28 @@ def test_endless_new_shapes_keep_a_bounded_number_of_bytes():
             armcl.permute(x[: 9 * rows].reshape(rows, 9))
 
     assert 1 << 20 < retained(work) < 20e6
+
+
+def test_a_small_job_checks_each_array_that_it_is_given():
+    x, out = np.arange(120, dtype="f4").reshape(4, 5, 6), np.zeros((6, 4, 5), "f4")
+    job = armcl.prepare(armcl.permute, x, (2, 0, 1))
+    assert np.array_equal(job(x, out), x.transpose(2, 0, 1))
+    frozen = np.zeros_like(out)
+    frozen.flags.writeable = False
+    beyond = np.lib.stride_tricks.as_strided(np.zeros(7, "f4"), x.shape, x.strides)
+    for source, result in [
+        (x[:3], out),
+        (x[::-1], out),
+        (x.view("i4"), out),
+        (x[None], out),
+        (beyond, out),
+        (x, frozen),
+        (x, out[::-1]),
+        (x, out.view("i4")),
+    ]:
+        out.fill(0)
+        with pytest.raises(ValueError, match="permute: "):
+            job(source, result)
+        assert not out.any()
+    expected = x.transpose(2, 0, 1).copy()
+    assert np.array_equal(job(x, x.reshape(out.shape)), expected)

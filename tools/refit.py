@@ -48,7 +48,9 @@ def sample(number: int) -> Plan:
             shape = tuple(rng.choice(ROUND, rng.integers(2, 6)).tolist())
             axes = tuple(rng.permutation(len(shape)).tolist())
     src = Layout.dense(shape, rule.src.size if rule else size).transposed(axes)
-    return plan_copy(src, Layout.dense(src.shape, rule.dst.size if rule else size), Op(rule) if rule else COPY)
+    return plan_copy(
+        src, Layout.dense(src.shape, rule.dst.size if rule else size), Op(rule) if rule else COPY
+    )
 
 
 def schedules(plan: Plan, machine: program.Machine, shift: int) -> list:
@@ -65,12 +67,14 @@ def measure(path: Path, seconds: float, first: int) -> None:
         if perf_counter() > stop:
             break
         plan = sample(number)
-        run = partial(timed, src, dst, constants if plan.rule else NO_CONSTANTS, 2 + (plan.traffic < 64e6))
+        run = partial(timed, src, dst, constants if plan.rule else NO_CONSTANTS)
         ready = [program.launches(plan, found, 1e12) for found in schedules(plan, machine, dst % 64)]
-        times = np.array([run(launches) for launches in ready])
-        for _ in range(2):  # Only those that might win are worth timing well.
-            for i in np.flatnonzero(times < 1.35 * times.min()):
-                times[i] = min(times[i], run(ready[i]))
+        times, turns = np.zeros(len(ready)), 3 if plan.traffic < 64e6 else 1
+        for margin in (np.inf, 2, 1.4, 1.2):  # Only those that might win are worth timing well.
+            timing = np.flatnonzero(~(times > margin * (times.min() or 1)))
+            run(2 * turns, ready[timing[0]])  # The shared cache takes several runs to fill.
+            for i in timing:
+                times[i] = min(times[i] or np.inf, run(turns, ready[i]))
         rows.append((number, dst % 64, times))
     path.write_bytes(pickle.dumps((machine[:-1], machine.tuning[:-1], rows)))
     print(f"{len(rows)} copies on {machine.threads} threads")
@@ -88,7 +92,7 @@ def timed(src: int, dst: int, constants: tuple, turns: int, launches: tuple) -> 
 
 
 def load(paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
-    """Counts as (copy, candidate, price), and times of all threads as (copy, candidate), padded with repeats."""
+    """Counts as (copy, candidate, price), and all threads' times as (copy, candidate). Repeats pad them."""
     counts, times = [], []
     for path in paths:
         facts, sizes, rows = pickle.loads(path.read_bytes())
@@ -100,7 +104,9 @@ def load(paths: list[Path]) -> tuple[np.ndarray, np.ndarray]:
             if len(counts[-1]) != len(taken):
                 raise SystemExit(f"the candidates have changed since {path} was measured; measure again")
     most = max(map(len, times))
-    return tuple(np.array([np.resize(row, (most, *np.shape(row)[1:])) for row in rows]) for rows in (counts, times))
+    return tuple(
+        np.array([np.resize(row, (most, *np.shape(row)[1:])) for row in rows]) for rows in (counts, times)
+    )
 
 
 def loss(counts: np.ndarray, times: np.ndarray, prices: np.ndarray) -> float:
@@ -127,7 +133,7 @@ def fit(counts: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 def quality(counts: np.ndarray, times: np.ndarray, prices: np.ndarray) -> str:
     ratios = times.min(1) / times[np.arange(len(times)), (counts @ prices).argmin(1)]
-    return f"{np.exp(np.log(ratios).mean()):.3f} (worst {ratios.min():.2f}) of the best, over {len(times)} copies"
+    return f"{np.exp(np.log(ratios).mean()):.3f} (worst {ratios.min():.2f}) of the best, in {len(times)}"
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ class Operand:
     space = 0  # Addresses in different spaces have nothing to do with each other.
     lazy = False  # Whether it is a Dask array, whose elements do not exist yet.
     allocates = True  # Whether armcl can make another array of this library.
+    form = ""  # What a job must be told again, besides the layouts and dtypes of the members.
 
     array: Any  # Keeps the memory at `address` alive.
     address: int  # Of the element whose indices are all 0.
@@ -64,6 +65,10 @@ class Operand:
             raise TypeError(
                 "NumPy has no bfloat16 of its own; install ml_dtypes, or pass a PyTorch tensor as x or out"
             ) from None
+
+    def members(self) -> dict[str, "Operand"]:
+        """The arrays that it consists of, by their names in messages."""
+        return {"x": self}
 
     def field_runs(self) -> Runs | None:
         """The bytes of an element that may be written, or None if all may."""

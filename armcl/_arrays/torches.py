@@ -1,6 +1,9 @@
 """PyTorch tensors. Imported only once the caller has passed one."""
 
+import ctypes
+import mmap
 import sys
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -9,11 +12,17 @@ from torch.autograd import forward_ad
 from armcl._arrays.devices import CudaOperand, cuda_device
 from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout, Span, reach
+from armcl._plan.layout import Layout, RawLayout, Span, reach
 
 # Public wrappers of these take several times as long, at every call.
 _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _has_function_mode = torch._C._is_torch_function_mode_enabled
+_new, _Tensor, _increment_version = object.__new__, torch.Tensor, torch.autograd.graph.increment_version
+
+HUGE = (
+    4 << 20
+)  # From this size NumPy asks for huge pages, and PyTorch does not: its first touch is 4 times slower.
+_madvise = hasattr(mmap, "MADV_HUGEPAGE") and ctypes.CDLL(None).madvise
 
 
 class TorchOperand(Operand):
@@ -25,11 +34,17 @@ class TorchOperand(Operand):
                 f"{name} is a tensor in a trace, as by torch.jit.trace, make_fx or an export. The graph "
                 "would leave out what armcl writes; call armcl outside it, or use torch.Tensor's own methods"
             )
-        if tensor.layout is not torch.strided or tensor.is_nested:
-            kind = "nested" if tensor.is_nested else tensor.layout
-            raise TypeError(f"{name} is a {kind} tensor, which has no strides; make it a dense one first")
-        if tensor.is_quantized:
-            raise TypeError(f"{name} is {tensor.dtype}, and its scale would be lost; pass {name}.int_repr()")
+        self.array = tensor
+        self.dtype = dtype = tensor.dtype
+        try:
+            self.address = address = tensor.data_ptr()
+            storage = tensor.untyped_storage()
+            start = storage.data_ptr()
+            # A subclass may answer with anything, which must not become a key.
+            describe = _described if type(tensor) is _Tensor else _described.__wrapped__
+            self.layout, low, high = describe(tensor.shape, tensor.stride(), dtype)
+        except (RuntimeError, TypeError):
+            raise _unusable(tensor, name) from None
         if (tensor.requires_grad and torch.is_grad_enabled()) or (
             forward_ad._current_level >= 0 and _has_tangent(tensor)
         ):
@@ -37,36 +52,33 @@ class TorchOperand(Operand):
                 f"{name}, of shape {tuple(tensor.shape)}, carries a gradient that would be lost; "
                 f"pass {name}.detach(), or use torch.Tensor's own methods"
             )
-        try:
-            self.address, storage = tensor.data_ptr(), tensor.untyped_storage()
-            start = storage.data_ptr()
-        except RuntimeError:
-            raise TypeError(
-                f"{name} is a {type(tensor).__name__} with no memory of its own, as in vmap or a trace; "
-                "pass an ordinary tensor"
-            ) from None
-        self.array = tensor
-        self.dtype = dtype = tensor.dtype
-        size = dtype.itemsize
-        self.layout = tuple(tensor.shape), tuple([step * size for step in tensor.stride()]), size
-        if type(tensor) is not torch.Tensor:  # A subclass may answer with anything.
-            self.layout = Layout.of(*self.layout)
         # A storage can shrink under its views, as sharded training does on purpose.
-        (low, high), stop = reach(self.layout), start + storage.nbytes() if start else 0
-        if self.address + low < start or self.address + high > stop:
-            check_bounds(name, Span(low, high).shifted(self.address), Span(start, stop))
+        stop = start + storage.nbytes() if start else 0
+        if address + low < start or address + high > stop:
+            check_bounds(name, Span(low, high).shifted(address), Span(start, stop))
 
     def allocate(self, shape: tuple[int, ...], order: str, dtype: Any) -> tuple[Any, int]:
         like = self.array
-        if type(like) is not torch.Tensor:  # The result is a plain tensor.
+        if type(like) is not _Tensor:  # The result is a plain tensor.
             like = torch.empty(0, dtype=self.dtype, device=like.device)
         if order == "C" and shape:  # Extents parse most of a microsecond faster one by one.
             tensor = like.new_empty(*shape) if dtype is self.dtype else like.new_empty(*shape, dtype=dtype)
         else:
             tensor = like.new_empty_strided(shape, Layout.dense(shape, 1, order).strides, dtype=dtype)
-        if type(tensor) is not torch.Tensor:  # A tracing mode hands out tensors with nothing behind them.
+        if type(tensor) is not _Tensor:  # A tracing mode hands out tensors with nothing behind them.
             raise TypeError(f"PyTorch is making {type(tensor).__name__}s here; call armcl outside the trace")
         return tensor, tensor.data_ptr()
+
+    def like(self, layout: Layout, order: str, dtype: Any) -> Operand:
+        new = _new(TorchOperand)
+        tensor, address = new.array, new.address = self.allocate(layout[0], order, dtype)
+        new.dtype, new.layout = dtype, layout
+        if _madvise and (nbytes := tensor.nbytes) >= HUGE:
+            skipped = -address % mmap.PAGESIZE
+            _madvise(
+                ctypes.c_void_p(address + skipped), ctypes.c_size_t(nbytes - skipped), mmap.MADV_HUGEPAGE
+            )
+        return new
 
     def dtype_named(self, name: str) -> Any:
         if not hasattr(torch, name):
@@ -77,11 +89,13 @@ class TorchOperand(Operand):
 
     def written(self) -> None:
         if not self.array.is_inference():
-            torch.autograd.graph.increment_version(self.array)
+            _increment_version(self.array)
 
 
 class TorchCudaOperand(TorchOperand, CudaOperand):
     __slots__ = ("device",)
+
+    like = CudaOperand.like
 
     def stream(self) -> int:
         # As PyTorch's own compiled kernels do: `current_stream` builds an object, which takes microseconds.
@@ -108,6 +122,27 @@ def _on_device(tensor: Any, name: str) -> TorchCudaOperand:
     operand = TorchCudaOperand(tensor, name)
     operand.device = cuda_device(tensor.get_device())
     return operand
+
+
+@lru_cache(maxsize=256)  # A look-up takes a quarter of the time.
+def _described(shape: Any, steps: Any, dtype: Any) -> tuple[RawLayout, int, int]:
+    """A layout and its reach."""
+    if str(dtype).startswith("torch.q"):
+        raise TypeError
+    layout = Layout.of(shape, [step * dtype.itemsize for step in steps], dtype.itemsize)
+    return layout, *reach(layout)
+
+
+def _unusable(tensor: Any, name: str) -> TypeError:
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        kind = "nested" if tensor.is_nested else tensor.layout
+        return TypeError(f"{name} is a {kind} tensor, which has no strides; make it a dense one first")
+    if tensor.is_quantized:
+        return TypeError(f"{name} is {tensor.dtype}, and its scale would be lost; pass {name}.int_repr()")
+    return TypeError(
+        f"{name} is a {type(tensor).__name__} with no memory of its own, as in vmap or a trace; "
+        "pass an ordinary tensor"
+    )
 
 
 def _is_recording() -> bool:

@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +41,11 @@ def target() -> tuple[str, str]:
 def has_half_floats() -> bool:
     """Whether the processor converts between float16 and float32 itself."""
     return platform.machine().lower() in ("aarch64", "arm64") or "+f16c" in target()[1].split(",")
+
+
+@cache
+def has_byte_permutes() -> bool:
+    return "+avx512vbmi" in target()[1].split(",")
 
 
 def _vector_bytes() -> int:

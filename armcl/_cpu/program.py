@@ -57,6 +57,18 @@ class Program:
         self._moved = RANKED
         self._launches(phase)
 
+    @property
+    def is_small(self) -> bool:
+        """Whether it has settled on running alone."""
+        return bool(self._settled) and self._settled[0].parts == 1
+
+    def script(self, bound: Constants | None) -> list[tuple[Launch, Constants]]:
+        """Launches that suit every destination."""
+        found = self._settled
+        if self._plan.itemsize and not found:
+            found = self._made(*costs.choose(self._plan, HOST, None))
+        return [(launch, bound or NO_CONSTANTS) for launch in found]
+
     def describe(self, phase: int) -> list[tuple[str, str]]:
         """Labelled lines on how it runs once it has settled."""
         plan = self._plan

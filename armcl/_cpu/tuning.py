@@ -48,14 +48,39 @@ class Tuning(NamedTuple):
 
 
 # Also for every core that has not been measured. Sizes are from grids over random shapes and both suites on
-# 2 cores of Zen 3 and Zen 4; prices were fitted on 2 Zen 3 cores.
+# 2 cores of Zen 3 and Zen 4; prices were fitted on 2 Zen 5 cores.
 ZEN = Tuning(
     lead=32768,
     burst=2048,
     streamed_burst=1024,
     panel_runs=8192,
     shared_cache=16 << 20,
-    prices=Prices(0.3, 0.2, 50, 0.4, 0.5, 0.3, 0.5, 2, 3, 30, 5, 3, 2, 1, 6, 5, 40, 8, 5, 3, 8, 2.5, 1, 2),
+    prices=Prices(
+        cycle=0.36,
+        hidden_cycle=0.1,
+        block=6.4,
+        line=0.38,
+        spilled_line=0.2,
+        prefetch=1.1,
+        near_read=0,
+        far_read=0,
+        near_jump=0.12,
+        far_jump=1.7,
+        fetched_jump=0,
+        crowded_read=0.49,
+        crowded_fetch=0.18,
+        near_write=0,
+        far_write=4.9,
+        near_write_jump=9.1,
+        far_write_jump=0.046,
+        fetched_write_jump=0.033,
+        crowded_write=6.1,
+        scratch_line=2.5,
+        scratch_run=0,
+        register_line=0.34,
+        register_run=1.3,
+        crowded_run=0.23,
+    ),
 )
 
 # Intel's cores have about a dozen buffers for all prefetches, streamed lines and misses of the first level

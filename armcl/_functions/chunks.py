@@ -14,14 +14,17 @@ from armcl._arrays import source
 from armcl._cpu.runtime import threads
 from armcl._jobs.constants import Values, given, located
 from armcl._jobs.results import deliver
+from armcl._jobs.work import Recipe
 from armcl._plan.axes import Axes, permutation
 from armcl._plan.op import Change, Step, op_of
 
 
 def lazily(
-    src: Any, axes: Axes | None, out: None, order: str, change: Change | None, a: Values, b: Values
+    src: Any, axes: Axes | Recipe | None, out: None, order: str, change: Change | None, a: Values, b: Values
 ) -> Any:
     """`deliver`, for a Dask array."""
+    if isinstance(axes, Recipe):
+        return axes.lazily(src, change, a, b)
     shape = src.layout[0]
     axes = permutation(axes, shape)
     if not change:

@@ -8,21 +8,20 @@ from armcl._arrays.operand import Operand, on_host
 from armcl._cpu.runtime.loading import load
 from armcl._jobs import cache
 from armcl._jobs.constants import Values, located
+from armcl._jobs.work import Recipe, Rows, Work, result_layout
 from armcl._plan.axes import Axes, permutation
-from armcl._plan.guard import check_distinct, overlap
+from armcl._plan.guard import overlap
 from armcl._plan.layout import Layout, RawLayout, reach
-from armcl._plan.op import COPY, SIZES, Change, Constant, Step, op_of
+from armcl._plan.op import CONSTANT_NAMES, COPY, SIZES, Change, Constant, Step, op_of
 from armcl._plan.plan import plan_copy
 
-_OWN_BYTES = 2500  # What tracemalloc finds of a `Prepared` of rank 4 and its key, apart from its tables.
 _UNBOUND = None, None, None
 
 
-class Prepared:
+class Prepared(Work):
     """`src` with its axes reordered and a `change` made, into `dst`: a layout, or the order of a new array.
 
-    `device` is a GPU's launcher or None, and `lanes` a size of work-group that it allows or 0. Nothing is
-    compiled before `run` or `load`. Threads may share one.
+    `device` is a GPU's launcher or None, and `lanes` a size of work-group that it allows or 0.
     """
 
     __slots__ = ("_bound", "_change", "_far", "_lanes", "_near", "axes", "op", "plan", "program", "result")
@@ -40,15 +39,8 @@ class Prepared:
         self.axes = axes = permutation(axes, shape)
         self.op = op = op_of(change, shape, axes) if change else COPY
         have = tuple([shape[axis] for axis in axes]), tuple([strides[axis] for axis in axes]), size
-        if isinstance(dst, str):
-            self.result = Layout.dense(have[0], op.rule.dst.size if op.rule else size, dst)
-        else:
-            self.result = Layout.of(*dst)
-            if self.result.shape != have[0]:
-                raise ValueError(
-                    f"out has shape {dst[0]}, but x of shape {shape} needs an out of shape {have[0]}"
-                )
-            check_distinct("out", self.result)
+        size = op.rule.dst.size if op.rule else size
+        self.result = result_layout(have[0], size, dst, f"x of shape {shape}")
         self.plan = plan_copy(have, self.result, op)
         # The distances from source to destination between which the two may overlap.
         (src_low, src_high), (dst_low, dst_high) = reach(src), reach(self.result)
@@ -60,12 +52,7 @@ class Prepared:
         else:
             self.program = device.program(self.plan, lanes, cache.charge)
 
-    @property
-    def nbytes(self) -> int:
-        return _OWN_BYTES + int(self.program.nbytes)
-
     def run(self, src: Operand, dst: Operand, a: Values = None, b: Values = None) -> None:
-        """Copy between operands of these layouts, as if all of `src`, `a` and `b` were read first."""
         last_a, last_b, bound = self._bound
         if a is not last_a or b is not last_b:
             bound = self._bind(a, b, dst)
@@ -75,10 +62,33 @@ class Prepared:
             self._stage(src, dst, a, b)
 
     def keep(self, a: Values, b: Values, beside: Operand) -> tuple[Values, Values]:
-        """Copies of constants, with which `run` has no more to check or to pack."""
         a, b = (self._own(side, values, beside) for side, values in enumerate((a, b)))
         self._bound = a, b, self._bind(a, b, beside, kept=True)
         return a, b
+
+    def phases(self, src: Operand, dst: Operand | None) -> Any:
+        return self.program.phases(src, dst)
+
+    def load(self, phases: Any) -> None:
+        self.program.load(phases)
+
+    def describe(self, phases: Any) -> Rows:
+        (rule, flipped, channel_axis), rows = self.op, []
+        if flipped:
+            rows.append(("flip", f"axes {tuple(self.axes[axis] for axis in flipped)} of the source"))
+        if rule and self._change:
+            step, src, dst, *_ = self._change
+            names = " and ".join(CONSTANT_NAMES.get(step, ()))
+            along = "" if channel_axis is None else f" for each position along axis {channel_axis}"
+            constants = f", in {rule.work.name}, with {names}{along}" if names else ""
+            verb = "convert" if step in (Step.CAST, Step.AFFINE) else step.name.lower()
+            rows.append(("values", f"{verb} {src} to {dst}{constants}"))
+        loops = " x ".join(f"{n} ({step:+}, {to:+})" for n, step, to in reversed(self.plan.loops))
+        rows.append(("loops", f"{loops}: extent (source, destination stride), in bytes" if loops else "none"))
+        return [*rows, *self.program.describe(phases)]
+
+    def script(self, a: Values, b: Values) -> Any:
+        return self.program.script(self._bound[2])
 
     def _own(self, side: int, values: Values, beside: Operand) -> Values:
         if isinstance(values, Operand):
@@ -138,25 +148,38 @@ class Prepared:
 
 
 def prepared(
-    src: RawLayout,
-    axes: Axes | None,
+    src: Any,
+    how: Axes | Recipe | None,
     dst: RawLayout | str,
     change: Change | None,
     device: Any,
     lanes: int = 0,
-) -> Prepared:
-    """The `Prepared` of these arguments, from the cache."""
-    key = src, axes, dst, change, device, lanes
-    found: Prepared | None = cache.recent(key)
+) -> Work:
+    """`prepare`, from the cache."""
+    key = src, how, dst, change, device, lanes
+    found: Work | None = cache.recent(key)
     if found is None:
-        found = cache.older(key) or Prepared(src, axes, dst, change, device, lanes)
+        found = cache.older(key) or prepare(*key)
         cache.keep(key, found)
     return found
 
 
+def prepare(
+    src: Any,
+    how: Axes | Recipe | None,
+    dst: RawLayout | str,
+    change: Change | None,
+    device: Any,
+    lanes: int = 0,
+) -> Work:
+    if isinstance(how, Recipe):
+        return how.prepare(src, dst, change, device)
+    return Prepared(src, how, dst, change, device, lanes)
+
+
 def move(
     src: Operand,
-    axes: Axes | None,
+    axes: Axes | Recipe | None,
     dst: Operand,
     change: Change | None = None,
     a: Values = None,

@@ -6,25 +6,32 @@ from armcl import _arrays
 from armcl._arrays.operand import Operand
 from armcl._jobs.constants import Values
 from armcl._jobs.prepared import move, overlaps, prepared
+from armcl._jobs.work import Recipe
 from armcl._plan.axes import Axes
 from armcl._plan.layout import Layout
 from armcl._plan.op import Change
 
 # What a function asks for: the arguments of `deliver`.
-Request = tuple[Operand, Axes | None, Any, str, Change | None, Values, Values]
+Request = tuple[Operand, Axes | Recipe | None, Any, str, Change | None, Values, Values]
 
 
 def deliver(
-    src: Operand, axes: Axes | None, out: Any, order: str, change: Change | None, a: Values, b: Values
+    src: Operand,
+    axes: Axes | Recipe | None,
+    out: Any,
+    order: str,
+    change: Change | None,
+    a: Values,
+    b: Values,
 ) -> Any:
-    """`src` with its axes reordered and a change made: in `out`, or a new array dense in `order`."""
+    """`src` as `axes` or a recipe says, with a change made: in `out`, or a new array dense in `order`."""
     if out is None:
         if not src.allocates:
             raise needs_out(src)
         job = prepared(src.layout, axes, order, change, src.device)
         dst = src.like(job.result, order, src.dtype_named(change[2]) if change else src.dtype)
-        job.run(src, dst, a, b)
-        return dst.array
+        more = job.run(src, dst, a, b)
+        return (dst.array, *more) if more else dst.array
     dst = destination(out, src, change)
     if getattr(dst.dtype, "names", None) and dst.field_runs():
         move_fields(src, axes, dst)
@@ -56,7 +63,7 @@ def _same_dtype(a: Operand, b: Operand) -> bool:
     return (type(a.dtype) is type(b.dtype) and bool(a.dtype == b.dtype)) or a.dtype_name() == b.dtype_name()
 
 
-def move_fields(src: Operand, axes: Axes | None, dst: Operand) -> None:
+def move_fields(src: Operand, axes: Axes | Recipe | None, dst: Operand) -> None:
     """Copy records a run of fields at a time, since the gaps of `dst` may be other fields."""
     prepared(src.layout, axes, dst.layout, None, dst.device)  # Refuses what any copy would.
     if overlaps(src, dst):

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from armcl._cpu.codegen.emit import I32, Emitter, Value, operation, vector, word
 from armcl._cpu.codegen.memory import emit_stream
-from armcl._cpu.machine import LANE, LINE
+from armcl._cpu.machine import LANE, LINE, has_byte_permutes
 
 TILE_SIZES = range(1, 9)  # Element sizes that are transposed in registers.
 
@@ -103,6 +103,11 @@ def _exchange_lanes(emit: Emitter, rows: list[Value]) -> list[Value]:
     return [emit.ir.bitcast(row, kind) for row in rows]
 
 
+def _in_one_piece(lanes: int) -> bool:
+    """Whether one permute widens or narrows the elements of so many lanes."""
+    return lanes * LANE == LINE and has_byte_permutes()
+
+
 def _load_lanes(emit: Emitter, size: int, lanes: int, address: Value, offset: int) -> Value:
     """Load the elements of `lanes` lanes. Those of a size that is no power of two leave gaps in a lane.
 
@@ -112,6 +117,8 @@ def _load_lanes(emit: Emitter, size: int, lanes: int, address: Value, offset: in
     used = lane_elements(size) * size
     if used == LANE:
         return emit.load(vector(lanes * LANE // min(size, 8), min(size, 8)), address, offset)
+    if _in_one_piece(lanes):
+        return emit.load(vector(lanes * used), address, offset)
     last = offset + (lanes - 1) * used
     halves = [emit.load(vector(1, 8), address, at) for at in (last, last + used - 8)]
     whole = [emit.load(vector(2, 8), address, at) for at in range(offset, last, used)]
@@ -123,6 +130,9 @@ def _widen(emit: Emitter, size: int, loaded: Value, lanes: int) -> Value:
     slot, used = LANE // lane_elements(size), lane_elements(size) * size
     if slot == size:
         return loaded
+    if _in_one_piece(lanes):
+        picks = [i // slot * size + min(i % slot, size - 1) for i in range(LINE)]
+        return emit.ir.bitcast(emit.shuffle(loaded, loaded, picks), vector(LINE // slot, slot))
     count, picks = loaded.type.count * 8, []
     for i in range(count):
         lane, at = i // LANE, i % LANE // slot * size + min(i % slot, size - 1)
@@ -138,6 +148,10 @@ def _store_elements(emit: Emitter, size: int, value: Value, address: Value) -> N
         emit.store(value, address)
         return
     count, picks = value.type.count * slot, []
+    if _in_one_piece(count // LANE):
+        value, picks = emit.ir.bitcast(value, vector(count)), [i for i in range(count) if i % slot < size]
+        emit.store(emit.shuffle(value, value, picks), address)
+        return
     for i in range(count):
         at = min(i % LANE - (LANE - used) * (i >= count - 8), used - 1)
         picks.append(i // LANE * LANE + at // size * slot + at % size)

@@ -1,7 +1,8 @@
 """What a kernel family is.
 
 A family is a file in this folder with a subclass of `Stage`. If the file has a function `offer(block)`, the
-scheduler finds it, asks it about every block, and takes the offer with the fewest cycles.
+scheduler finds it, asks it about every block, and takes the offer with the fewest cycles. One that is slow to
+make an offer sets `WORTH_ASKING`, and is asked only if the others take more cycles than that for each byte.
 
 Its kernel is `kernel(table, src, dst, state)`, specialised on element size or rule: extents, strides and rank
 are all in the table. That begins with the number of repeats, the addresses of their source and destination

@@ -33,10 +33,12 @@ def routine(function: Callable[..., None], *variant: int) -> int:
     return address
 
 
-def entry(function: Callable[..., int | None], *, parallel: bool = False) -> Callable[..., int | None]:
-    """`function` compiled for Python to call with integers. It releases the GIL."""
+def entry(
+    function: Callable[..., int | None], *, parallel: bool = False, nogil: bool = True
+) -> Callable[..., int | None]:
+    """`function` compiled for Python to call with integers."""
     signature = (WORD,) * function.__code__.co_argcount
-    options = {"nogil": True, "parallel": parallel, "no_cfunc_wrapper": True}
+    options = {"nogil": nogil, "parallel": parallel, "no_cfunc_wrapper": True}
     dispatcher = _compile(numba.njit, function, signature, (), **options)
     compiled: Callable[..., int | None] = dispatcher.get_overload(signature)
     return compiled

@@ -49,7 +49,7 @@ class Launch:
     threads has `each` bytes to itself: of `work`, or else of memory that lasts for the call.
     """
 
-    __slots__ = ("_address", "_large", "_run", "_woken", "_words", "owner", "parts")
+    __slots__ = ("_large", "_run", "_woken", "_words", "address", "owner", "parts")
 
     owner: Any  # Of the table.
 
@@ -66,22 +66,22 @@ class Launch:
         parts: int = sys.maxsize,
     ) -> None:
         self._words = array("q", (routine, table, count, least, each, work))
-        self._address, self._run, self._large = self._words.buffer_info()[0], _entry(), traffic >= LARGE
+        self.address, self._run, self._large = self._words.buffer_info()[0], _entry(), traffic >= LARGE
         self.parts, self._woken = min(parts, threads_for(count, time)), int(time / WOKEN_WORK) or 1
 
     def run(self, src: int, dst: int, constants: Constants = NO_CONSTANTS) -> None:
         global _ended
         a, a_step, b, b_step, _ = constants
         if self.parts == 1 or (parts := threads.usable(self.parts)) == 1:
-            failed = self._run(self._address, src, dst, a, a_step, b, b_step, 1, 0, 0)
+            failed = self._run(self.address, src, dst, a, a_step, b, b_step, 1, 0, 0)
         elif self._large and _numba_is_safe():
             failed = _parallel()(
-                self._address, src, dst, a, a_step, b, b_step, parts, pool.ADDRESS, tasks.drain()
+                self.address, src, dst, a, a_step, b, b_step, parts, pool.ADDRESS, tasks.drain()
             )
         else:
             spins = SPINS * (perf_counter() - _ended < BACK_TO_BACK)
             parts = pool.staffed(parts if spins else min(parts, self._woken))
-            failed = self._run(self._address, src, dst, a, a_step, b, b_step, parts, pool.ADDRESS, spins)
+            failed = self._run(self.address, src, dst, a, a_step, b, b_step, parts, pool.ADDRESS, spins)
             _ended = perf_counter()
         if failed:
             raise MemoryError(f"cannot allocate {self._words[EACH]:,} bytes of scratch for each thread")
@@ -152,6 +152,16 @@ def run_parallel(
         run_range(address, 0, 0, task[COUNT])
     free(memory)
     return 0
+
+
+@inlined
+def run_alone(fixed: int, src: int, dst: int, a: int, a_step: int, b: int, b_step: int) -> bool:
+    task = stack(WORDS)
+    memory = _begin(task, fixed, src, dst, a, a_step, b, b_step, 1)
+    if memory >= 0:
+        run_range(address_of(task), 0, 0, task[COUNT])
+        free(memory)
+    return memory < 0
 
 
 @inlined

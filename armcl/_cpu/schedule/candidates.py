@@ -17,9 +17,9 @@ from armcl._cpu.walk.loops import DST, SRC, CutLoop, crowding, pitch, unbroken, 
 from armcl._plan.plan import Plan
 
 # In bytes. Each is the best, or within 2% of it, for some kind of shape in grids over 200 random shapes and
-# the suites, on 2 cores of Zen 3, Zen 4 and Ice Lake.
-CACHED = (65536, 1024), (16384, 512)  # A block, and its unbroken pieces in the destination.
-SCRATCH = (49152, 512), (16384, 256), (8192, 256)
+# the suites, on 2 cores of Zen 3 to 5 and Ice Lake.
+CACHED = (65536, 1024), (32768, 2048), (16384, 512)  # A block, and its unbroken pieces in the destination.
+SCRATCH = (98304, 768), (49152, 512), (16384, 256), (8192, 256)
 REGISTERS = (20480, 1), (20480, 2), (8192, 1), (8192, 2)  # A block, and the lines in one of its runs.
 GATHERED, CROWDED = 512, 16  # The side of a block whose rows are gathered, if more than these share a set.
 WIDE_RUN = 2048  # For elements that no tile takes.

@@ -11,19 +11,27 @@ from armcl._cpu.kernels.family import Block, Stage
 from armcl._cpu.walk.loops import CutLoop, cut, pitch
 
 _FILES = [import_module(f"{kernels.__name__}.{file.name}") for file in pkgutil.iter_modules(kernels.__path__)]
-_OFFERS: list[Callable[[Block], Stage | None]] = [
-    file.offer for file in _FILES if file is not runs and hasattr(file, "offer")
-]
+_OFFERS: list[tuple[float, Callable[[Block], Stage | None]]] = sorted(
+    [
+        (getattr(file, "WORTH_ASKING", 0), file.offer)
+        for file in _FILES
+        if file is not runs and hasattr(file, "offer")
+    ],
+    key=lambda offer: offer[0],
+)
 
 # Above this many cycles a byte, two transpositions are worth planning. On Zen 3, none won below it.
 COSTLY = 0.19
+FEW_CYCLES = 2000  # A block that takes fewer is not worth an offer that is slow to make.
 
 
 def fastest(loops: list[CutLoop], size: int, width: int) -> Stage:
     """The single kernel with the fewest cycles, on registers of `width` bytes."""
     block = Block(loops, size, width)
     best = runs.offer(block)
-    for offer in _OFFERS:
+    for least, offer in _OFFERS:
+        if least and (best.cycles < least * block.total * block.size or best.cycles < FEW_CYCLES):
+            break
         stage = offer(block)
         if stage and stage.cycles < best.cycles:
             best = stage

@@ -1,0 +1,161 @@
+"""A small tile of any loops goes through byte permutes, whose indices are a table.
+
+It is for what no transposition fits: short axes that trade places, and five to fifteen channels. It needs
+AVX-512 VBMI, whose permutes take any of 128 bytes, and whose loads and stores take a mask of bytes.
+"""
+
+from functools import cache
+
+import numpy as np
+from llvmlite import ir
+
+from armcl._cpu.codegen.emit import I32, Emitter, Table, Value, operation, vector, word
+from armcl._cpu.kernels.family import Block, Stage, Store, chain, is_even
+from armcl._cpu.machine import LANE, LINE, has_byte_permutes
+from armcl._cpu.runtime.jit import routine
+from armcl._cpu.walk.loops import DST, SRC, CutLoop, Words, cut, offsets, volume
+from armcl._cpu.walk.traffic import pump
+
+WORTH_ASKING = 0.14
+PAIRS = (1, 2, 3, 4, 6, 8)  # Of registers that hold a tile's source.
+RUNS = (LINE // 2, LINE, 2 * LINE, 4 * LINE)  # The unbroken bytes that a tile may aim for on one side.
+MOST_STORES = 32
+
+
+def offer(block: Block) -> Stage | None:
+    if block.lanes * LANE != LINE or block.size > LANE or not has_byte_permutes():
+        return None
+    size, even = block.size, [loop for loop in block.loops if is_even(loop)]
+    sides = chain(even, SRC, size), chain(even, DST, size)
+    reads, writes = ({_first(loops, size, run) for run in RUNS} for loops in sides)
+    best = None
+    for read, written in [(read, written) for read in sorted(reads) for written in sorted(writes)]:
+        taken = dict(zip(sides[0], read, strict=False))
+        for loop, piece in zip(sides[1], written, strict=False):
+            taken[loop] = max(piece, taken.get(loop, 1))
+        loads, stores = (_registers(loops, taken, size) for loops in sides)
+        pairs = next((count for count in PAIRS if 2 * count >= loads), 0)
+        if pairs and stores <= MOST_STORES:
+            tiles = volume([cut(loop, taken[loop]) if loop in taken else loop for loop in block.loops])
+            cycles = tiles * (4 + 3 * pairs + stores * (1.5 + 1.2 * pairs))
+            if best is None or cycles < best[0]:
+                best = cycles, taken
+    if best is None:
+        return None
+    cycles, taken = best
+    stage = Shuffle(cycles, size, [], [CutLoop(n, loop.src, loop.dst) for loop, n in taken.items()], [])
+    rest = [cut(loop, taken[loop]) if loop in taken else loop for loop in block.loops]
+    stage.repeats = [loop for loop in rest if loop.extent > 1]
+    return stage
+
+
+def _first(loops: list[CutLoop], run: int, target: int) -> tuple[int, ...]:
+    """How much of each loop of a chain makes a run of at most `target` bytes."""
+    pieces = []
+    for loop in loops:
+        if target // run < 2:
+            break
+        pieces.append(min(loop.extent, target // run))
+        run *= loop.extent
+    return tuple(pieces)
+
+
+def _registers(loops: list[CutLoop], taken: dict[CutLoop, int], size: int) -> int:
+    """How many cover one side of a tile, at the most."""
+    run = nbytes = size
+    for piece in taken.values():
+        nbytes *= piece
+    for loop in loops:
+        run *= taken.get(loop, 1)
+        if taken.get(loop, 1) < loop.extent:
+            break
+    return nbytes // run * -(-run // LINE)
+
+
+class Shuffle(Stage):
+    """`inner` is the tile. Each load is an offset and a mask. Each store is those, then a mask of the bytes
+    that come from each later pair of registers, and then a line of indices within their pairs.
+    """
+
+    name = "shuffle"
+
+    def kernel(self) -> int:
+        return _kernel()
+
+    def words(self, store: Store) -> tuple[list[int], int]:
+        loops = [CutLoop(self.size, 1, 1), *self.inner]
+        (loads, sources), (stores, places) = (_cover(offsets(loops, side)) for side in (SRC, DST))
+        pairs = next(count for count in PAIRS if 2 * count >= len(loads))
+        picks = np.zeros((len(stores), LINE), np.int64)
+        picks.flat[places] = sources
+        masks = _bits(picks[:, None] // (2 * LINE) == np.arange(1, pairs)[:, None])
+        indices = (picks % (2 * LINE)).astype(np.uint8).view(np.int64)
+        loads = np.concatenate([loads, np.tile([loads[0, 0], 0], (2 * pairs - len(loads), 1))])
+        return [pairs, store.array(loads), len(stores), store.array(np.hstack([stores, masks, indices]))], 1
+
+    def chop(self, burst: int) -> None:
+        """It pumps between tiles."""
+
+
+def _cover(touched: Words) -> tuple[Words, Words]:
+    """Registers over these offsets, as an offset and a mask each; and the place of each byte among them."""
+    ordered, starts, at = np.sort(touched), [], 0
+    while at < len(ordered):
+        starts.append(ordered[at])
+        at = int(ordered.searchsorted(starts[-1] + LINE))
+    first = np.array(starts)
+    register = first.searchsorted(touched, "right") - 1
+    places, used = register * LINE + touched - first[register], np.zeros((len(first), LINE), bool)
+    used.flat[places] = True
+    return np.stack([first, _bits(used)], 1), places
+
+
+def _bits(flags: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]) -> Words:
+    return np.packbits(flags, -1, "little").view(np.int64)[..., 0]
+
+
+@cache
+def _kernel() -> int:
+    def shuffle_block(table: Table, src: int, dst: int, state: int) -> None:
+        first, every = 0, table[3] or table[0]
+        while first < table[0]:
+            count = min(every, table[0] - first)
+            reads, writes = table[1] + 8 * first, table[2] + 8 * first
+            shuffle_tiles(table[4], table[5], table[6], table[7], count, reads, writes, src, dst)
+            first += count
+            if table[3]:
+                pump(state)
+
+    return routine(shuffle_block)
+
+
+@operation()
+def shuffle_tiles(
+    emit: Emitter, code: Value, loads: Value, count: Value, stores: Value, *tiles: Value
+) -> None:
+    repeats, reads, writes, src, dst = tiles
+    build, line, flags = emit.ir, vector(LINE), ir.VectorType(ir.IntType(1), LINE)
+
+    def masked(address: Value, entry: Value, at: int) -> tuple[Value, Value, Value]:
+        pointer = emit.pointer(address, line, emit.entry(entry, at))
+        return pointer, I32(1), build.bitcast(emit.entry(entry, at + 1), flags)
+
+    for pairs in emit.switch(code, PAIRS):
+        each = 8 * (pairs + 1) + LINE
+        with emit.walk(word(0), build.mul(repeats, word(8)), 8) as r:
+            here, there = (
+                build.add(at, emit.entry(build.add(by, r), 0)) for at, by in ((src, reads), (dst, writes))
+            )
+            held = [
+                emit.external("llvm.masked.load.v64i8.p0", line, *masked(here, loads, 2 * i), line(None))
+                for i in range(2 * pairs)
+            ]
+            with emit.walk(stores, build.add(stores, build.mul(count, word(each))), each) as entry:
+                picks = emit.load(line, entry, each - LINE)
+                result, *others = (
+                    emit.external("llvm.x86.avx512.vpermi2var.qi.512", line, low, picks, high)
+                    for low, high in zip(held[::2], held[1::2], strict=True)
+                )
+                for i, other in enumerate(others, 2):
+                    result = build.select(build.bitcast(emit.entry(entry, i), flags), other, result)
+                emit.external("llvm.masked.store.v64i8.p0", ir.VoidType(), result, *masked(there, entry, 0))
