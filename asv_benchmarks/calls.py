@@ -97,7 +97,9 @@ class NewShape:
             call = partial(armcl.convert, dtype="float32", axes=(2, 0, 1), scale=1 / 255)
         times, memory = [], np.ones(1 << 18, np.uint8)
         for shape in itertools.product(range(130, 256, 5), range(130, 256, 3), [3]):
-            times.append(timeit.timeit(partial(call, np.ndarray(shape, np.uint8, memory)), number=1))
+            x, start = np.ndarray(shape, np.uint8, memory), time.perf_counter()
+            call(x)
+            times.append(time.perf_counter() - start)
         return np.median(times) * 1e6
 
 

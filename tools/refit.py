@@ -122,7 +122,7 @@ def fit(counts: np.ndarray, times: np.ndarray) -> np.ndarray:
     """One price at a time, in ever smaller steps."""
     prices = np.array(program.HOST.tuning.prices).clip(0.01)
     best = loss(counts, times, prices)
-    for factor in np.repeat([3, 2, 1.5, 1.25, 1.1, 1.04], 12):
+    for factor in np.repeat([10, 3, 2, 1.5, 1.25, 1.1, 1.04], 6):
         for i, step in [(i, step) for i in range(len(prices)) for step in (factor, 1 / factor)]:
             tried = prices.copy()
             tried[i] *= step

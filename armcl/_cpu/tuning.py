@@ -85,12 +85,12 @@ ZEN = Tuning(
 
 # Intel's cores have about a dozen buffers for all prefetches, streamed lines and misses of the first level
 # together, so requests come few at a time; and a panel keeps to the pages that the TLB holds. Sizes are from
-# the same grids on 2 Ice Lake cores; prices were fitted on 2 and on 16 Sapphire Rapids cores.
+# the same grids on 2 Ice Lake cores; prices were fitted on 2 and on 16 cores of a Xeon with 2 MB of L2.
 INTEL = Tuning(
     lead=8192,
     burst=512,
     streamed_burst=512,
     panel_runs=2048,
     shared_cache=16 << 20,
-    prices=Prices(0.3, 0.2, 50, 0.4, 0.5, 0.3, 0.5, 2, 3, 30, 5, 3, 2, 1, 6, 5, 40, 8, 5, 3, 8, 2.5, 1, 2),
+    prices=Prices(cycle=0.71, hidden_cycle=0, block=0, line=3.8, spilled_line=2.5, prefetch=2.1, near_read=0, far_read=0.45, near_jump=4.1, far_jump=0.091, fetched_jump=0, crowded_read=0, crowded_fetch=0, near_write=11.0, far_write=1.0, near_write_jump=0.084, far_write_jump=300.0, fetched_write_jump=0, crowded_write=5.9, scratch_line=5.9, scratch_run=0.017, register_line=0, register_run=2.8, crowded_run=0.18),
 )

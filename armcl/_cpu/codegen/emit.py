@@ -100,6 +100,13 @@ class Emitter:
             at = self.ir.mul(step, word(n))
             yield self.ir.select(self.ir.icmp_signed("<", at, last), at, last)
 
+    @contextmanager
+    def few_steps(self, count: Value, n: int) -> Iterator[Value]:
+        """`steps` that cost nothing to start, since they are not unrolled."""
+        last = self.ir.sub(count, word(n))
+        with self.walk(word(0), count, n) as at:
+            yield self.ir.select(self.ir.icmp_signed("<", at, last), at, last)
+
     def steps_after_first(self, count: Value, n: int, move: Callable[[Value], None]) -> None:
         """Move all but the first of `count`, `n` at a time. Later steps begin at multiples of `n`."""
         move(word(1))

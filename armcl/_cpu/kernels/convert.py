@@ -190,5 +190,5 @@ def convert_rows(emit: Emitter, code: int, count: Value, vary: Value, rows: Valu
                 with emit.walk(word(0), rows, 1) as r:
                     here, there, starts = row(r)
                     same = [emit.shuffle(one, one, [0] * n) for one in load(1, starts, word(0))]
-                    with emit.steps(count, n) as at:
+                    with emit.few_steps(count, n) as at:
                         convert(n, here, there, at, load(n, starts, at) if case else same)
