@@ -3,35 +3,24 @@
 import importlib as _importlib
 import typing as _typing
 
+from armcl._arrays.frames import Frame as Frame
 from armcl._cpu.runtime.loading import loading as _loading
 from armcl._cpu.runtime.threads import get_num_threads as get_num_threads
 from armcl._cpu.runtime.threads import set_num_threads as set_num_threads
-from armcl._functions.conversions import convert as convert
-from armcl._functions.conversions import dequantize as dequantize
-from armcl._functions.conversions import quantize as quantize
+from armcl._functions.conversions import *  # noqa: F403
 from armcl._functions.copies import copy as copy
 from armcl._functions.copies import permute as permute
 from armcl._functions.copies import to_layout as to_layout
+from armcl._functions.frames import preprocess as preprocess
 from armcl._functions.inplace import permute_inplace as permute_inplace
 from armcl._functions.prepare import explain as explain
 from armcl._functions.prepare import prepare as prepare
+from armcl._images.placement import Placement as Placement
 from armcl._version import VERSION as _VERSION
 
 __version__ = _VERSION
 
-_FUNCTIONS = [
-    convert,
-    copy,
-    dequantize,
-    explain,
-    get_num_threads,
-    permute,
-    permute_inplace,
-    prepare,
-    quantize,
-    set_num_threads,
-    to_layout,
-]
+_OWN = [name for name in dir() if not name.startswith("_")]
 
 if _typing.TYPE_CHECKING:
     from armcl import armnn as armnn
@@ -43,11 +32,11 @@ else:
         """ACL's classes, `capi` and `armnn` load on first use, which keeps `import armcl` quick."""
         if not name.startswith("_") or name == "__all__":
             with _loading():
-                if name in ("armnn", "capi"):
+                if name in ("armnn", "capi", "gguf"):
                     return _importlib.import_module(f"{__name__}.{name}")
                 public = _importlib.import_module(f"{__name__}._acl.public")
             exports = {key: getattr(public, key) for key in public.__all__}
-            globals().update(exports, __all__=sorted([*exports, *[f.__name__ for f in _FUNCTIONS]]))
+            globals().update(exports, __all__=sorted([*exports, *_OWN]))
         if name not in globals():
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return globals()[name]

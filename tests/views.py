@@ -2,6 +2,9 @@
 
 import ctypes
 import math
+import mmap
+import sys
+from ctypes import CDLL, c_size_t
 from typing import NamedTuple
 
 import numpy as np
@@ -123,3 +126,16 @@ def shifted(export, offset):
         return capsule
 
     return shifting
+
+
+def beside_a_page(array, at_end):
+    """A dense copy that ends where a page that allows no access begins, or begins where one ends."""
+    if sys.platform == "win32":
+        return array.copy()
+    usable = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, usable + 2 * mmap.PAGESIZE), np.uint8)
+    for start in (0, mmap.PAGESIZE + usable):
+        assert CDLL(None).mprotect(c_size_t(pages.ctypes.data + start), c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = np.ndarray(array.shape, array.dtype, pages, mmap.PAGESIZE + (usable - array.nbytes) * at_end)
+    copy[...] = array
+    return copy

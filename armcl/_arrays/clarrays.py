@@ -1,5 +1,6 @@
 """pyopencl's arrays, and the memory of CLTensors. Imported only once the caller has passed one."""
 
+from collections.abc import Callable, Sequence
 from operator import index
 from typing import Any
 
@@ -68,8 +69,16 @@ class OpenclOperand(DeviceOperand):
         return OpenclOperand(array, buffer, 0, layout, array.dtype, self.queue, "a constant")
 
     def receive(self, launch: Any, src: "OpenclOperand", bound: Any) -> None:
-        """`Array.set` and memory pools ignore `events`, and count on the order of their own queue."""
         sides = self, src, *(bound.sides if bound else ())
+        self._in_order(
+            sides, lambda after: self.device.launch(launch, src.where, self.where, self.queue, after, bound)
+        )
+
+    def start(self, call: Any) -> None:
+        self._in_order(call.sides, lambda after: self.device.start(call, self.queue, after))
+
+    def _in_order(self, sides: Sequence[Any], enqueue: Callable[[list[Any]], Any]) -> None:
+        """`Array.set` and memory pools ignore `events`, and count on the order of their own queue."""
         after = [event for side in sides for event in side.array.events]
         others = [side.queue for side in sides if side.queue is not self.queue and side.queue != self.queue]
         unordered = self.queue.properties & _OUT_OF_ORDER
@@ -78,7 +87,7 @@ class OpenclOperand(DeviceOperand):
             queue.flush()
         if unordered:
             after.append(enqueue_marker(self.queue))
-        event = self.device.launch(launch, src.where, self.where, self.queue, after, bound)
+        event = enqueue(after)
         if unordered:
             enqueue_barrier(self.queue, [event])
         for queue in others:

@@ -1,6 +1,7 @@
 """What the operands on GPUs share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from armcl._arrays.operand import Operand
@@ -20,6 +21,9 @@ class DeviceOperand(Operand, ABC):
 
     @abstractmethod
     def receive(self, launch: Any, src: Any, bound: Any) -> None: ...
+
+    @abstractmethod
+    def start(self, call: Any) -> None: ...
 
     @abstractmethod
     def upload(self, data: bytes) -> Operand: ...
@@ -74,13 +78,22 @@ class CudaOperand(DeviceOperand):
         if type(src) is type(self) and not (bound and bound.sides):
             device.launch(launch, src.address, self.address, stream, bound)
             return
-        # The other libraries must also wait, before they overwrite or reuse that memory.
-        others = {side.stream() for side in (src, *(bound.sides if bound else ()))}
+        sides = src, *(bound.sides if bound else ())
+        self._in_order(sides, stream, lambda: device.launch(launch, src.address, self.address, stream, bound))
+
+    def start(self, call: Any) -> None:
+        kind, stream = type(self), self.stream()
+        others = [side for side in call.sides if type(side) is not kind]
+        self._in_order(others, stream, lambda: self.device.start(call, stream))
+
+    def _in_order(self, sides: Sequence[Any], stream: int, queue: Callable[[], None]) -> None:
+        """The other libraries must also wait, before they overwrite or reuse that memory."""
+        others = {side.stream() for side in sides}
         for other in others:
-            device.order(other, stream)
-        device.launch(launch, src.address, self.address, stream, bound)
+            self.device.order(other, stream)
+        queue()
         for other in others:
-            device.order(stream, other)
+            self.device.order(stream, other)
 
 
 def cuda_device(index: int) -> Any:

@@ -97,14 +97,14 @@ def export(array: np.ndarray[Any, Any], bfloat16: bool, options: dict[str, Any])
 
 
 _name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
 def _tensor_in(capsule: Any) -> _Tensor:
     name = _name(capsule)
-    return _Tensor.from_address(_pointer(capsule, name) + _HEADERS[name])
+    return _Tensor.from_address(capsule_pointer(capsule, name) + _HEADERS[name])
 
 
 def _dtype(code: int, bits: int, lanes: int) -> np.dtype[Any]:

@@ -92,6 +92,9 @@ def on_host(layout: RawLayout, address: int, owner: Any = None) -> Operand:
     return operand
 
 
+HOST = on_host(((), (), 0), 0)  # For what asks only where something lies.
+
+
 @lru_cache(maxsize=256, typed=True)
 def name_of(dtype: Any) -> str:
     """Remembered, since NumPy takes microseconds to spell a dtype."""

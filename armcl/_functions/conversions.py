@@ -15,6 +15,8 @@ from armcl._jobs.results import Request
 from armcl._plan.axes import Axes, as_axes
 from armcl._plan.op import CONSTANT_NAMES, SIZES, Step
 
+__all__ = ["convert", "dequantize", "quantize"]
+
 _Axes = Iterable[SupportsIndex]
 _CAST, _AFFINE = Step.CAST, Step.AFFINE
 
@@ -112,7 +114,7 @@ def _request(
     if step is not _CAST:
         names = CONSTANT_NAMES[step]
         (a, a_shape), (b, b_shape) = given(names[0], a, src), given(names[1], b, src)
-    name = dtype if type(dtype) is str and dtype in SIZES else _dtype_name(dtype)
+    name = dtype if type(dtype) is str and dtype in SIZES else dtype_name(dtype)
     return src, axes, out, "C", (step, src.dtype_name(), name, flip, channel, a_shape, b_shape), a, b
 
 
@@ -134,7 +136,7 @@ def _is_bool(value: Any) -> bool:
     return type(value) is bool or (hasattr(value, "dtype") and name_of(value.dtype) == "bool")
 
 
-def _dtype_name(dtype: Any) -> str:
+def dtype_name(dtype: Any) -> str:
     """From a name, or a dtype of any library."""
     if isinstance(dtype, str) and dtype.lower() in SIZES:
         return dtype.lower()

@@ -64,7 +64,7 @@ class Job:
         if self._device is not None or len(self._members) != 1:
             return None
         steps = self._into.script(self._a, self._b)
-        sides = self._members["x"][0], self._into.result, self._dtype, self._out_dtype
+        sides = next(iter(self._members.values()))[0], self._into.result, self._dtype, self._out_dtype
         return None if steps is None else load("armcl._cpu.script").Script(steps, *sides)
 
     def __call__(self, x: Any, out: Any = None) -> Any:

@@ -1,23 +1,22 @@
 """Launch kernels through CUDA. Imported only once the caller has passed a CUDA array.
 
-cuda.core compiles and loads the kernels. Its `launch` takes no structure by value, so launches go
-through the driver bindings that it is built on.
+cuda.core compiles and loads the kernels. Its `launch` takes no structure by value, and the bindings that
+it is built on take microseconds to convert their arguments, so launches call the driver through ctypes.
 """
 
 import threading
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from ctypes import c_char_p, c_void_p, cast
+from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_void_p, cast
 from functools import cache
 from typing import Any
 
 from armcl._gpu.launch import Launch
-from armcl._gpu.program import Bound, Program
-from armcl._gpu.programs import kernels, source
+from armcl._gpu.program import Bound, Call, Program
+from armcl._gpu.programs import SLOTS, Key, kernels, source
 from armcl._gpu.schedule import LANES, Limits
 from armcl._plan.layout import Span
-from armcl._plan.op import Rule
 from armcl._plan.plan import Plan
 
 try:
@@ -55,7 +54,8 @@ class _Arguments(threading.local):
         words = array("Q", [0] * 10)
         address = words.buffer_info()[0]
         words[0], words[1], words[3], words[4] = range(address + 48, address + 80, 8)
-        self.block = words, address
+        context, stream = c_void_p(), c_void_p()
+        self.block = words, c_void_p(address), context, byref(context), stream
 
 
 _ARGUMENTS = _Arguments()
@@ -63,6 +63,8 @@ _ARGUMENTS = _Arguments()
 
 class Device:
     """One GPU, in the primary context that PyTorch and CuPy also use."""
+
+    slots = SLOTS["cuda"]
 
     def __init__(self, index: int) -> None:
         try:
@@ -73,12 +75,14 @@ class Device:
                 LANES, properties.max_shared_memory_per_block, properties.multiprocessor_count
             )
             self._context = _checked(driver.cuDevicePrimaryCtxRetain(index))
+            self._handle, self._get_context = int(self._context), _bare("cuCtxGetCurrent")
+            self._launch = _bare("cuLaunchKernel")
         except Exception as error:
             raise RuntimeError(
                 f"CUDA device {index} cannot be used ({error}); check the driver with nvidia-smi, and that "
                 "armcl's extra (cuda12 or cuda13) is not newer than the CUDA version shown there"
             ) from error
-        self._functions: dict[Rule | None, dict[str, Any]] = {}
+        self._functions: dict[Key, dict[str, Any]] = {}
         self._deposit: Any = None
         self._lock = threading.Lock()
 
@@ -92,26 +96,43 @@ class Device:
 
     def launch(self, prepared: tuple[Any, ...], src: int, dst: int, stream: int, bound: Bound | None) -> None:
         function, groups, lanes, local_bytes, table, _ = prepared
-        words, address = _ARGUMENTS.block
+        block = _ARGUMENTS.block
+        words = block[0]
         words[2], words[6], words[7] = table, src, dst
         if bound:
             _, words[5], (a, b), _ = bound
             words[8], words[9] = a or 0, b or 0
-        # The caller's thread may have another context, or none.
-        elsewhere = driver.cuCtxGetCurrent()[1] != self._context
-        if elsewhere:
-            driver.cuCtxPushCurrent(self._context)
-        try:
-            (status,) = driver.cuLaunchKernel(
-                function, groups, 1, 1, lanes, 1, 1, local_bytes, stream, address, 0
-            )
-        finally:
-            if elsewhere:
-                driver.cuCtxPopCurrent()
+        self._queue(function, groups, lanes, local_bytes, stream, block[1], block)
+
+    def start(self, call: Call, stream: int) -> None:
+        packed = call.packed(self.slots, [side.address for side in call.sides])
+        function, arguments = self._functions[call.source][call.kernel], c_void_p(packed.buffer_info()[0])
+        self._queue(function, call.groups, call.lanes, 0, stream, byref(arguments), _ARGUMENTS.block)
+
+    def _queue(
+        self,
+        function: Any,
+        groups: int,
+        lanes: int,
+        local_bytes: int,
+        stream: int,
+        arguments: Any,
+        block: Any,
+    ) -> None:
+        _, _, context, found, handle = block
+        handle.value = stream
+        self._get_context(found)
+        if context.value == self._handle:
+            status = self._launch(function, groups, 1, 1, lanes, 1, 1, local_bytes, handle, arguments, None)
+        else:  # The caller's thread has another context, or none.
+            with self._current():
+                status = self._launch(
+                    function, groups, 1, 1, lanes, 1, 1, local_bytes, handle, arguments, None
+                )
         if status:
             raise RuntimeError(
-                f"a kernel did not start on {self.name}: {status.name}. CUDA may be reporting a fault "
-                "of earlier work; run with CUDA_LAUNCH_BLOCKING=1 to find it"
+                f"a kernel did not start on {self.name}: {driver.CUresult(status).name}. CUDA may be "
+                "reporting a fault of earlier work; run with CUDA_LAUNCH_BLOCKING=1 to find it"
             )
 
     def deposit(self, data: bytes, address: int, stream: int) -> None:
@@ -141,18 +162,20 @@ class Device:
             finally:
                 driver.cuEventDestroy(event)
 
-    def build(self, rule: Rule | None = None) -> None:
+    def build(self, rule: Key = None) -> None:
         """Load a whole program at once: loading a kernel could wait for the device, or break a capture."""
-        with self._lock:
-            if rule not in self._functions:
-                self._functions[rule] = self._load(source(rule), kernels(rule))
+        if rule not in self._functions:
+            with self._lock:
+                if rule not in self._functions:
+                    self._functions[rule] = self._load(source(rule), kernels(rule))
 
     def _load(self, text: str, names: Iterable[str]) -> dict[str, Any]:
         try:
             with self._current():
                 module = compiled(self._arch, text)
                 found = {name: module.get_kernel(name) for name in names}
-                return {name: _checked(driver.cuKernelGetFunction(found[name].handle)) for name in found}
+                handles = [_checked(driver.cuKernelGetFunction(kernel.handle)) for kernel in found.values()]
+                return {name: c_void_p(int(handle)) for name, handle in zip(found, handles, strict=True)}
         except Exception as error:
             raise RuntimeError(
                 f"armcl's kernels could not be built for {self.name} ({error}); install the extra, "
@@ -189,6 +212,13 @@ def allocation_at(address: int) -> tuple[int, Span]:
             f"no CUDA device holds address {address:#x} ({error}); check the driver with nvidia-smi, "
             "and that the array has not been freed"
         ) from error
+
+
+def _bare(name: str) -> Any:
+    """A function of the driver that takes ctypes' own objects, and Python's integers as C's `int`."""
+    function = CFUNCTYPE(c_int)(int(_checked(driver.cuGetProcAddress(name.encode(), 12000, 0)[:2])))
+    function.argtypes = None  # type: ignore[assignment]
+    return function
 
 
 def _address(data: bytes) -> Any:

@@ -69,3 +69,67 @@ typedef long long i64;
 
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+
+// The kernels of other files than kernels.cl take a few words and a few arrays, the first of which they write.
+// `CALL(name) { ... }` defines one. Its functions take `ARGUMENTS`, and are passed `PASSED`.
+#ifdef __OPENCL_VERSION__
+typedef struct {
+    i64 word[WORDS], place[OPENCL_SLOTS];
+} Call;
+#define FOUR(each, n) each(n##0), each(n##1), each(n##2), each(n##3)
+#define EVERY(each) \
+    FOUR(each, a), FOUR(each, b), FOUR(each, c), FOUR(each, d), FOUR(each, e), FOUR(each, f), FOUR(each, g), FOUR(each, h)
+#define DECLARED(n) GLOBAL u8 *memory_##n
+#define NAMED(n) memory_##n
+#define ARGUMENTS const Call *call, GLOBAL u8 **memories, LOCAL u32 *shared
+#define PASSED call, memories, shared
+#define ARRAY(slot) (memories[slot] + call->place[slot])
+#define CALL(name)                                              \
+    INLINE void name##_body(ARGUMENTS);                         \
+    __kernel void name(const Call value, EVERY(DECLARED)) {     \
+        GLOBAL u8 *memories[] = {EVERY(NAMED)};                 \
+        LOCAL uint4 shared[SHARED_WORDS / 4];                   \
+        name##_body(&value, memories, (LOCAL u32 *)shared);     \
+    }                                                           \
+    INLINE void name##_body(ARGUMENTS)
+#else
+typedef struct {
+    i64 word[WORDS], place[CUDA_SLOTS];
+} Call;
+#define ARGUMENTS const Call *call, u32 *shared
+#define PASSED call, shared
+#define ARRAY(slot) ((u8 *)call->place[slot])
+#define CALL(name)                                          \
+    INLINE void name##_body(ARGUMENTS);                     \
+    extern "C" __global__ void name(BY_VALUE Call value) {  \
+        __shared__ uint4 shared[SHARED_WORDS / 4];          \
+        name##_body(&value, (u32 *)shared);                 \
+    }                                                       \
+    INLINE void name##_body(ARGUMENTS)
+#endif
+#define WORD(index) call->word[index]
+#ifndef SHARED_WORDS
+#define SHARED_WORDS 4
+#endif
+
+// An element of `size` bytes at any address.
+INLINE u64 load_bytes(GLOBAL const u8 *at, const int size) {
+    if (size > 1 && (size_t)at % size == 0) {
+        return size == 2 ? *(GLOBAL const u16 *)at : size == 4 ? *(GLOBAL const u32 *)at : *(GLOBAL const u64 *)at;
+    }
+    u64 bits = 0;
+    UNROLLED for (int i = 0; i < 8; i++) if (i < size) bits |= (u64)at[i] << 8 * i;
+    return bits;
+}
+
+INLINE void store_bytes(GLOBAL u8 *at, u64 bits, const int size) {
+    if (size == 1 || (size_t)at % size) {
+        UNROLLED for (int i = 0; i < 8; i++) if (i < size) at[i] = (u8)(bits >> 8 * i);
+    } else if (size == 2) {
+        *(GLOBAL u16 *)at = (u16)bits;
+    } else if (size == 4) {
+        *(GLOBAL u32 *)at = (u32)bits;
+    } else {
+        *(GLOBAL u64 *)at = bits;
+    }
+}

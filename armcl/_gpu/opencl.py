@@ -13,8 +13,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from armcl._gpu.launch import Launch
-from armcl._gpu.program import Bound, Program
-from armcl._gpu.programs import kernels, source
+from armcl._gpu.program import Bound, Call, Program
+from armcl._gpu.programs import SLOTS, Key, Source, kernels, source
 from armcl._gpu.schedule import LANES, Limits
 from armcl._gpu.tiles import CHUNK
 from armcl._plan.op import Rule
@@ -68,9 +68,11 @@ def takes_tables_by_value(device: Any) -> bool:
 class Device:
     """One device in one context, and the kernels built for it."""
 
+    slots = SLOTS["opencl"]
+
     def __init__(self, context: Any, device: Any) -> None:
         self.context, self.device, self.name = context, device, f"OpenCL ({device.name.strip()})"
-        self.programs: dict[Rule | None, Any] = {}
+        self.programs: dict[Key, Any] = {}
         self._kernels: dict[tuple[object, ...], Any] = {}
         self._lock = threading.Lock()  # A kernel holds its arguments until it is enqueued.
         self.most_lanes = min(device.max_work_group_size, device.max_work_item_sizes[0])
@@ -82,11 +84,12 @@ class Device:
         self.options = ["-cl-fp32-correctly-rounded-divide-sqrt" if exact else "-DLOOSE_DIVISION"]
         self.options += ["-DTABLE_BY_VALUE"] * self._by_value
 
-    def build(self, rule: Rule | None = None) -> None:
+    def build(self, rule: Key = None) -> None:
         """Build a program if need be, and lower the limits to what all its kernels allow."""
-        if rule and rule.work.size == 8 and "cl_khr_fp64" not in self.device.extensions.split():
+        types = rule.rule if isinstance(rule, Source) else rule
+        if types and types.work.size == 8 and "cl_khr_fp64" not in self.device.extensions.split():
             raise TypeError(
-                f"{self.name} has no float64, so it cannot convert {rule.src.name} to {rule.dst.name}; "
+                f"{self.name} has no float64, so it cannot convert {types.src.name} to {types.dst.name}; "
                 "use float32, or convert on the host"
             )
         with self._lock:
@@ -132,6 +135,24 @@ class Device:
                 return self._kernels[key](queue, (groups * lanes,), (lanes,), *arguments, wait_for=after)
         except cl.Error as error:
             raise _explained(f"starting kernel {name} on {self.name}", error) from error
+
+    def start(self, call: Call, queue: Any, after: Sequence[Any]) -> Any:
+        memories, places = zip(*[side.where for side in call.sides], strict=True)
+        key = (
+            call.kernel,
+            call.source,
+            *[i for i, one in enumerate(memories) if isinstance(one, cl.SVMPointer)],
+        )
+        packed, unused = (
+            call.packed(self.slots, list(places)).tobytes(),
+            [None] * (self.slots - len(memories)),
+        )
+        with reporting(f"starting kernel {call.kernel} on {self.name}"), self._lock:
+            if key not in self._kernels:
+                self._kernels[key] = cl.Kernel(self.programs[call.source], call.kernel)
+                self._kernels[key].set_scalar_arg_dtypes([np.void] + [None] * self.slots)
+            sizes = (call.groups * call.lanes,), (call.lanes,)
+            return self._kernels[key](queue, *sizes, packed, *memories, *unused, wait_for=after)
 
     def _kernel(self, name: str, rule: Rule | None) -> Any:
         kernel = cl.Kernel(self.programs[rule], name)

@@ -1,16 +1,17 @@
 """The GPUs' face: a plan, ready to run between any two arrays. `_cpu/program.py` has the same one."""
 
 import struct
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Sequence
 from ctypes import c_char_p, c_void_p, cast
 from math import gcd, prod
 from typing import Any, NamedTuple, Protocol
 
 from armcl._gpu.launch import Launch, encode
-from armcl._gpu.programs import CARRIED
+from armcl._gpu.programs import CARRIED, WORDS, Key, Source
 from armcl._gpu.schedule import Limits, Schedule, make_schedule
 from armcl._plan.layout import RawLayout
-from armcl._plan.op import Constant, Rule
+from armcl._plan.op import Constant
 from armcl._plan.plan import Plan
 
 _CONSTANTS = struct.Struct(f"=4q2I8x{CARRIED}s{CARRIED}s")  # As in kernels.cl.
@@ -23,9 +24,10 @@ class Device(Protocol):
 
     name: str
     limits: Limits
+    slots: int  # The most arrays of a `Call`.
 
-    def build(self, rule: Rule | None = None) -> None:
-        """Compile a rule's kernels, or those that copy, if need be. That may lower `limits`."""
+    def build(self, rule: Key = None) -> None:
+        """Compile a program, by default the one that copies, if need be. That may lower `limits`."""
 
     def prepare(self, launch: Launch) -> Any:
         """The launch in the form that this device starts."""
@@ -42,11 +44,33 @@ class Side(Protocol):
     def receive(self, launch: Any, src: Any, bound: "Bound | None") -> None:
         """Queue a launch that reads `src` and writes this side, in order with other work on its arrays."""
 
+    def start(self, call: "Call") -> None:
+        """Queue a call whose first array is this one, in order with other work on all of them."""
+
     def upload(self, data: bytes) -> "Side":
         """A new array on the same device that holds `data`."""
 
     def finish(self) -> None:
         """Make what has been queued for this array visible to work that is queued anywhere later."""
+
+
+class Call(NamedTuple):
+    """One launch of a kernel of a `Source`, as dialects.cl describes it. The program has been built."""
+
+    source: Source
+    kernel: str
+    groups: int
+    lanes: int
+    words: Sequence[int]
+    sides: Sequence[Any]
+
+    def packed(self, slots: int, places: list[int]) -> "array[int]":
+        if self.groups >> 31:
+            raise ValueError(f"{self.groups:,} work-groups are more than one launch can have; work in parts")
+        packed = array("q", bytes(8 * (WORDS + slots)))
+        packed[: len(self.words)] = array("q", self.words)
+        packed[WORDS : WORDS + len(places)] = array("q", places)
+        return packed
 
 
 class Bound(NamedTuple):

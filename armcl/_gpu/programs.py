@@ -1,6 +1,7 @@
-"""The text of a program: one for all copies, and one for each rule of conversion."""
+"""The text of a program: one for all copies, one for each rule of conversion, and those of other files."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from armcl._gpu.schedule import MOST_CONVERTED, TAG
 from armcl._gpu.tiles import BATCH, MARGIN, NARROW, SPREAD
@@ -11,10 +12,29 @@ DIGITS = 32  # A box has at most 2**15 units, and each of its loops is listed tw
 CARRIED = 256  # Bytes of `a`, and of `b`, that travel with a launch. OpenCL promises 1 KB of arguments.
 _SIZES = (1, 2, 4, 8, 16)
 _KINDS = {"bool": "BOOLEAN", "uint": "UNSIGNED", "int": "SIGNED", "float": "IEEE", "bfloat": "BFLOAT"}
+WORDS = 56  # Of a `Call`.
+SLOTS = {"cuda": 96, "opencl": 32}  # Its arrays. With these, OpenCL's arguments are within that 1 KB.
 
 
-def kernels(rule: Rule | None) -> dict[str, str]:
+class Source(NamedTuple):
+    """A file of kernels that each take a `Call`, after arithmetic.cl if there is a rule."""
+
+    file: str
+    kernels: tuple[str, ...]
+    rule: Rule | None = None
+    defines: tuple[tuple[str, object], ...] = ()
+
+    def __str__(self) -> str:
+        return ", ".join([self.file, *[f"{name}={value}" for name, value in self.defines], str(self.rule)])
+
+
+Key = Source | Rule | None  # What names a program.
+
+
+def kernels(rule: Key) -> dict[str, str]:
     """The name of each kernel, and the line that defines it."""
+    if isinstance(rule, Source):
+        return dict.fromkeys(rule.kernels, "")
     units = [(rule.src.size, rule.dst.size)] if rule else zip(_SIZES, _SIZES, strict=True)
     tiles = {
         f"tile_{unit}_{width}": f"TILE({unit}, {width}, {width // stored})"
@@ -25,9 +45,13 @@ def kernels(rule: Rule | None) -> dict[str, str]:
     return tiles if rule else {"direct": "DIRECT", **tiles}
 
 
-def source(rule: Rule | None) -> str:
+def source(key: Key) -> str:
+    file, _, rule, own = key if isinstance(key, Source) else ("kernels.cl", (), key, ())
     defines: dict[str, object] = {"WALKS": WALKS, "DIGITS": DIGITS, "BATCH": BATCH, "MARGIN": MARGIN}
     defines |= {
+        **dict(own),
+        **{f"{name.upper()}_SLOTS": count for name, count in SLOTS.items()},
+        "WORDS": WORDS,
         "NARROW": NARROW,
         "SPREAD": SPREAD,
         "TAG": TAG if rule else 0,
@@ -38,8 +62,8 @@ def source(rule: Rule | None) -> str:
         for side, scalar in (("SRC", rule.src), ("DST", rule.dst)):
             defines[f"{side}_SIZE"], defines[f"{side}_SWAPPED"] = scalar.size, int(scalar.swapped)
             defines[f"{side}_KIND"] = _KINDS[scalar.name.rstrip("0123456789")]
-    names = ["dialects.cl", *["arithmetic.cl"] * bool(rule), "kernels.cl"]
+    names = ["dialects.cl", *["arithmetic.cl"] * bool(rule), file]
     texts = [Path(__file__).with_name(name).read_text() for name in names]
     return "\n".join(
-        [*[f"#define {name} {value}" for name, value in defines.items()], *texts, *kernels(rule).values()]
+        [*[f"#define {name} {value}" for name, value in defines.items()], *texts, *kernels(key).values()]
     )

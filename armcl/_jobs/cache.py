@@ -4,7 +4,7 @@ There are two generations. When the young one is full it becomes the old one, an
 not been used since is dropped. So a hit costs one look-up, and no lock can be left held.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 LIMIT = 16 << 20  # A small copy takes about 3 KB of it, and a large one up to about 150 KB.
@@ -25,6 +25,15 @@ def keep(key: Hashable, entry: Any) -> None:
     """`entry.nbytes` is its size. If that grows, the entry calls `charge`."""
     charge(entry.nbytes)
     _young[key] = entry
+
+
+def kept(make: Callable[..., Any], *arguments: Hashable) -> Any:
+    """`make(*arguments)`, for a part that many jobs may share."""
+    key = make, arguments
+    found = recent(key)
+    if found is None:
+        keep(key, found := older(key) or make(*arguments))
+    return found
 
 
 def charge(nbytes: int) -> None:

@@ -19,7 +19,7 @@ from armcl._acl.core.status import Status, status_of
 from armcl._acl.runtime.host import check_writable
 from armcl._acl.runtime.movement import check_shape, filled
 from armcl._acl.runtime.tensor import ITensor, as_tensor
-from armcl._arrays.operand import on_host
+from armcl._arrays.operand import HOST, on_host
 from armcl._jobs.constants import Values, given, located
 from armcl._jobs.prepared import Prepared
 from armcl._plan.guard import check_distinct
@@ -28,7 +28,6 @@ from armcl._plan.op import Change, Scalar, Step, op_of
 
 _Pass = tuple[Change, Values, Values]
 _Passes = list[_Pass]
-_HOST = on_host(((), (), 0), 0)
 _ASYMMETRIC = (DataType.QASYMM8, DataType.QASYMM8_SIGNED, DataType.QASYMM16)
 
 
@@ -195,7 +194,7 @@ def _scaled(step: Step, name: str, info: ITensorInfo, real: str) -> _Pass:
                 f"{info.data_layout().name} has {info.dimension(axis)} channels; give one, or one for each"
             )
     stored, shape = _stored(info).name, info._shape._slots
-    scale, zero_point = given("scale", scales, _HOST), given("zero_point", offsets, _HOST)
+    scale, zero_point = given("scale", scales, HOST), given("zero_point", offsets, HOST)
     if step is Step.QUANTIZE:
         (a, a_shape), (b, b_shape), types = scale, zero_point, (real, stored)
     else:
@@ -212,7 +211,7 @@ def _prepared(passes: _Passes, src: Layout, dst: Layout) -> list[tuple[Prepared,
     found: list[tuple[Prepared, Values, Values]] = []
     for change, a, b in passes:
         job = Prepared(src, IDENTITY, dst if len(found) + 1 == len(passes) else "F", change)
-        found.append((job, *job.keep(a, b, _HOST)))
+        found.append((job, *job.keep(a, b, HOST)))
         src = job.result
     return found
 

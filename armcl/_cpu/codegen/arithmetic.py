@@ -10,10 +10,21 @@ from llvmlite import ir
 
 from armcl._cpu.codegen.emit import Emitter, Value, vector
 from armcl._cpu.machine import has_half_floats
-from armcl._plan.op import Rule, Scalar, Step
+from armcl._plan.op import SIZES, Rule, Scalar, Step
 
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 _FRACTION = {4: 23, 8: 52}  # Bits.
+_SCALARS = [Scalar(name, swapped) for name in SIZES for swapped in (False, True)]
+
+
+def code_of(rule: Rule) -> int:
+    """A rule as an integer, which a kernel can close over and Numba can cache."""
+    return int.from_bytes([_SCALARS.index(rule.src), _SCALARS.index(rule.dst), rule.step], "big")
+
+
+def rule_of(code: int) -> Rule:
+    src, dst, step = code.to_bytes(3, "big")
+    return Rule(_SCALARS[src], _SCALARS[dst], Step(step))
 
 
 class Lanes:

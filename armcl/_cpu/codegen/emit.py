@@ -49,6 +49,12 @@ class Emitter:
         kind = ir.FunctionType(result, [argument.type for argument in arguments])
         return self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, name), arguments)
 
+    def variable(self, value: Value) -> Value:
+        """Something to load and store, which holds `value` from here on. LLVM keeps it in a register."""
+        slot = cgutils.alloca_once(self.ir, value.type)
+        self.ir.store(value, slot)
+        return slot
+
     def shuffle(self, a: Value, b: Value, picks: Iterable[int]) -> Value:
         """Elements `picks` of `a` followed by `b`."""
         mask = list(picks)

@@ -9,7 +9,7 @@ from math import lcm
 
 from llvmlite import ir
 
-from armcl._cpu.codegen.arithmetic import Lanes
+from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
 from armcl._cpu.codegen.emit import I64, Emitter, Table, Value, inlined, operation, vector, word
 from armcl._cpu.codegen.memory import copy_bytes, words
 from armcl._cpu.kernels.family import Stage, Store
@@ -18,12 +18,11 @@ from armcl._cpu.runtime.jit import routine
 from armcl._cpu.walk.loops import SRC, CutLoop, cut, reach, volume
 from armcl._cpu.walk.traffic import CHANNEL, CONSTANTS, SPREAD, SPREAD_FROM, pump
 from armcl._plan.guard import check_bounds
-from armcl._plan.op import SIZES, Rule, Scalar, Step
+from armcl._plan.op import Rule
 
 # A row whose constants repeat is cut to about this many elements, so that its table stays in the nearest
 # cache. On Zen 3, 192 to 768 are alike.
 REPEATING = 384
-_SCALARS = [Scalar(name, swapped) for name in SIZES for swapped in (False, True)]
 
 
 @cache
@@ -95,8 +94,7 @@ class Convert(Stage):
 
 @cache
 def _kernel(rule: Rule) -> int:
-    code = int.from_bytes([_SCALARS.index(rule.src), _SCALARS.index(rule.dst), rule.step], "big")
-    size = rule.pair_size // 2
+    code, size = code_of(rule), rule.pair_size // 2
 
     def convert_block(table: Table, src: int, dst: int, state: int) -> None:
         a = b = a_step = b_step = vary = 0
@@ -155,8 +153,7 @@ def _spread(table: Table, own: Table, side: int, first: int, step: int, size: in
 def convert_rows(emit: Emitter, code: int, count: Value, vary: Value, rows: Value, *addresses: Value) -> None:
     """Convert `rows` rows of `count` elements, whose offsets and places in the constants are listed."""
     reads, writes, places, src, dst, *constants = addresses
-    src_type, dst_type, step = code.to_bytes(3, "big")
-    rule, build = Rule(_SCALARS[src_type], _SCALARS[dst_type], Step(step)), emit.ir
+    rule, build = rule_of(code), emit.ir
     n, work = elements(rule), ir.FloatType() if rule.work.size == 4 else ir.DoubleType()
     pairs = [constants[:2], constants[2:]] if rule.pair_size else []
 

@@ -11,11 +11,14 @@ import numba
 from armcl._cpu import machine
 from armcl._cpu.codegen.emit import TABLE, WORD
 from armcl._cpu.runtime.loading import loading
-from armcl._plan import op
 
 # Numba hashes only a function's own file, and keeps every variant and processor in one unlocked
 # index, which processes that compile at once can cross. A name for each has neither fault.
-_FILES = [*sorted(Path(machine.__file__).parent.rglob("*.py")), Path(op.__file__)]
+_FILES = [
+    path
+    for folder in ("_cpu", "_images", "_plan")
+    for path in sorted((Path(machine.__file__).parents[1] / folder).rglob("*.py"))
+]
 _SOURCES = b"".join(path.read_bytes() for path in _FILES)
 _DIGEST = hashlib.sha256(_SOURCES + repr((machine.target(), numba.__version__)).encode()).hexdigest()[:12]
 del _SOURCES

@@ -1,0 +1,95 @@
+"""Where a resized frame lies in a result."""
+
+from dataclasses import dataclass
+from operator import index
+from typing import Any
+
+import numpy as np
+
+from armcl._images.formats import Size
+
+FITS = "stretch", "letterbox", "crop", "pad"
+
+
+@dataclass(frozen=True)
+class Placement:
+    """A frame of `source_size`, resized to `size`, with its top left pixel at `corner` of the result.
+
+    All three are `(height, width)` or `(top, left)`. A corner may be negative, and what falls outside the
+    result is cut off. Pass one to `preprocess` as `fit`.
+
+    >>> placement = Placement.of((1080, 1920), 640, "letterbox")
+    >>> placement
+    Placement(source_size=(1080, 1920), size=(360, 640), corner=(140, 0))
+    >>> placement.to_source([0, 140, 320, 500])
+    array([   0.,    0.,  960., 1080.])
+    """
+
+    source_size: Size
+    size: Size
+    corner: Size
+
+    def __post_init__(self) -> None:
+        for name, least in (("source_size", 1), ("size", 1), ("corner", None)):
+            object.__setattr__(self, name, pair(name, getattr(self, name), least))
+
+    @classmethod
+    def of(cls, source_size: Any, size: Any, fit: str, short_side: int | None = None) -> "Placement":
+        """What `preprocess` does with a frame of `source_size`, for a result of `size`."""
+        source = pair("source_size", source_size)
+        return cls(source, *fitted(source, pair("size", size), *checked_fit(fit, short_side)))
+
+    def to_source(self, boxes: Any) -> Any:
+        """Boxes `(..., 4)` of x1, y1, x2, y2 in the result, as floats in the frame. They are not clipped."""
+        if not hasattr(boxes, "shape"):
+            boxes = np.asarray(boxes, float).reshape(np.shape(boxes) if len(boxes) else (0, 4))
+        if tuple(boxes.shape[-1:]) != (4,):
+            raise ValueError(
+                f"boxes has shape {tuple(boxes.shape)}, but its last axis must be x1, y1, x2, y2"
+            )
+        found = boxes * 1.0
+        for axis, part in enumerate((found[..., 1::2], found[..., ::2])):
+            part -= self.corner[axis]
+            part *= self.source_size[axis] / self.size[axis]
+        return found
+
+
+def pair(name: str, value: Any, least: int | None = 1) -> Size:
+    """Two integers, from two or from one."""
+    try:
+        first, second = map(index, (value, value) if np.ndim(value) == 0 else value)
+    except (TypeError, ValueError):
+        order = "(height, width)" if least else "(top, left)"
+        raise TypeError(f"{name} must be {order} in integers, or one for both, not {value!r}") from None
+    if (least and min(first, second) < least) or max(abs(first), abs(second)) >> 24:
+        raise ValueError(f"{name} is {value!r}, but must be {'at least 1 and ' * bool(least)}below 2**24")
+    return first, second
+
+
+def checked_fit(fit: Any, short_side: Any) -> tuple[str, int | None]:
+    if not isinstance(fit, str) or fit.lower() not in FITS:
+        raise ValueError(f"fit must be one of {', '.join(FITS)}, or a Placement for each frame, not {fit!r}")
+    if short_side is None:
+        return fit.lower(), None
+    if fit.lower() != "crop":
+        raise ValueError(f"short_side is {short_side!r}, but only fit='crop' uses it, and fit is {fit!r}")
+    if not hasattr(short_side, "__index__") or np.ndim(short_side):
+        raise TypeError(f"short_side must be one integer, not {short_side!r}")
+    return "crop", pair("short_side", short_side)[0]
+
+
+def fitted(source: Size, size: Size, fit: str, short_side: int | None) -> tuple[Size, Size]:
+    """The size of the picture, and its corner."""
+    (rows, columns), (height, width) = source, size
+    if fit == "letterbox":
+        ratio = min(height / rows, width / columns)
+        rows, columns = max(1, round(rows * ratio)), max(1, round(columns * ratio))
+        return (rows, columns), ((height - rows) // 2, (width - columns) // 2)
+    if fit == "crop":
+        tall, wide = (short_side, short_side) if short_side else size
+        if tall * columns >= wide * rows:
+            rows, columns = tall, tall * columns // rows
+        else:
+            rows, columns = wide * rows // columns, wide
+        return (rows, columns), (-((rows - height) // 2), -((columns - width) // 2))
+    return size if fit == "stretch" else source, (0, 0)

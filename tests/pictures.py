@@ -1,0 +1,155 @@
+"""`preprocess` by other means: OpenCV, PyTorch and Pillow for what they define, and NumPy around them."""
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+import armcl
+
+FORMATS = "GRAY RGB BGR RGBA BGRA NV12 NV21 I420 YV12 YUYV UYVY P010 yuv420p10le".split()  # noqa: SIM905
+WEIGHTS = {
+    "BT601": (1.402, 0.344136, 0.714136, 1.772),
+    "BT709": (1.5748, 0.187324, 0.468124, 1.8556),
+    "BT2020": (1.4746, 0.164553, 0.571353, 1.8814),
+}
+
+
+def exact_colours(y, u, v, matrix="BT601", full=False, bits=8):
+    k, (a, b, c, d) = 2 ** (bits - 8), WEIGHTS[matrix]
+    y = y / (2**bits - 1) if full else (y - 16.0 * k) / (219 * k)
+    u, v = ((side - 128.0 * k) / (2**bits - 1 if full else 224 * k) for side in (u, v))
+    return (255 * np.stack([y + a * v, y - b * u - c * v, y + d * u], -1)).clip(0, 255)
+
+
+def fixed_colours(y, u, v):
+    """OpenCV's integers, for sizes that it refuses too."""
+    y, u, v = np.maximum(y.astype(int) - 16, 0) * 1220542 + 524288, u.astype(int) - 128, v.astype(int) - 128
+    levels = np.stack([y + 1673527 * v, y - 409993 * u - 852492 * v, y + 2116026 * u], -1) >> 20
+    return levels.clip(0, 255).astype(np.uint8)
+
+
+def made(format, height, width, seed=0):
+    """Random planes, and Y, U and V at every pixel or else the RGB. YUYV's width is made even."""
+    rng = np.random.default_rng(seed)
+    if format in FORMATS[:5]:
+        plane = rng.integers(0, 256, (height, width, len(format)), np.uint8)
+        if format == "GRAY":
+            return [plane[..., 0].copy()], plane[..., [0, 0, 0]]
+        return [plane], plane[..., [format.index(letter) for letter in "RGB"]]
+    packed, deep = format in ("YUYV", "UYVY"), "10" in format
+    width += packed and width % 2
+    chroma = height if packed else -(-height // 2), -(-width // 2)
+    y, u, v = (
+        rng.integers(0, 1024 if deep else 256, shape, np.uint16 if deep else np.uint8)
+        for shape in ((height, width), chroma, chroma)
+    )
+    both = np.stack([u, v], -1)
+    planes = {
+        "NV12": lambda: [y, both],
+        "NV21": lambda: [y, both[..., ::-1].copy()],
+        "YV12": lambda: [y, v, u],
+        "YUYV": lambda: [np.stack([y, both.reshape(y.shape)], -1)],
+        "UYVY": lambda: [np.stack([both.reshape(y.shape), y], -1)],
+        "P010": lambda: [y << 6 | 21, both << 6 | 42],
+    }.get(format, lambda: [y, u, v])()
+    return planes, (y, *[side.repeat(2 - packed, 0).repeat(2, 1)[:height, :width] for side in (u, v)])
+
+
+def colours(format, planes, truth):
+    """10-bit colours are armcl's own, once they are shown to be within 1 of the exact ones."""
+    if not isinstance(truth, tuple):
+        return truth
+    if "10" not in format:
+        return fixed_colours(*truth)
+    own = armcl.preprocess(armcl.Frame(format, *planes), layout="HWC", dtype="uint8")
+    assert np.abs(own - exact_colours(*truth, bits=10)).max() < 0.51
+    return own
+
+
+def resized(image, size, interpolation="bilinear", antialias=False):
+    """Of an (H, W, C) image."""
+    image = np.ascontiguousarray(image)
+    if interpolation == "nearest":
+        pillow = pytest.importorskip("PIL.Image")
+        planes = [
+            pillow.fromarray(plane.copy()).resize(size[::-1], pillow.NEAREST)
+            for plane in image.transpose(2, 0, 1)
+        ]
+        return np.stack(planes, -1)
+    if interpolation == "bilinear" and not antialias:
+        return pytest.importorskip("cv2").resize(image, size[::-1]).reshape(*size, -1)
+    torch = pytest.importorskip("torch")
+    x = torch.from_numpy(image).permute(2, 0, 1)[None]
+    return (
+        torch.nn.functional.interpolate(x, size, mode=interpolation, antialias=antialias)[0]
+        .permute(1, 2, 0)
+        .numpy()
+    )
+
+
+def expected(
+    rgb, size, placement, *, fill=0, channels="RGB", layout="CHW", dtype="float32", mean=0, scale=1, **how
+):
+    if channels == "GRAY":
+        rgb = pytest.importorskip("cv2").cvtColor(np.ascontiguousarray(rgb), 7)[..., None]  # COLOR_RGB2GRAY
+    picture = resized(rgb[..., ::-1] if channels == "BGR" else rgb, placement.size, **how)
+    result = np.empty((*size, picture.shape[2]), np.uint8)
+    result[...] = fill
+    rows, columns = (np.arange(n) - start for n, start in zip(size, placement.corner, strict=True))
+    inside = [(index >= 0) & (index < n) for index, n in zip((rows, columns), placement.size, strict=True)]
+    result[np.ix_(*inside)] = picture[np.ix_(rows[inside[0]], columns[inside[1]])]
+    work = np.float64 if dtype == "float64" else np.float32
+    values = (result.astype(work) - np.array(mean, work)) * np.array(scale, work)
+    if np.dtype(dtype).kind in "iu":
+        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.ascontiguousarray(values.astype(dtype).transpose((2, 0, 1) if layout == "CHW" else (0, 1, 2)))
+
+
+extents = st.one_of(st.integers(1, 9), st.integers(1, 70), st.integers(60, 200))
+sizes = st.tuples(extents, extents)
+
+
+@st.composite
+def jobs(draw, interpolation="bilinear", antialias=False, dtypes=("float32", "uint8")):
+    """A format, its planes, a crop, the arguments of `preprocess`, and its result."""
+    format = draw(st.sampled_from(FORMATS))
+    planes, truth = made(format, *draw(sizes), draw(st.integers(0, 9)))
+    rgb, crop = colours(format, planes, truth), (slice(None), slice(None))
+    if draw(st.booleans()):
+        starts = [draw(st.integers(0, n - 1)) for n in rgb.shape[:2]]
+        crop = tuple(
+            slice(start, draw(st.integers(start + 1, n))) for start, n in zip(starts, rgb.shape, strict=False)
+        )
+    rgb, size = rgb[crop], draw(sizes)
+    fit = draw(st.sampled_from(["stretch", "letterbox", "crop", "pad", None]))
+    if fit == "crop" and max(rgb.shape[:2]) > 8 * min(rgb.shape[:2]):
+        fit = None
+    fit = fit or armcl.Placement(rgb.shape[:2], draw(sizes), draw(st.tuples(*[st.integers(-20, 20)] * 2)))
+    channels = draw(st.sampled_from(["RGB", "BGR", "GRAY"]))
+    count = 1 if channels == "GRAY" else 3
+    options = {
+        "interpolation": interpolation,
+        "antialias": antialias,
+        "channels": channels,
+        "fill": (114, 7, 250)[:count],
+    }
+    options |= {"layout": draw(st.sampled_from(["CHW", "HWC"])), "dtype": draw(st.sampled_from(dtypes))}
+    if options["dtype"] != "uint8":
+        options |= {"mean": (120.5, 3, 99)[:count], "scale": (1 / 58, 0.7, -2)[:count]}
+    placement = armcl.Placement.of(rgb.shape[:2], size, fit) if isinstance(fit, str) else fit
+    return (
+        format,
+        planes,
+        crop,
+        {"size": size, "fit": fit, **options},
+        expected(rgb, size, placement, **options),
+    )
+
+
+METHODS = [
+    pytest.param("bilinear", False, id="opencv"),
+    pytest.param("nearest", False, id="pillow"),
+    pytest.param("bicubic", False, id="torch-bicubic"),
+    pytest.param("bicubic", True, id="torch-antialiased-bicubic"),
+    pytest.param("bilinear", True, id="torch-antialiased-bilinear"),
+]

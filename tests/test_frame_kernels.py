@@ -1,0 +1,103 @@
+"""The bits of `preprocess`, for every format and filter, beside pages that allow no access."""
+
+import numpy as np
+import pictures
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from views import beside_a_page
+
+import armcl
+
+
+@pytest.mark.parametrize(("interpolation", "antialias"), pictures.METHODS)
+@given(data=st.data())
+def test_any_job_has_the_bits_of_its_library(interpolation, antialias, data):
+    format, planes, crop, options, expected = data.draw(pictures.jobs(interpolation, antialias))
+    at_end = data.draw(st.booleans())
+    frame = armcl.Frame(format, *[beside_a_page(plane, at_end) for plane in planes])[crop]
+    out = beside_a_page(np.zeros_like(expected), at_end)
+    assert armcl.preprocess(frame, out=out, **options).tobytes() == expected.tobytes()
+
+
+def awkward(plane, way):
+    """The same values with other strides."""
+    if way == "flipped":
+        return np.flip(np.flip(plane).copy())
+    if way == "fortran":
+        return np.asfortranarray(plane)
+    if way == "swapped":
+        return plane.astype(plane.dtype.newbyteorder())
+    room = np.full([2 * n + 1 for n in plane.shape], 0xEE, plane.dtype)
+    view = room[
+        tuple(
+            slice(1, 1 + n * step, step)
+            for n, step in zip(plane.shape, (2, 1 + (way == "stepped"), 1), strict=False)
+        )
+    ]
+    view[...] = plane
+    return view
+
+
+@settings(max_examples=120)
+@given(
+    pictures.jobs(dtypes=("float16", "int8", "float64")),
+    st.sampled_from(["flipped", "fortran", "swapped", "pitched", "stepped"]),
+)
+def test_planes_and_results_may_have_any_strides(job, way):
+    format, planes, crop, options, expected = job
+    out = awkward(np.zeros_like(expected), "pitched" if way == "swapped" else way)
+    armcl.preprocess(
+        armcl.Frame(format, *[awkward(plane, way) for plane in planes])[crop], out=out, **options
+    )
+    assert out.tobytes() == expected.tobytes()
+    if way in ("pitched", "stepped"):
+        out[...] = np.full(1, 0xEE, np.uint8).astype(out.dtype)
+        assert np.unique(out.base).size == 1
+
+
+@pytest.mark.parametrize(("interpolation", "antialias"), pictures.METHODS)
+@pytest.mark.parametrize(
+    ("source", "size"), [((1080, 1920), (360, 640)), ((333, 500), (701, 899)), ((1201, 777), (31, 224))]
+)
+def test_large_frames_are_shared_among_threads(interpolation, antialias, source, size):
+    planes, truth = pictures.made("NV12", *source)
+    how = {"interpolation": interpolation, "antialias": antialias}
+    expected = pictures.resized(pictures.fixed_colours(*truth), size, **how)
+    for _ in range(3):
+        found = armcl.preprocess(armcl.Frame("NV12", *planes), size, layout="HWC", dtype="uint8", **how)
+        assert np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize("format", pictures.FORMATS[5:])
+@pytest.mark.parametrize("matrix", pictures.WEIGHTS)
+@pytest.mark.parametrize("full", [False, True])
+def test_colours_are_the_nearest_levels(format, matrix, full):
+    planes, truth = pictures.made(format, 37, 151)
+    frame = armcl.Frame(format, *planes, matrix=matrix, full_range=full)
+    found = armcl.preprocess(frame, layout="HWC", dtype="uint8")
+    if matrix == "BT601" and not full and "10" not in format:
+        assert np.array_equal(found, pictures.fixed_colours(*truth))
+    else:
+        assert (
+            np.abs(found - pictures.exact_colours(*truth, matrix, full, 10 if "10" in format else 8)).max()
+            < 0.51
+        )
+
+
+@pytest.mark.parametrize(
+    "method", [("nearest", False), ("bilinear", False), ("bicubic", False), ("bicubic", True)]
+)
+def test_every_filter_gives_the_bits_that_other_processors_do(method):
+    """Sums recorded where the tests above pass, for a machine that lacks the other libraries."""
+    frame = armcl.Frame("BGR", (np.arange(61 * 83 * 3) ** 2 % 251).astype(np.uint8).reshape(61, 83, 3))
+    sums = []
+    for size, channels in (((29, 47), "RGB"), ((90, 131), "GRAY")):
+        x = armcl.preprocess(
+            frame, size, interpolation=method[0], antialias=method[1], channels=channels, dtype="uint8"
+        )
+        sums.append(int(x.ravel() @ np.arange(x.size)))
+    assert sums == RECORDED[method]
+
+
+RECORDED = {}
