@@ -13,6 +13,10 @@ from armcl._functions.copies import permute as permute
 from armcl._functions.copies import to_layout as to_layout
 from armcl._functions.frames import preprocess as preprocess
 from armcl._functions.inplace import permute_inplace as permute_inplace
+from armcl._functions.joins import concatenate as concatenate
+from armcl._functions.joins import pad as pad
+from armcl._functions.joins import rearrange as rearrange
+from armcl._functions.joins import stack as stack
 from armcl._functions.prepare import explain as explain
 from armcl._functions.prepare import prepare as prepare
 from armcl._images.placement import Placement as Placement

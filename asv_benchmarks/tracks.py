@@ -3,9 +3,34 @@
 import itertools
 import re
 import sys
+import time
 from importlib import import_module
 
 from tqdm import tqdm
+
+from armcl._selfcheck.limit import best_times
+
+_times = []  # Of the last `lead`.
+
+
+def lead(ours, *peers, timer=None):
+    """The best peer's time over armcl's. Before each turn, the last one's threads have time to stop
+    spinning.
+    """
+
+    def turn(function):
+        time.sleep(0.03)
+        return best_times([function], rounds=4)[0]
+
+    functions = ours, *peers
+    ours()
+    times = (
+        timer(functions)
+        if timer
+        else [min(own) for own in zip(*[list(map(turn, functions)) for _ in range(4)], strict=True)]
+    )
+    _times[:] = times[0], min(times[1:])
+    return _times[1] / _times[0]
 
 
 def requires(module):
@@ -33,4 +58,6 @@ def report(*suites):
             figure = f"{method(*values):8.2f} {getattr(method, 'unit', suite.unit)}"
         except NotImplementedError as error:
             figure = f"skipped: {error}"
-        tqdm.write(f"{line:<52}{figure}")
+        both = " ({:.3g} ms against {:.3g})".format(*[1e3 * seconds for seconds in _times]) if _times else ""
+        tqdm.write(f"{line:<52}{figure}{both}")
+        _times.clear()

@@ -28,7 +28,7 @@ def awkward(plane, way):
         return np.asfortranarray(plane)
     if way == "swapped":
         return plane.astype(plane.dtype.newbyteorder())
-    room = np.full([2 * n + 1 for n in plane.shape], 0xEE, plane.dtype)
+    room = np.full([2 * n + 1 for n in plane.shape], 99, plane.dtype)
     view = room[
         tuple(
             slice(1, 1 + n * step, step)
@@ -52,7 +52,7 @@ def test_planes_and_results_may_have_any_strides(job, way):
     )
     assert out.tobytes() == expected.tobytes()
     if way in ("pitched", "stepped"):
-        out[...] = np.full(1, 0xEE, np.uint8).astype(out.dtype)
+        out[...] = 99
         assert np.unique(out.base).size == 1
 
 
@@ -85,9 +85,15 @@ def test_colours_are_the_nearest_levels(format, matrix, full):
         )
 
 
-@pytest.mark.parametrize(
-    "method", [("nearest", False), ("bilinear", False), ("bicubic", False), ("bicubic", True)]
-)
+RECORDED = {
+    ("nearest", False): [992509603, 8195540832],
+    ("bilinear", False): [985274286, 8191719692],
+    ("bicubic", False): [986242105, 8201353077],
+    ("bicubic", True): [986007617, 8201913740],
+}
+
+
+@pytest.mark.parametrize("method", RECORDED)
 def test_every_filter_gives_the_bits_that_other_processors_do(method):
     """Sums recorded where the tests above pass, for a machine that lacks the other libraries."""
     frame = armcl.Frame("BGR", (np.arange(61 * 83 * 3) ** 2 % 251).astype(np.uint8).reshape(61, 83, 3))
@@ -98,6 +104,3 @@ def test_every_filter_gives_the_bits_that_other_processors_do(method):
         )
         sums.append(int(x.ravel() @ np.arange(x.size)))
     assert sums == RECORDED[method]
-
-
-RECORDED = {}

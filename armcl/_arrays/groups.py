@@ -18,6 +18,9 @@ class Group(Operand):
     def like(self, layout: Layout, order: str, dtype: Any) -> Operand:
         return self.first.like(layout, order, dtype)
 
+    def upload(self, data: bytes) -> Any:
+        return self.first.upload(data)  # type: ignore[attr-defined]
+
     def dtype_name(self) -> str:
         return self.first.dtype_name()
 

@@ -24,7 +24,19 @@ class Prepared(Work):
     `device` is a GPU's launcher or None, and `lanes` a size of work-group that it allows or 0.
     """
 
-    __slots__ = ("_bound", "_change", "_far", "_lanes", "_near", "axes", "op", "plan", "program", "result")
+    __slots__ = (
+        "_bound",
+        "_change",
+        "_far",
+        "_lanes",
+        "_near",
+        "_src",
+        "axes",
+        "op",
+        "plan",
+        "program",
+        "result",
+    )
 
     def __init__(
         self,
@@ -35,7 +47,7 @@ class Prepared(Work):
         device: Any = None,
         lanes: int = 0,
     ) -> None:
-        shape, strides, size = src = Layout.of(*src)
+        shape, strides, size = self._src = src = Layout.of(*src)
         self.axes = axes = permutation(axes, shape)
         self.op = op = op_of(change, shape, axes) if change else COPY
         have = tuple([shape[axis] for axis in axes]), tuple([strides[axis] for axis in axes]), size
@@ -137,6 +149,7 @@ class Prepared(Work):
     def _stage(self, src: Operand, dst: Operand, a: Values, b: Values) -> None:
         """Go by way of new memory, which overlaps nothing, and which a GPU's conversions find aligned."""
         same, lanes = _same(self.axes), self._lanes
+        src, dst = src.part(0, self._src), dst.part(0, self.result)  # A caller may have split their axes.
         if self.program.takes(src):
             staged = dst.scratch(Layout.dense(self.result.shape, self.result.itemsize))
             move(src, self.axes, staged, self._change, a, b, lanes)

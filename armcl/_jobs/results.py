@@ -66,7 +66,10 @@ def _same_dtype(a: Operand, b: Operand) -> bool:
 def move_fields(src: Operand, axes: Axes | Recipe | None, dst: Operand) -> None:
     """Copy records a run of fields at a time, since the gaps of `dst` may be other fields."""
     prepared(src.layout, axes, dst.layout, None, dst.device)  # Refuses what any copy would.
-    if overlaps(src, dst):
+    if isinstance(axes, Recipe):
+        move(src, axes, staged := dst.scratch(Layout.dense(dst.layout[0], dst.layout[2])))
+        src, axes = staged, tuple(range(len(dst.layout[0])))
+    elif overlaps(src, dst):
         given, src = src, dst.scratch(Layout.dense(src.layout[0], src.layout[2]))
         move(given, tuple(range(len(src.layout[0]))), src)
     for offset, size in dst.field_runs() or ():

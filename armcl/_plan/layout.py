@@ -84,3 +84,16 @@ class Layout(NamedTuple):
         """The same elements, with axis `i` taken from axis `axes[i]`."""
         shape, strides, itemsize = self
         return Layout(tuple([shape[a] for a in axes]), tuple([strides[a] for a in axes]), itemsize)
+
+
+def split(layout: Layout, shape: tuple[int, ...]) -> Layout:
+    """The same elements with each axis split into some of `shape`'s, as `reshape` would. It is not empty."""
+    strides, axis, done = [], len(layout.shape) - 1, 1
+    for extent in reversed(shape):
+        while extent > 1 and done == layout.shape[axis]:
+            axis, done = axis - 1, 1
+        if extent > 1 and layout.shape[axis] % (done * extent):
+            raise ValueError(f"shape {shape} does not split the axes of {layout.shape}")
+        strides.append(done * layout.strides[axis] if extent > 1 else 0)
+        done *= extent
+    return Layout(shape, tuple(reversed(strides)), layout.itemsize)

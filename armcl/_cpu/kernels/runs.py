@@ -1,11 +1,10 @@
 """Strided elements of any size, one at a time: shared runs, wide elements, and all the rest."""
 
-from bisect import bisect_left
 from functools import cache
 
 from llvmlite import ir
 
-from armcl._cpu.codegen.emit import Emitter, Table, Value, operation, vector, word
+from armcl._cpu.codegen.emit import Emitter, Table, Value, inlined, operation, vector, word
 from armcl._cpu.codegen.memory import emit_memcpy, words
 from armcl._cpu.kernels.family import Block, Stage, Store
 from armcl._cpu.machine import LINE
@@ -22,6 +21,17 @@ MOVES = (
     (1 << 63, 0, 0),
 )
 _ONCE = CutLoop(1, 0, 0)
+
+
+@inlined
+def move_code(size: int) -> int:
+    """The index in `MOVES` for an element."""
+    if size >= 2 * LINE:
+        return 13 + (size > 2048)
+    bits = 0
+    while size >> bits + 1:
+        bits += 1
+    return 2 * bits - (bits > 0 and size == 1 << bits)
 
 
 def offer(block: Block) -> Stage:
@@ -42,7 +52,7 @@ class Runs(Stage):
         return _kernel()
 
     def words(self, store: Store) -> tuple[list[int], int]:
-        return [bisect_left(MOVES, (self.size,)), self.size, *self.inner[0][:3]], 1
+        return [move_code(self.size), self.size, *self.inner[0][:3]], 1
 
 
 @cache

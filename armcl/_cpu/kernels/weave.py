@@ -49,7 +49,7 @@ class Interleave(Stage):
     name = "interleave"
 
     def kernel(self) -> int:
-        return _kernel(self.size, HOST.vector, 1)
+        return interleaver(self.size)
 
     def words(self, store: Store) -> tuple[list[int], int]:
         return [
@@ -69,6 +69,11 @@ class Deinterleave(Stage):
         (count, step, *_), channels = self.inner[0], volume(self.outer)
         kind = ALPHA if step > channels * self.size else channels
         return [_code(kind, self.lanes[0]), count, store.offsets(self.outer, DST)], 1
+
+
+def interleaver(size: int) -> int:
+    """The kernel of `Interleave`, for planes that are known only when it runs."""
+    return _kernel(size, HOST.vector, 1)
 
 
 def _code(channels: int, lanes: int) -> int:

@@ -1,0 +1,52 @@
+"""One value as the bytes of an element."""
+
+import sys
+import warnings
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from armcl._arrays.operand import Operand
+
+
+def element(name: str, value: Any, like: Operand) -> bytes:
+    """A float is rounded. Any other value must be one that the dtype holds."""
+    if getattr(value, "ndim", 0) or isinstance(value, (list, tuple, dict, set)) or value is None:
+        raise TypeError(f"{name} must be one value, not {value!r}")
+    if hasattr(value, "item") and not isinstance(value, (np.datetime64, np.timedelta64)):
+        value = value.item()
+    if type(value) is int and not value and "e8m0" not in like.dtype_name():
+        return bytes(like.dtype.itemsize)
+    found = _encoded(value, repr(value), like.dtype, like.dtype_name())
+    if found is None:
+        raise ValueError(
+            f"{name} is {value!r}, which {like.dtype_name()} cannot hold; pass one of its values"
+        )
+    return found
+
+
+@lru_cache(maxsize=64)
+def _encoded(value: Any, spelled: str, dtype: Any, name: str) -> bytes | None:
+    """`spelled` tells 0.0 from -0.0."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            if isinstance(dtype, np.dtype):
+                held = (
+                    np.array([value]).astype(dtype)
+                    if isinstance(value, (int, float)) and abs(value) < 2**63
+                    else np.array([value], dtype)
+                )
+                data, back = held.tobytes(), held[0] if dtype.kind in "mM" else held.item()
+                rounds = dtype.kind in "fc" or "float" in name
+            else:
+                torch = sys.modules["torch"]
+                held = torch.tensor([value], dtype=dtype, device="cpu")
+                data, back = bytes(held.view(torch.uint8).tolist()), held.item()
+                rounds = dtype.is_floating_point or dtype.is_complex
+            if rounds:
+                return data if np.isfinite(complex(back)) == np.isfinite(complex(value + 0)) else None
+            return data if back == value or (back != back and value != value) else None
+    except (ArithmeticError, RuntimeError, TypeError, ValueError, Warning):
+        return None

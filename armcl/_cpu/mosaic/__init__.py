@@ -1,0 +1,1 @@
+"""Joins and pads, in the order of the result, so that each of its lines goes to memory once."""

@@ -1,0 +1,149 @@
+"""From a decoder's frame to a model's input, beside the fastest of OpenCV, Pillow and PyTorch. All allocate.
+
+`python -m asv_benchmarks.frames` prints them all.
+"""
+
+import itertools
+from functools import partial
+
+import numpy as np
+
+import armcl
+
+from .gpu_contenders import queued_times, wait_for_cuda
+from .tracks import lead, report, requires
+
+SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "4K": (2160, 3840), "1000x1334": (1000, 1334)}
+MEAN, STD = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
+LETTERBOX = {"size": 640, "fit": "letterbox", "fill": 114, "scale": 1 / 255}
+
+
+def levels(*shape):
+    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
+
+
+class Detector:
+    """To a 640 x 640 letterbox of float32 RGB planes."""
+
+    params, param_names = (["BGR", "NV12", "I420"], list(SIZES)), ("format", "size")
+    unit = "times the best peer"
+
+    def track_lead(self, format, size):
+        cv2, torch, (height, width) = requires("cv2"), requires("torch"), SIZES[size]
+        x = levels(height, width, 3) if format == "BGR" else levels(height * 3 // 2, width)
+        placement = armcl.Placement.of((height, width), 640, "letterbox")
+        (rows, columns), (top, left) = placement.size, placement.corner
+        blob = cv2.dnn.Image2BlobParams((1 / 255,) * 3, (640, 640), 0, True)
+        blob.paddingmode, blob.borderValue = cv2.dnn.DNN_PMODE_LETTERBOX, (114,) * 3
+
+        def bgr():
+            return x if format == "BGR" else cv2.cvtColor(x, getattr(cv2, f"COLOR_YUV2BGR_{format}"))
+
+        def boxed():
+            borders = top, 640 - top - rows, left, 640 - left - columns
+            return cv2.copyMakeBorder(cv2.resize(bgr(), (columns, rows)), *borders, 0, value=(114,) * 3)
+
+        def with_numpy():
+            result, planes = np.empty((3, 640, 640), np.float32), cv2.split(boxed())
+            for plane, to in zip(planes[::-1], result, strict=True):
+                np.multiply(plane, np.float32(1 / 255), out=to)
+            return result
+
+        def with_torch():
+            return torch.from_numpy(np.stack(cv2.split(boxed())[::-1])).float().mul_(1 / 255)
+
+        def ours():
+            return armcl.preprocess(armcl.Frame(format, x), **LETTERBOX)
+
+        np.testing.assert_array_equal(ours(), with_numpy())
+        return lead(ours, with_numpy, with_torch, lambda: cv2.dnn.blobFromImageWithParams(bgr(), blob))
+
+
+class Classifier:
+    """Antialiased bicubic to a short side of 256, cropped to 224 and normalised."""
+
+    params, param_names = (["375x500", "1080x1920"],), ("size",)
+    unit = "times the best peer"
+
+    def track_lead(self, size):
+        torch, pillow = requires("torch"), requires("PIL.Image")
+        x = levels(*map(int, size.split("x")), 3)
+        placement, image = armcl.Placement.of(x.shape[:2], 224, "crop", 256), pillow.fromarray(x)
+        crop = tuple(slice(-start, 224 - start) for start in placement.corner)
+        mean, scale = (torch.from_numpy(values)[:, None, None] for values in (MEAN, 1 / STD))
+
+        def normalised(planes):
+            return planes.contiguous().float().sub_(mean).mul_(scale)
+
+        def with_torch():
+            planes = torch.from_numpy(x).permute(2, 0, 1)[None]
+            resized = torch.nn.functional.interpolate(planes, placement.size, mode="bicubic", antialias=True)
+            return normalised(resized[0][:, crop[0], crop[1]])
+
+        def with_pillow():
+            resized = np.array(image.resize(placement.size[::-1], pillow.BICUBIC))
+            return normalised(torch.from_numpy(resized[crop]).permute(2, 0, 1))
+
+        how = {"fit": "crop", "short_side": 256, "interpolation": "bicubic", "antialias": True}
+        ours = partial(armcl.preprocess, x, 224, mean=MEAN, scale=1 / STD, **how)
+        np.testing.assert_array_equal(ours(), with_torch())
+        return lead(ours, with_torch, with_pillow)
+
+
+def ragged_batches(*depth):
+    """Lists of 32 images of 128 to 256 pixels a side, whose sizes do not come again."""
+    memory, sizes = levels(32, 256 * 256 * 3), np.random.default_rng(0).permutation(129 * 129)
+    for batch in itertools.cycle(sizes[:-1].reshape(-1, 32).tolist()):
+        yield [
+            np.ndarray((128 + n // 129, 128 + n % 129, *depth), "u1", own)
+            for n, own in zip(batch, memory, strict=True)
+        ]
+
+
+class Loader:
+    """Ragged images, padded into one float32 batch."""
+
+    unit = "times the best peer"
+
+    def track_lead(self):
+        torch, batches = requires("torch"), ragged_batches(3)
+
+        def with_torch(images):
+            batch = torch.zeros(len(images), 3, *np.max([image.shape[:2] for image in images], 0))
+            for image, slot in zip(images, batch, strict=True):
+                slot[:, : image.shape[0], : image.shape[1]].copy_(torch.from_numpy(image).permute(2, 0, 1))
+            return batch.mul_(1 / 255)
+
+        ours = partial(armcl.preprocess, fit="pad", scale=1 / 255)
+        np.testing.assert_array_equal(ours(images := next(batches)), with_torch(images))
+        return lead(lambda: ours(next(batches)), lambda: with_torch(next(batches)))
+
+
+class Cuda:
+    """32 NV12 frames of 1080p to letterboxes, as one batch or as a list."""
+
+    params, param_names, timeout = (["batch", "list"],), ("frames",), 300
+    unit = "times torch.compile"
+
+    def track_lead(self, frames):
+        torch = requires("torch")
+        if not torch.cuda.is_available():
+            raise NotImplementedError("there is no CUDA device")
+        x = torch.from_numpy(levels(32, 1620, 1920)).cuda()
+        given = armcl.Frame("NV12", x) if frames == "batch" else [armcl.Frame("NV12", one) for one in x]
+
+        def peer(x):
+            y = (x[:, :1080].float() - 16).clamp_(min=0) * 1.164
+            chroma = x[:, 1080:].view(32, 540, 960, 2).float() - 128
+            u, v = chroma.repeat_interleave(2, 1).repeat_interleave(2, 2).unbind(-1)
+            rgb = torch.stack([y + 1.596 * v, y - 0.391 * u - 0.813 * v, y + 2.018 * u], 1).clamp_(0, 255)
+            resized = torch.nn.functional.interpolate(rgb, (360, 640), mode="bilinear")
+            return torch.nn.functional.pad(resized, (0, 0, 140, 140), value=114) * (1 / 255)
+
+        ours, compiled = partial(armcl.preprocess, given, **LETTERBOX), partial(torch.compile(peer), x)
+        torch.testing.assert_close(ours(), compiled(), atol=1.01 / 255, rtol=0)
+        return lead(ours, compiled, timer=partial(queued_times, wait_for_cuda))
+
+
+if __name__ == "__main__":
+    report(Detector, Classifier, Loader, Cuda)
