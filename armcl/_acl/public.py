@@ -37,12 +37,46 @@ from armcl._acl.core.regions import BorderSize, PaddingSize, ValidRegion
 from armcl._acl.core.shapes import coords2index, index2coords, permute_dimensions, permute_strides
 from armcl._acl.core.status import ErrorCode, Status
 from armcl._acl.core.sub_info import SubTensorInfo
+from armcl._acl.core.values import PaddingList, PaddingMode, PixelValue
 from armcl._acl.core.window import Window, calculate_max_window
 from armcl._acl.display import pictures as _pictures  # Teaches the classes to draw themselves.
+from armcl._acl.operators.assembling import NEConcatenateLayer, NEFill, NEPadLayer, NEStackLayer
+from armcl._acl.operators.cl_functions import (
+    CLCast,
+    CLChannelShuffleLayer,
+    CLConcatenateLayer,
+    CLCopy,
+    CLDepthToSpaceLayer,
+    CLDequantizationLayer,
+    CLFill,
+    CLPadLayer,
+    CLQuantizationLayer,
+    CLReshapeLayer,
+    CLReverse,
+    CLSlice,
+    CLSpaceToDepthLayer,
+    CLSplit,
+    CLStackLayer,
+    CLStridedSlice,
+    CLTile,
+    CLTranspose,
+    CLUnstack,
+)
 from armcl._acl.operators.cl_kernels import CLPermute, ClPermuteKernel
 from armcl._acl.operators.conversions import ConvertPolicy, NECast, NEDequantizationLayer, NEQuantizationLayer
-from armcl._acl.operators.functions import NECopy, NEPermute
+from armcl._acl.operators.functions import NEPermute
 from armcl._acl.operators.kernels import CpuCopyKernel, CpuPermuteKernel
+from armcl._acl.operators.reordering import (
+    NEChannelShuffleLayer,
+    NECopy,
+    NEDepthToSpaceLayer,
+    NEReshapeLayer,
+    NEReverse,
+    NESpaceToDepthLayer,
+    NETile,
+    NETranspose,
+)
+from armcl._acl.operators.slicing import NESlice, NESplit, NEStridedSlice, NEUnstack
 from armcl._acl.runtime.allocator import ITensorAllocator, TensorAllocator
 from armcl._acl.runtime.cl_runtime import CLCompileContext, CLScheduler
 from armcl._acl.runtime.cl_tensor import CLTensor, CLTensorAllocator

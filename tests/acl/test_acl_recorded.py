@@ -227,6 +227,28 @@ def quantize(op, dtype, scale, offset, values, rounding=None):
     return {"values": [call(value, armcl.QuantizationInfo(scale, offset), *policy) for value in values]}
 
 
+def strided_slice(shape, starts, ends, strides, **masks):
+    src, dst, function = numbered(shape), armcl.Tensor(), armcl.NEStridedSlice()
+    bounds = [Coordinates(*values) for values in (starts, ends, strides)]
+    function.configure(armcl.Tensor.from_numpy(src), dst, *bounds, **masks)
+    dst.allocator().allocate()
+    function.run()
+    return {"shape": list(dst.info().tensor_shape()), "taken": np.asarray(dst).ravel().tolist()}
+
+
+def numbered(shape):
+    return np.arange(np.prod(shape)).reshape(shape[::-1])
+
+
+def taken(given, shape, starts, ends, strides):
+    """ACL recorded the ranges that it would take. What can be seen of armcl's is their elements."""
+    src = numbered([*given, 1, 1, 1][: len(starts)])
+    return {
+        "shape": shape,
+        "taken": src[np.ix_(*map(range, *[x[::-1] for x in (starts, ends, strides)]))].ravel().tolist(),
+    }
+
+
 def c_api(op, target=0, mode=None, function=None, desc=None, allocate=None):
     status, context = capi.AclCreateContext(target, None if mode is None else capi.AclContextOptions(mode))
     if op == "null_handle":
@@ -287,12 +309,14 @@ REPLAYS = [
     print_,
     quantize,
 ]
-REPLAYS = {f.__name__.rstrip("_"): f for f in [*REPLAYS, c_api, armnn_strides, armnn_permute]}
+REPLAYS = {f.__name__.rstrip("_"): f for f in [*REPLAYS, strided_slice, c_api, armnn_strides, armnn_permute]}
 CASES = {
     path.stem: [json.loads(line) for line in path.read_text().splitlines()]
     for path in sorted(Path(__file__).with_name("cases").glob("*.jsonl"))
 }
 VALIDATIONS = CASES.pop("permute_validate")
+for line in CASES["strided_slice"]:
+    line["expected"] = taken(line["input"]["shape"], **line["expected"])
 
 
 def permuted_hex(shape, axes):
@@ -313,6 +337,8 @@ INSTEAD = {
     "permute_run-118": ERROR,
     "print-55": {"text": "4294967295          1 \n\n"},
     "quantize-51": {"values": [255]},
+    "strided_slice-66": {"shape": [3], "taken": [1, 11, 21]},
+    "strided_slice-67": ERROR,
     "c_api-43": {"status": 0, "size": 6, "map_is_null": False},
     "c_api-44": {
         "size": 144,

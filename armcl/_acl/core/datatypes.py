@@ -90,6 +90,10 @@ def is_quantized(data_type: DataType) -> bool:
     return data_type.name.startswith("Q")
 
 
+def has_offset(data_type: DataType) -> bool:
+    return data_type.name.startswith("QASYMM")
+
+
 def numpy_dtype(data_type: DataType) -> np.dtype[Any]:
     """How NumPy sees the stored values. BFLOAT16 is opaque unless ml_dtypes is installed."""
     return bfloat16() if data_type is DataType.BFLOAT16 else _storage(data_type)

@@ -54,11 +54,33 @@ class Dimensions(InnermostFirst):
     def set_num_dimensions(self, num_dimensions: int) -> None:
         self._rank = dim(num_dimensions, "rank", MAX_DIMS + 1)
 
-    def set(self: D, dimension: int, value: int) -> D:
-        """Set a slot, and raise the rank to include it."""
+    def set(self: D, dimension: int, value: int, increase_dim_unit: bool = True) -> D:
+        """Set a slot, and raise the rank to include it, unless the value is 1 and `increase_dim_unit` is
+        off.
+        """
         self[dimension] = value
-        self._rank = max(self._rank, dim(dimension) + 1)
+        if increase_dim_unit or value != 1:
+            self._rank = max(self._rank, dim(dimension) + 1)
         return self
+
+    def remove(self, idx: int) -> None:
+        """Drop a dimension, if it is within the rank; the higher ones move down."""
+        if not self._rank:
+            raise IndexError(f"{self!r} has no dimension to remove")
+        if (d := integer(idx, "idx", 0)) < self._rank:
+            self._replace(d, d + 1, ())
+
+    def collapse(self, n: int, first: int = 0) -> None:
+        """Merge `n` dimensions from `first` into their product; the higher ones move down."""
+        n, first = integer(n, "n", 0), integer(first, "first", 0)
+        if first + n > MAX_DIMS:
+            raise ValueError(f"cannot collapse {n} dimensions from {first}: there are only {MAX_DIMS}")
+        if n:
+            self._replace(first, first + n, (math.prod(self._slots[first : min(first + n, self._rank)]),))
+
+    def collapse_from(self, start: int) -> None:
+        """Merge every dimension from `start`."""
+        self.collapse(MAX_DIMS - dim(start, "start", MAX_DIMS + 1), start)
 
     def increment(self, dimension: int, step: int = 1) -> None:
         """Add to a slot within the rank."""
@@ -101,6 +123,18 @@ class Dimensions(InnermostFirst):
 
     def _assign(self, other: Any) -> None:
         self._rank, self._slots = other._rank, other._slots
+
+    def _replace(self, start: int, stop: int, values: tuple[int, ...]) -> None:
+        """Put `values` in the place of some dimensions, if the first of them is within the rank."""
+        entries = self._slots[: self._rank]
+        if start < self._rank:
+            entries = (*entries[:start], *values, *entries[stop:])
+        if self._rank:
+            self._rank = len(entries)
+            self._fill(entries)
+
+    def _fill(self, entries: tuple[int, ...]) -> None:
+        self._slots = entries + (self._UNUSED,) * (MAX_DIMS - len(entries))
 
     def _entry(self, value: Any) -> int:
         return integer(value, f"an entry of {type(self).__name__}", self._LEAST)
@@ -220,7 +254,7 @@ class TensorShape(Dimensions):
         """The NumPy shape, with as many axes as were written, or with `rank` axes."""
         return self._slots[: self._numpy_rank(rank, self._written)][::-1]
 
-    def set(
+    def set(  # type: ignore[override]
         self, dimension: int, value: int, apply_dim_correction: bool = True, increase_dim_unit: bool = True
     ) -> "TensorShape":
         """Set an extent. An extent of 0 makes the whole shape empty."""
@@ -242,29 +276,14 @@ class TensorShape(Dimensions):
 
     def remove_dimension(self, n: int, apply_dim_correction: bool = True) -> None:
         """Drop dimension `n`; the higher ones move down."""
-        d = dim(n, f"{self!r}: dimension", self._rank)
-        self._rank, self._written = self._rank - 1, max(self._written - 1, 0)
-        self._fill((self._slots[:d] + self._slots[d + 1 :])[: self._rank])
+        self.remove(dim(n, f"{self!r}: dimension", self._rank))
         if apply_dim_correction:
             self._correct()
-
-    def collapse(self, n: int, first: int = 0) -> None:
-        """Merge `n` dimensions from `first` into one; the higher ones move down."""
-        n, first = integer(n, "n", 0), integer(first, "first", 0)
-        if first + n > MAX_DIMS:
-            raise ValueError(f"cannot collapse {n} dimensions from {first}: there are only {MAX_DIMS}")
-        extents, last = self._slots[: self._rank], min(self._rank, first + n)
-        if last > first + 1:
-            extents = (*extents[:first], math.prod(extents[first:last]), *extents[last:])
-        self._written -= max(min(self._written, first + n) - first - 1, 0)
-        self._rank = len(extents)
-        if extents:
-            self._fill(extents)
 
     def collapsed_from(self, start: int) -> "TensorShape":
         """A copy with every dimension from `start` merged."""
         merged = TensorShape(self)
-        merged.collapse(MAX_DIMS - dim(start, "start", MAX_DIMS + 1), start)
+        merged.collapse_from(start)
         return merged
 
     def shift_right(self, step: int) -> None:
@@ -305,8 +324,9 @@ class TensorShape(Dimensions):
         super()._assign(other)
         self._written = other._written
 
-    def _fill(self, extents: tuple[int, ...]) -> None:
-        self._slots = extents + (1,) * (MAX_DIMS - len(extents))
+    def _replace(self, start: int, stop: int, values: tuple[int, ...]) -> None:
+        super()._replace(start, stop, values)
+        self._written -= max(min(self._written, stop) - start - len(values), 0)
 
     def _correct(self) -> None:
         while self._rank > 1 and self._slots[self._rank - 1] == 1:

@@ -1,6 +1,7 @@
 """From tensors, a permutation and a window to two layouts and two offsets. Nothing here knows a device."""
 
 from collections.abc import Sequence
+from math import prod
 from operator import mul
 from typing import NamedTuple
 
@@ -68,6 +69,42 @@ def check_reach(what: str, bounds: Sequence[tuple[int, int]], shape: TensorShape
 
 def whole(shape: Slots) -> Ranges:
     return tuple((0, extent, 1) for extent in shape)
+
+
+def boxes(shape: Slots, ranges: Ranges) -> list[Ranges]:
+    """The parts of `shape` that a kernel's window covers.
+
+    A collapsed dimension passes its extent, and runs on through those above it, which are `(0, 1, 1)`.
+    """
+    found: list[Ranges] = [()]
+    while (d := len(found[0])) < MAX_DIMS:
+        (start, end, step), last = ranges[d], d + 1
+        while end > prod(shape[d:last]) and ranges[last : last + 1] == ((0, 1, 1),):
+            last += 1
+        if step != 1 or not 0 <= start <= end <= prod(shape[d:last]):
+            raise ValueError(
+                f"dimension {d} of the window is {(start, end, step)}, which is not a part of the kernel's "
+                f"{(0, shape[d], 1)}; pass window(), or one of its splits, slices or collapsed forms"
+            )
+        found = [box + part for box in found for part in _between(shape[d:last], start, end)]
+    return found
+
+
+def _between(shape: Slots, start: int, end: int) -> list[Ranges]:
+    """At least one box, for the positions from `start` up to `end` in dense order."""
+    if len(shape) == 1:
+        return [((start, end, 1),)]
+    if start == end:
+        return [((0, 0, 1),) * len(shape)]
+    size = prod(shape[:-1])
+    first, rest = divmod(start, size)
+    if not rest and end - start >= size:
+        stop = end // size * size
+        found = [(*whole(shape[:-1]), (first, end // size, 1))]
+    else:
+        stop = min(end, start - rest + size)
+        found = [(*box, (first, first + 1, 1)) for box in _between(shape[:-1], rest, rest + stop - start)]
+    return found + (_between(shape, stop, end) if stop < end else [])
 
 
 def place(src: Geometry, dst: Geometry, perm: Slots, ranges: Ranges) -> Placement:

@@ -38,6 +38,12 @@ class PaddingSize(_Sides):
     def uniform(self) -> bool:
         return len(set(self)) == 1
 
+    def limit(self, limit: "PaddingSize") -> "PaddingSize":
+        """A copy with no side above that of `limit`. Keep the result: unlike ACL's, a border never
+        changes.
+        """
+        return PaddingSize(*map(min, self, expect(limit, PaddingSize, "limit")))
+
     def __mul__(self, scale: Any) -> "PaddingSize":
         """Each side scaled and truncated, as in ACL. A plain tuple would be repeated."""
         factor = float32(scale, "scale")

@@ -78,20 +78,22 @@ class ClPermuteKernel(MovementKernel):
         (have, src_memory), (want, dst_memory) = on_device(src, "src"), on_device(dst, "dst")
         queue = CLScheduler.get().queue() if queue is None else as_cl(queue, "CommandQueue", "queue")
         src_bytes, dst_bytes = (memory.nbytes if memory else 0 for memory in (src_memory, dst_memory))
-        run = resolve(self._shape, self._perm, have, src_bytes, want, dst_bytes, window._ranges)
-        part, src_offset, room, dst_offset = run.placement
-        if part.empty:
-            return
-        if run.risky.start < run.risky.stop and overlaps(
-            src_memory.operand("src", have.offset, have.layout(), None, queue),
-            dst_memory.operand("dst", want.offset, want.layout(), None, queue),
-        ):
-            raise ValueError(PARTS_OVERLAP)
-        read = src_memory.operand("src", src_offset, part, None, queue).for_reading()
-        written = dst_memory.operand("dst", dst_offset, room, None, queue).for_writing()
-        written.device.build()
-        lanes = prod(self._hint or (0,))
-        move(read, IDENTITY[: len(part.shape)], written, lanes=lanes * (lanes <= written.device.most_lanes))
+        for run in resolve(self._shape, self._perm, have, src_bytes, want, dst_bytes, window._ranges):
+            part, src_offset, room, dst_offset = run.placement
+            if part.empty:
+                continue
+            if run.risky.start < run.risky.stop and overlaps(
+                src_memory.operand("src", have.offset, have.layout(), None, queue),
+                dst_memory.operand("dst", want.offset, want.layout(), None, queue),
+            ):
+                raise ValueError(PARTS_OVERLAP)
+            read = src_memory.operand("src", src_offset, part, None, queue).for_reading()
+            written = dst_memory.operand("dst", dst_offset, room, None, queue).for_writing()
+            written.device.build()
+            lanes = prod(self._hint or (0,))
+            move(
+                read, IDENTITY[: len(part.shape)], written, lanes=lanes * (lanes <= written.device.most_lanes)
+            )
 
 
 class CLPermute(KernelFunction):

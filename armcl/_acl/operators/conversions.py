@@ -1,6 +1,5 @@
-"""Function objects that change the type of elements, through the path that `armcl.convert` takes."""
+"""Functions that change the type of elements, through the path that `armcl.convert` takes."""
 
-from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
@@ -9,26 +8,18 @@ from armcl._acl.core.datatypes import (
     DataLayoutDimension,
     DataType,
     get_data_layout_dimension_index,
+    has_offset,
     is_quantized,
     storage_name,
 )
 from armcl._acl.core.geometry import IDENTITY
-from armcl._acl.core.info import ITensorInfo, TensorInfo
-from armcl._acl.core.info_helpers import as_info, auto_init_if_empty
-from armcl._acl.core.status import Status, status_of
-from armcl._acl.runtime.host import check_writable
-from armcl._acl.runtime.movement import check_shape, filled
-from armcl._acl.runtime.tensor import ITensor, as_tensor
-from armcl._arrays.operand import HOST, on_host
-from armcl._jobs.constants import Values, given, located
-from armcl._jobs.prepared import Prepared
-from armcl._plan.guard import check_distinct
-from armcl._plan.layout import Layout
-from armcl._plan.op import Change, Scalar, Step, op_of
-
-_Pass = tuple[Change, Values, Values]
-_Passes = list[_Pass]
-_ASYMMETRIC = (DataType.QASYMM8, DataType.QASYMM8_SIGNED, DataType.QASYMM16)
+from armcl._acl.core.info import TensorInfo
+from armcl._acl.core.views import View
+from armcl._acl.operators.function import Function
+from armcl._acl.operators.moves import Moves
+from armcl._arrays.operand import HOST
+from armcl._jobs.constants import given, located
+from armcl._plan.op import SIZES, Scalar, Step, op_of
 
 
 class ConvertPolicy(IntEnum):
@@ -38,62 +29,8 @@ class ConvertPolicy(IntEnum):
     SATURATE = 1
 
 
-class _Converter:
-    """Judges the infos again when they have changed, so that new quantization needs no new `configure`."""
-
-    _bound: tuple[Callable[..., _Passes], ITensor, ITensor, tuple[Any, ...]] | None = None
-    _ready: tuple[object, list[tuple[Prepared, Values, Values]]] = (
-        None,
-        [],
-    )  # What was judged, and the result.
-
-    def prepare(self) -> None:
-        """Nothing needs preparing; ported code may call it all the same."""
-
-    def run(self) -> None:
-        """Read the input as it is now, and write the output."""
-        if self._bound is None:
-            raise RuntimeError(f"{type(self).__name__} is not configured; call configure first")
-        judge, input, output, settings = self._bound
-        src_info, dst_info = input.info()._root, output.info()._root
-        (src, src_memory), (dst, dst_memory) = input._located("input"), output._located("output")
-        seen, passes = self._ready
-        now = (
-            src,
-            src_memory.nbytes,
-            src_info._quantization,
-            src_info._data_layout,
-            dst,
-            dst_memory.nbytes,
-            dst_info._quantization,
-            dst_info._data_layout,
-        )
-        if now != seen:
-            judged = judge(input.info(), output.info(), *settings)
-            check_shape("output", output.info(), input.info())
-            src.check_fits("input", src_memory.nbytes)
-            dst.check_fits("output", dst_memory.nbytes)
-            passes = _prepared(judged, src.layout(), dst.layout())
-            self._ready = now, passes
-        check_writable("output", dst_memory)
-        read = on_host((src.shape, src.strides, src.itemsize), src_memory.address + src.offset)
-        for job, a, b in passes:
-            last = job is passes[-1][0]
-            written = (
-                on_host(job.result, dst_memory.address + dst.offset) if last else read.scratch(job.result)
-            )
-            job.run(read, written, a, b)
-            read = written
-
-    def _bind(self, judge: Callable[..., _Passes], input: ITensor, output: ITensor, *settings: Any) -> None:
-        src, dst = as_tensor(input, "input").info(), as_tensor(output, "output").info()
-        status_of(f"{type(self).__name__}.validate", judge, src, dst, *settings).throw_if_error()
-        auto_init_if_empty(dst, _result(src, dst))
-        self._bound, self._ready = (judge, input, output, settings), (None, [])
-
-
-class NECast(_Converter):
-    """Change the type of stored values. Quantization is ignored.
+class NECast(Function):
+    """`(input, output, policy)`: change the type of stored values to the output's. Quantization is ignored.
 
     A float becomes an integer by rounding towards zero and saturating, under either policy; NaN gives 0.
     To a float, values round to nearest even.
@@ -111,79 +48,61 @@ class NECast(_Converter):
     """
 
     @staticmethod
-    def validate(input: ITensorInfo, output: ITensorInfo, policy: ConvertPolicy) -> Status:
-        """Whether `configure` would accept such tensors. It raises nothing and changes nothing."""
-        return status_of("NECast.validate", _cast, input, output, policy)
+    def _define(moves: Moves, input: Any, output: Any, policy: ConvertPolicy) -> None:
+        wraps = member(policy, ConvertPolicy, "policy") is ConvertPolicy.WRAP
+        src, dst = _sides(moves, input, output)
+        have, want = _stored(moves, src), _stored(moves, dst)
+        step = Step.TRUNCATE if have.floating else Step.WRAP if wraps else Step.CAST
+        moves.move(src, dst, (Step.CAST if want.floating else step, have.name, want.name, (), None, (), ()))
 
-    def configure(self, input: ITensor, output: ITensor, policy: ConvertPolicy) -> None:
-        """Bind the tensors. The output needs a data type; if it is empty, it gets the input's shape."""
-        self._bind(_cast, input, output, policy)
 
+class NEQuantizationLayer(Function):
+    """`(input, output)`: `round(input / scale) + offset`, as `armcl.quantize` does it.
 
-class NEQuantizationLayer(_Converter):
-    """`round(input / scale) + offset`, with the output's `QuantizationInfo`, as `armcl.quantize` does it.
-
-    Ties go to even, as in ACL on AArch64. A quantized input is dequantized to float32 first.
+    The output needs a quantized type and its `QuantizationInfo`, but no shape. Ties go to even, as in ACL on
+    AArch64. A quantized input is dequantized to float32 first.
     """
 
     @staticmethod
-    def validate(input: ITensorInfo, output: ITensorInfo) -> Status:
-        """Whether `configure` would accept such tensors. It raises nothing and changes nothing."""
-        return status_of("NEQuantizationLayer.validate", _quantize, input, output)
+    def _define(moves: Moves, input: Any, output: Any) -> None:
+        src, dst = _sides(moves, input, output)
+        data_type = moves.info_of(src).data_type()
+        if is_quantized(data_type):
+            requantize(moves, src, dst)
+        elif _stored(moves, src).floating:
+            _scale(moves, Step.QUANTIZE, src, dst, _stored(moves, src).name)
+        else:
+            raise TypeError(f"input is {data_type.name}, but must be of a float or a quantized type")
 
-    def configure(self, input: ITensor, output: ITensor) -> None:
-        """Bind the tensors. The output needs a quantized type and its parameters, but no shape."""
-        self._bind(_quantize, input, output)
 
+class NEDequantizationLayer(Function):
+    """`(input, output)`: `(input - offset) * scale`, as `armcl.dequantize` does it.
 
-class NEDequantizationLayer(_Converter):
-    """`(input - offset) * scale`, with the input's `QuantizationInfo`, as `armcl.dequantize` does it."""
+    An empty output gets the input's shape, and F32 unless it has a type.
+    """
 
     @staticmethod
-    def validate(input: ITensorInfo, output: ITensorInfo) -> Status:
-        """Whether `configure` would accept such tensors. It raises nothing and changes nothing."""
-        return status_of("NEDequantizationLayer.validate", _dequantize, input, output)
-
-    def configure(self, input: ITensor, output: ITensor) -> None:
-        """Bind the tensors. An empty output gets the input's shape, and F32 unless it has a type."""
-        if as_tensor(output, "output").info().data_type() is DataType.UNKNOWN:
-            self.validate(as_tensor(input, "input").info(), output.info()).throw_if_error()
-            output.info().set_data_type(DataType.F32)
-        self._bind(_dequantize, input, output)
+    def _define(moves: Moves, input: Any, output: Any) -> None:
+        src, dst = _sides(moves, input, output, DataType.F32)
+        _scale(moves, Step.DEQUANTIZE, src, dst, _stored(moves, dst).name)
 
 
-def _cast(src: ITensorInfo, dst: ITensorInfo, policy: ConvertPolicy) -> _Passes:
-    wraps = member(policy, ConvertPolicy, "policy") is ConvertPolicy.WRAP
-    dst = _checked(src, dst)
-    have, want = _stored(src), _stored(dst)
-    step = Step.TRUNCATE if have.floating else Step.WRAP if wraps else Step.CAST
-    step = Step.CAST if want.floating else step
-    return [((step, have.name, want.name, (), None, (), ()), None, None)]
+def requantize(moves: Moves, src: View, dst: View) -> None:
+    """Between views of two quantized tensors, by way of float32."""
+    real = moves.scratch(src.shape, SIZES["float32"])
+    _scale(moves, Step.DEQUANTIZE, src, real, "float32")
+    _scale(moves, Step.QUANTIZE, real, dst, "float32")
 
 
-def _quantize(src: ITensorInfo, dst: ITensorInfo) -> _Passes:
-    dst = _checked(src, dst)
-    if is_quantized(src.data_type()):
-        return [
-            _scaled(Step.DEQUANTIZE, "input", src, "float32"),
-            _scaled(Step.QUANTIZE, "output", dst, "float32"),
-        ]
-    if not _stored(src).floating:
-        raise TypeError(f"input is {src.data_type().name}, but must be of a float or a quantized type")
-    return [_scaled(Step.QUANTIZE, "output", dst, _stored(src).name)]
-
-
-def _dequantize(src: ITensorInfo, dst: ITensorInfo) -> _Passes:
-    return [_scaled(Step.DEQUANTIZE, "input", src, _stored(_checked(src, dst, DataType.F32)).name)]
-
-
-def _scaled(step: Step, name: str, info: ITensorInfo, real: str) -> _Pass:
-    """The pass between the quantized tensor `info` and floats of the type `real`."""
+def _scale(moves: Moves, step: Step, src: View, dst: View, real: str) -> None:
+    """Move between a quantized tensor and floats of the type `real`."""
+    quantized = dst if step is Step.QUANTIZE else src
+    name, info = moves.slots[quantized.slot].name, moves.info_of(quantized)
     data_type, quantization = info.data_type(), info.quantization_info()
     if not is_quantized(data_type):
         raise TypeError(f"{name} is {data_type.name}, but must be of a quantized type, such as QASYMM8")
     scales, axis = quantization.scale(), None
-    offsets = (quantization.offset() if data_type in _ASYMMETRIC else []) or [0]
+    offsets = quantization.offset() * has_offset(data_type) or [0]
     if not scales:
         raise ValueError(f"{name} has no scale; call set_quantization_info on its info")
     if len(scales) > 1 or len(offsets) > 1:
@@ -193,51 +112,34 @@ def _scaled(step: Step, name: str, info: ITensorInfo, real: str) -> _Pass:
                 f"{name} has {len(scales)} scales and {len(offsets)} offsets, but {info._shape!r} as "
                 f"{info.data_layout().name} has {info.dimension(axis)} channels; give one, or one for each"
             )
-    stored, shape = _stored(info).name, info._shape._slots
+        if quantized.shape != info._shape._slots:
+            raise ValueError(f"{name} has a scale for each channel, so every input must have the same scales")
+    stored = _stored(moves, quantized).name
     scale, zero_point = given("scale", scales, HOST), given("zero_point", offsets, HOST)
     if step is Step.QUANTIZE:
         (a, a_shape), (b, b_shape), types = scale, zero_point, (real, stored)
     else:
         (a, a_shape), (b, b_shape), types = zero_point, scale, (stored, real)
-    found = (step, *types, (), axis, a_shape, b_shape), a, b
-    rule: Any = op_of(found[0], shape, IDENTITY).rule
+    change = step, *types, (), axis, a_shape, b_shape
+    rule: Any = op_of(change, src.shape, IDENTITY).rule
     for side, values in enumerate((a, b)):
         located(step, rule, side, values)  # Checks them.
-    return found
+    moves.move(src, dst, change, a, b)
 
 
-def _prepared(passes: _Passes, src: Layout, dst: Layout) -> list[tuple[Prepared, Values, Values]]:
-    """Each pass but the last writes a dense tensor."""
-    found: list[tuple[Prepared, Values, Values]] = []
-    for change, a, b in passes:
-        job = Prepared(src, IDENTITY, dst if len(found) + 1 == len(passes) else "F", change)
-        found.append((job, *job.keep(a, b, HOST)))
-        src = job.result
-    return found
+def _stored(moves: Moves, view: View) -> Scalar:
+    return Scalar(storage_name(moves.info_of(view).data_type()))
 
 
-def _stored(info: ITensorInfo) -> Scalar:
-    return Scalar(storage_name(info.data_type()))
-
-
-def _result(src: ITensorInfo, dst: ITensorInfo, data_type: DataType = DataType.UNKNOWN) -> TensorInfo:
-    """The info with which to fill an empty output."""
-    result = TensorInfo(src._shape, 1, dst.data_type() or data_type)
-    result.set_quantization_info(dst.quantization_info()).set_data_layout(src.data_layout())
-    return result
-
-
-def _checked(src: ITensorInfo, dst: ITensorInfo, default: DataType = DataType.UNKNOWN) -> ITensorInfo:
-    """The output's info as `configure` would leave it."""
-    if as_info(src, "input").data_type() is DataType.UNKNOWN:
-        raise ValueError("input has data type UNKNOWN; initialise it first")
-    if not (as_info(dst, "output").data_type() or default):
+def _sides(moves: Moves, input: Any, output: Any, default: DataType = DataType.UNKNOWN) -> tuple[View, View]:
+    """An empty output keeps its own type and quantization."""
+    src, want = moves.read(input), moves.info(output, "output")
+    if not (want.data_type() or default):
         raise ValueError("output has data type UNKNOWN; call set_data_type on its info")
-    if not dst._shape.total_size():
-        dst = filled(dst, _result(src, dst, default))
-    for name, info in (("input", src), ("output", dst)):
-        if info.num_channels() != 1:
-            raise ValueError(f"{name} has elements of {info.num_channels()} channels, but must have 1")
-    check_shape("output", dst, src)
-    check_distinct("output", dst._geometry().layout())
-    return dst
+    have = moves.info_of(src)
+    result = TensorInfo(have._shape, 1, want.data_type() or default, want.quantization_info())
+    dst = moves.write(output, result=result.set_data_layout(have.data_layout()))  # type: ignore[arg-type]
+    for name, view in (("input", src), ("output", dst)):
+        if (channels := moves.info_of(view).num_channels()) != 1:
+            raise ValueError(f"{name} has elements of {channels} channels, but must have 1")
+    return src, dst

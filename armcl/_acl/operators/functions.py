@@ -4,9 +4,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from armcl._acl.core.dimensions import PermutationVector
-from armcl._acl.core.info import ITensorInfo
-from armcl._acl.core.status import Status
-from armcl._acl.operators.kernels import CpuCopyKernel, CpuPermuteKernel
+from armcl._acl.operators.kernels import CpuPermuteKernel
 from armcl._acl.runtime.pack import ITensorPack, TensorType
 from armcl._acl.runtime.tensor import ITensor, as_tensor
 
@@ -55,18 +53,3 @@ class NEPermute(KernelFunction):
     def configure(self, input: ITensor, output: ITensor, perm: PermutationVector) -> None:
         """Bind the tensors, and fill the output's info if it is empty. They need no memory until `run`."""
         self._bind(input, output, perm)
-
-
-class NECopy(KernelFunction):
-    """Copy one tensor into another of the same shape and type, whatever their padding."""
-
-    _Kernel = CpuCopyKernel
-
-    @staticmethod
-    def validate(input: ITensorInfo, output: ITensorInfo) -> Status:
-        """Whether `configure` would accept such tensors. It raises nothing and changes nothing."""
-        return CpuCopyKernel.validate(input, output)
-
-    def configure(self, input: ITensor, output: ITensor) -> None:
-        """Bind the tensors, and fill the output's info if it is empty. They need no memory until `run`."""
-        self._bind(input, output)

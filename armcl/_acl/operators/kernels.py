@@ -70,17 +70,18 @@ class MovementKernel:
 
 class CpuMovementKernel(MovementKernel):
     def run_op(self, tensors: ITensorPack, window: Window, info: object = None) -> None:
-        """Move the source's elements that lie in `window`, which is all or part of `window()`.
+        """Move the source's elements that lie in `window`, which is all or part of `window()`, collapsed or
+        not.
 
         The tensors may have other padding than `configure` saw. Large windows are shared among
         threads, and threads of your own may each run a part. `info`, ACL's ThreadInfo, is not needed.
         """
         src, dst = self._operands(tensors, window)
         (have, src_memory), (want, dst_memory) = src._located("src"), dst._located("dst")
-        run = resolve(
+        for run in resolve(
             self._shape, self._perm, have, src_memory.nbytes, want, dst_memory.nbytes, window._ranges
-        )
-        move_on_host(run, src_memory, dst_memory)
+        ):
+            move_on_host(run, src_memory, dst_memory)
 
 
 class CpuPermuteKernel(CpuMovementKernel):

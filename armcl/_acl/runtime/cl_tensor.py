@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from armcl._acl.core.geometry import Geometry
 from armcl._acl.core.info import TensorInfo
 from armcl._acl.core.status import Status, status_of
@@ -180,8 +182,19 @@ def on_device(tensor: ITensor, name: str) -> tuple[Geometry, Any]:
     if not isinstance(root, CLTensor):
         raise TypeError(
             f"{name} is a {type(root).__name__} in host memory, but a CL kernel needs a CLTensor; "
-            "map() one and use copy_from, or use CpuPermuteKernel"
+            "map() one and use copy_from, or use CpuPermuteKernel or an NE function"
         )
     if memory is None and 0 not in geometry.shape:
         raise RuntimeError(f"{name} has no memory; call allocate() or import_memory() on its allocator")
     return geometry, memory
+
+
+def values_of(tensor: ITensor, name: str) -> list[Any]:
+    """The elements of a small tensor on any device, x fastest. This waits for the work on it."""
+    memory = tensor._device_memory()
+    if memory is None or memory.mapping:
+        return tensor._view(name).ravel().tolist()  # type: ignore[no-any-return]
+    shape, strides, dtype, offset = tensor._described(name, memory.nbytes, None)
+    host = zeroed(memory.nbytes).array
+    memory.copy(memory.queue(), host, memory.buffer, True)
+    return np.ndarray(shape, dtype, host, offset, strides).ravel().tolist()  # type: ignore[no-any-return]

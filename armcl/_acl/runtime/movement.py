@@ -12,7 +12,7 @@ from typing import NamedTuple
 from armcl._acl.core.arguments import expect, is_many
 from armcl._acl.core.datatypes import DataType, is_quantized
 from armcl._acl.core.dimensions import PermutationVector, Slots, TensorShape
-from armcl._acl.core.geometry import IDENTITY, Geometry, Placement, Ranges, place, whole
+from armcl._acl.core.geometry import IDENTITY, Geometry, Placement, Ranges, boxes, place, whole
 from armcl._acl.core.info import ITensorInfo, TensorInfo
 from armcl._acl.core.info_helpers import as_info, auto_init_if_empty, compute_permutation_output_shape
 from armcl._plan.guard import check_distinct
@@ -66,25 +66,23 @@ def result_of(src: ITensorInfo, perm: PermutationVector) -> TensorInfo:
 @lru_cache(maxsize=_RUNS)
 def resolve(
     shape: Slots, perm: Slots, src: Geometry, src_bytes: int, dst: Geometry, dst_bytes: int, ranges: Ranges
-) -> Run:
-    """A window of a kernel that was configured to permute a tensor of `shape`."""
+) -> tuple[Run, ...]:
+    """A window of a kernel that was configured to permute a tensor of `shape`: a run for each of its
+    boxes.
+    """
     for name, geometry, wanted in (("src", src, shape), ("dst", dst, tuple(shape[d] for d in perm))):
         if geometry.shape != wanted:
             raise ValueError(
                 f"{name} is {TensorShape(*geometry.shape)!r}, but the kernel was configured "
                 f"for {TensorShape(*wanted)!r}"
             )
-    _check_elements(src, dst)
-    for d, (start, end, step) in enumerate(ranges):
-        if step != 1 or not 0 <= start <= end <= shape[d]:
-            raise ValueError(
-                f"dimension {d} of the window is {(start, end, step)}, which is not a part of the kernel's "
-                f"{(0, shape[d], 1)}; pass window(), or one of its splits or slices"
-            )
-    run = _checked(src, src_bytes, dst, dst_bytes, perm, ranges)
-    if ranges == whole(shape) or run.placement.src.empty:
-        return run
-    return run._replace(risky=src.span().meets(dst.span()))
+    check_elements(src, dst)
+    runs = [(box, _checked(src, src_bytes, dst, dst_bytes, perm, box)) for box in boxes(shape, ranges)]
+    risky = src.span().meets(dst.span())
+    return tuple(
+        run if box == whole(shape) or run.placement.src.empty else run._replace(risky=risky)
+        for box, run in runs
+    )
 
 
 @lru_cache(maxsize=_RUNS)
@@ -137,20 +135,25 @@ def _check_result(result: TensorInfo, dst: ITensorInfo, same_quantization: bool)
     if not as_info(dst, "dst")._shape.total_size():
         dst = filled(dst, result)
     check_shape("dst", dst, result)
-    _check_elements(result._geometry(), dst._geometry())
-    if same_quantization and dst.quantization_info() != result.quantization_info():
-        raise ValueError(
-            f"dst has {dst.quantization_info()!r} but src has {result.quantization_info()!r}; "
-            "nothing is requantized, so they must be equal"
-        )
+    check_elements(result._geometry(), dst._geometry())
+    if same_quantization:
+        check_quantization(result, dst)
     check_distinct("dst", dst._geometry().layout())
 
 
-def _check_elements(src: Geometry, dst: Geometry) -> None:
-    dst.check_channels("dst")
+def check_quantization(src: ITensorInfo, dst: ITensorInfo, src_name: str = "src", name: str = "dst") -> None:
+    if dst.quantization_info() != src.quantization_info():
+        raise ValueError(
+            f"{name} has {dst.quantization_info()!r} but {src_name} has {src.quantization_info()!r}; "
+            "nothing is requantized, so they must be equal"
+        )
+
+
+def check_elements(src: Geometry, dst: Geometry, src_name: str = "src", name: str = "dst") -> None:
+    dst.check_channels(name)
     if (src.data_type, src.channels) != (dst.data_type, dst.channels):
         raise ValueError(
-            f"dst has elements of {_element(dst)} but src has {_element(src)}; "
+            f"{name} has elements of {_element(dst)} but {src_name} has {_element(src)}; "
             "nothing is cast, so they must be equal"
         )
 
