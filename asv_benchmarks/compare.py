@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from statistics import geometric_mean
 
+from tqdm import tqdm
+
 from .cases import random_cases, suite
 from .contenders import DEVICES, measure
 
@@ -28,7 +30,7 @@ class Worker:
             if name.startswith("armcl"):
                 raise
             fault = repr(error)[:100]
-        print(f"  ({name} on {case.name}: {fault})")
+        tqdm.write(f"  ({name} on {case.name}: {fault})")
         return None
 
 
@@ -48,11 +50,12 @@ def main():
 
     worker, shares, behind = Worker(options.patience), defaultdict(lambda: defaultdict(list)), []
     print(f"{'case':<26}{'MB':>6}{'limit GB/s':>11}" + row(names))
-    for case in [*suite().values(), *random_cases(100, options.seed)]:
-        if case.nbytes < options.megabytes * 1e6 or not re.search(
-            options.pattern, f"{case.group}/{case.name}"
-        ):
-            continue
+    cases = [
+        case
+        for case in [*suite().values(), *random_cases(100, options.seed)]
+        if case.nbytes >= options.megabytes * 1e6 and re.search(options.pattern, f"{case.group}/{case.name}")
+    ]
+    for case in tqdm(cases, leave=False, disable=None):
         times = {name: pair for name in names if (pair := worker.measure(options.device, name, case))}
         for name, (seconds, limit) in times.items():
             shares[case.group][name].append(limit / seconds)
@@ -60,7 +63,7 @@ def main():
                 behind.append(f"{case.name} ({name} by {times['armcl'][0] / seconds - 1:.0%})")
         speed = max((case.nbytes / limit / 1e9 for _, limit in times.values()), default=0)
         cells = [f"{shares[case.group][name][-1]:.2f}" if name in times else "-" for name in names]
-        print(f"{case.name:<26}{case.nbytes / 1e6:6.1f}{speed:11.1f}" + row(cells), flush=True)
+        tqdm.write(f"{case.name:<26}{case.nbytes / 1e6:6.1f}{speed:11.1f}" + row(cells))
 
     print(f"\n{'geometric mean (worst)':<43}" + row(names))
     for group, found in shares.items():

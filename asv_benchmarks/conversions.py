@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 import numpy as np
+from tqdm import tqdm
 
 import armcl
 from armcl._selfcheck.limit import best_times, plain_copies
@@ -187,11 +188,10 @@ def main():
     options = parser.parse_args()
     peers = options.device == "cpu" and not options.no_peers
     print(f"{'job':<24}{'ms':>8}{'share':>8}" + f"{'x OpenCV':>11}{'x PyTorch':>11}" * peers)
-    for name, job in JOBS.items():
-        if re.search(options.pattern, name):
-            part, seconds = share(job, options.device)
-            cells = [f"{lead:11.1f}" for lead in leads(job)] if peers and name in FRAMES else []
-            print(f"{name:<24}{1e3 * seconds:8.3f}{part:8.2f}" + "".join(cells), flush=True)
+    for name in tqdm([name for name in JOBS if re.search(options.pattern, name)], leave=False, disable=None):
+        part, seconds = share(JOBS[name], options.device)
+        cells = [f"{lead:11.1f}" for lead in leads(JOBS[name])] if peers and name in FRAMES else []
+        tqdm.write(f"{name:<24}{1e3 * seconds:8.3f}{part:8.2f}" + "".join(cells))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import tracemalloc
 from statistics import geometric_mean
 
 import numpy as np
+from tqdm import tqdm
 
 import armcl
 from armcl._selfcheck.limit import best_times, plain_copies
@@ -118,9 +119,8 @@ def main():
     print(
         f"{'case':<30}{'MB':>6}{'extra MB':>10}{'armcl ms':>10}{'share':>7}{'fastremap ms':>14}{'ratio':>7}"
     )
-    for case in cases:
-        if not re.search(options.pattern, case.name):
-            continue
+    cases = [case for case in cases if re.search(options.pattern, case.name)]
+    for case in tqdm(cases, leave=False, disable=None):
         ours, limit, peer = measure(case, peer=not options.random)
         extra = extra_bytes(np.empty(case.shape, case.dtype), case.axes)
         shares.append(limit / ours)
@@ -130,7 +130,7 @@ def main():
         if peer:
             ratios.append(peer / ours)
             line += f"{peer * 1e3:14.0f}{ratios[-1]:7.1f}"
-        print(line, flush=True)
+        tqdm.write(line)
     for label, found in (("share of the copy limit", shares), ("times as fast as fastremap", ratios)):
         if found:
             print(f"{label}: geometric mean {geometric_mean(found):.2f}, worst {min(found):.2f}")

@@ -14,6 +14,7 @@ from statistics import median
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from tqdm import tqdm
 
 import armcl
 from armcl._selfcheck.limit import best_times
@@ -56,6 +57,15 @@ def reorder(contender, source, target, compressors):
     return planar.to_zarr(str(target), compute=False, compressors=compressors).persist()
 
 
+def finish(stored):
+    """Wait for the future chunks, with a bar."""
+    from distributed import as_completed, futures_of
+
+    chunks = futures_of(stored)
+    for chunk in tqdm(as_completed(chunks), "chunks", len(chunks), leave=False, disable=None):
+        chunk.result()
+
+
 def verify(source, target):
     """Compare every element, with neither Dask nor armcl."""
     import zarr
@@ -63,7 +73,7 @@ def verify(source, target):
     before, after = zarr.open_array(source, mode="r"), zarr.open_array(target, mode="r")
     if (after.shape, after.chunks) != (tuple(before.shape[axis] for axis in AXES), TARGET_CHUNKS):
         raise RuntimeError(f"the target has shape {after.shape} and chunks {after.chunks}")
-    for start in range(0, before.shape[0], TARGET_CHUNKS[1]):
+    for start in tqdm(range(0, before.shape[0], TARGET_CHUNKS[1]), "checking", leave=False, disable=None):
         slab = slice(start, start + TARGET_CHUNKS[1])
         if not np.array_equal(after[:, slab], before[slab].transpose(AXES)):
             raise RuntimeError(f"the target is wrong in planes {slab.start} to {slab.stop}")
@@ -73,10 +83,10 @@ def measure(depth, compressors, rounds=3):
     """The seconds of each contender's runs. They take turns, after one that is checked and loads kernels."""
     times = {contender: [] for contender in CONTENDERS}
     with stores(depth, compressors) as (_, source, target):
-        for turn in range(rounds + 1):
+        for turn in tqdm(range(rounds + 1), "rounds", leave=False, disable=None):
             for contender, taken in times.items():
                 begun = time.perf_counter()
-                reorder(contender, source, target, compressors).compute()
+                finish(reorder(contender, source, target, compressors))
                 if turn:
                     taken.append(time.perf_counter() - begun)
                 else:
@@ -94,7 +104,6 @@ def measure_in_memory(depth):
 def survive(depth, compressors):
     """Kill one worker outright once half of the target's chunks are on disk."""
     import psutil
-    from distributed import progress
 
     with stores(depth, compressors) as (client, source, target):
         chunks = np.prod(np.ceil(np.divide((CHANNELS, depth, SIDE, SIDE), TARGET_CHUNKS)), dtype=int)
@@ -104,15 +113,14 @@ def survive(depth, compressors):
             while not finished.wait(0.2):
                 if (written := len(list(target.glob("c/*/*/*/*")))) >= chunks // 2:
                     victim.kill()
-                    return print(f"\nkilled a worker with {written} of {chunks} chunks written")
+                    return tqdm.write(f"killed a worker with {written} of {chunks} chunks written")
 
         begun = time.perf_counter()
         stored = reorder("armcl", source, target, compressors)
         threading.Thread(target=kill, daemon=True).start()
-        progress(stored)
-        stored.compute()
+        finish(stored)
         finished.set()
-        print(f"\nfinished in {time.perf_counter() - begun:.1f} s")
+        print(f"finished in {time.perf_counter() - begun:.1f} s")
         if victim.is_running():
             raise RuntimeError(f"{depth} planes were done before a worker could be killed; raise --depth")
         verify(source, target)

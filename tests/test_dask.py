@@ -231,4 +231,4 @@ def test_the_documented_recipe_reorders_a_store(client, tmp_path, capsys):
     result = zarr.open_array(target, mode="r")
     assert result.chunks == (1, 10, 16, 20)
     assert same_bits(result[:], volume.transpose(3, 0, 1, 2))
-    assert "100% Completed" in capsys.readouterr().out
+    assert "100%" in capsys.readouterr().err

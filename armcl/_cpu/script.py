@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from armcl._cpu.codegen.emit import Table, inlined
-from armcl._cpu.codegen.memory import words
+from armcl._cpu.codegen.memory import copy_bytes, words
+from armcl._cpu.codegen.system import allocate, free
 from armcl._cpu.kernels.family import Store
 from armcl._cpu.runtime import objects
 from armcl._cpu.runtime.jit import entry
@@ -59,12 +60,30 @@ def _is_side(script: Table, side: int, array: int) -> bool:
 
 @inlined
 def fits(side: Table, shape: Any, strides: Any) -> bool:
-    """The stride of a unit axis is no difference."""
-    rank, same = side[0], True
+    """The stride of a unit axis is no difference, nor are any of an empty array."""
+    rank, extents, steps, empty = side[0], True, True, False
     for axis in range(rank):
         extent = shape[axis]
-        same &= extent == side[1 + axis] and (extent < 2 or strides[axis] == side[1 + rank + axis])
-    return same
+        extents &= extent == side[1 + axis]
+        steps &= extent == 1 or strides[axis] == side[1 + rank + axis]
+        empty |= extent == 0
+    return extents and (steps or empty)
+
+
+@inlined
+def run_anywhere(script: Table, src: int, dst: int) -> int:
+    """`run_steps`, from a copy of the source's span if the destination may lie in it."""
+    memory, nbytes = 0, script[HIGH] - script[LOW]
+    if script[STEPS] and script[NEAR] < dst - src < script[FAR]:
+        memory = allocate(nbytes)
+        if not memory:
+            return 1
+        copy_bytes(memory, src + script[LOW], nbytes)
+        src = memory - script[LOW]
+    failed = run_steps(script, src, dst)
+    if memory:
+        free(memory)
+    return failed
 
 
 @inlined

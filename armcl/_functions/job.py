@@ -6,6 +6,7 @@ from typing import Any
 
 from armcl import _arrays
 from armcl._arrays.operand import Operand, on_host
+from armcl._arrays.records import field_runs
 from armcl._cpu.runtime.loading import load
 from armcl._functions.operation import DYNAMO, eagerly, is_compiling, loaded, name_call
 from armcl._jobs.prepared import Prepared, overlaps, prepare
@@ -14,7 +15,7 @@ from armcl._jobs.work import Recipe, Rows
 from armcl._plan.layout import RawLayout
 from armcl._version import VERSION
 
-_DERIVED = "_into", "_fresh", "_shortcut", "_script"  # What a pickle leaves out.
+_DERIVED = "_into", "_fresh", "_shortcut", "_script", "_native", "_numba_type_"  # What a pickle leaves out.
 
 
 class Job:
@@ -66,6 +67,30 @@ class Job:
         steps = self._into.script(self._a, self._b)
         sides = next(iter(self._members.values()))[0], self._into.result, self._dtype, self._out_dtype
         return None if steps is None else load("armcl._cpu.script").Script(steps, *sides)
+
+    @cached_property
+    def _numba_type_(self) -> Any:
+        """Numba asks any object that it does not know for this."""
+        return load("armcl._cpu.in_numba").JOB
+
+    @cached_property
+    def _native(self) -> Any:
+        """The job within `@njit`."""
+        fault = None
+        if self._device is not None:
+            fault = f"runs on {self._place}"
+        elif not self._script:
+            fault = "has several arrays to read or to write"
+        elif getattr(self._out_dtype, "names", None) and field_runs(self._out_dtype):
+            fault = "writes records with gaps"
+        if fault:
+            raise TypeError(
+                f"{self._name}: this job {fault}, but compiled code runs only those from one array on the "
+                "CPU "
+                "to the whole elements of another; call it from Python"
+            )
+        sides = *self._members.values(), (self._into.result, self._out_name)
+        return load("armcl._cpu.in_numba").Native(self._name, self._script.address, *sides)
 
     def __call__(self, x: Any, out: Any = None) -> Any:
         if DYNAMO in loaded and is_compiling():
