@@ -52,13 +52,13 @@ def test_a_tensor_that_the_device_may_not_use_is_named():
     assert not CL.values(output).any()
 
 
-def test_a_mirror_needs_an_output_that_can_be_read():
-    output = CL.declare(make_info((3,), "U8"))
-    output.allocator().import_memory(cl.Buffer(CLScheduler.get().context(), cl.mem_flags.WRITE_ONLY, 3))
-    CL.run("PadLayer", CL.holding([1, 2]), output, [(0, 1)], 9)
-    with refused(ValueError, "output is in a WRITE_ONLY buffer"):
-        CL.run("PadLayer", CL.holding([3, 4]), output, [(0, 1)], 0, PaddingMode.REFLECT)
-    assert CL.values(output).tolist() == [1, 2, 9]
+def test_an_output_may_be_write_only_but_not_an_input():
+    x = CL.declare(make_info((3,), "U8"))
+    x.allocator().import_memory(cl.Buffer(CLScheduler.get().context(), cl.mem_flags.WRITE_ONLY, 3))
+    CL.run("PadLayer", CL.holding([1, 2]), x, [(0, 1)], 0, PaddingMode.REFLECT)
+    assert CL.values(x).tolist() == [1, 2, 1]
+    with refused(ValueError, "input is in a WRITE_ONLY buffer"):
+        CL.result("Copy", x)
 
 
 def test_the_kernel_takes_part_of_a_collapsed_window():

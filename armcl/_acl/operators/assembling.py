@@ -5,13 +5,15 @@ from typing import Any
 
 from armcl._acl.core.arguments import MAX_DIMS, dim, integer, member
 from armcl._acl.core.datatypes import is_quantized
-from armcl._acl.core.values import PaddingList, PaddingMode, PixelValue
+from armcl._acl.core.values import PaddingList, PaddingMode, PixelValue, element_of
 from armcl._acl.core.views import View, changed
 from armcl._acl.core.window import Window
 from armcl._acl.operators.conversions import requantize
 from armcl._acl.operators.function import Function
 from armcl._acl.operators.moves import Moves
 from armcl._acl.operators.slicing import windowed
+from armcl._jobs.joining import Pad
+from armcl._plan.mosaic import MODES
 
 
 class NEConcatenateLayer(Function):
@@ -65,20 +67,18 @@ class NEPadLayer(Function):
         mode: PaddingMode = PaddingMode.CONSTANT,
     ) -> None:
         src, widths, mode = moves.read(input), PaddingList(padding), member(mode, PaddingMode, "mode")
-        shape = changed(src.shape, {d: src.shape[d] + sum(pair) for d, pair in enumerate(widths)})
-        dst = inside = moves.result(output, src, shape)
-        sides = []  # Each begins at the input along `d`, ends at a border, and spans the borders below `d`.
-        for d, (before, after) in reversed(list(enumerate(widths))):
-            sides.append((d, inside.cut(d, before, src.shape[d] + after)))
-            sides.append((d, inside.flipped(d).cut(d, after, src.shape[d] + before)))
-            inside = inside.cut(d, before, src.shape[d])
-        moves.move(src, inside)
-        if mode is PaddingMode.CONSTANT:
-            borders = [side.cut(d, src.shape[d], side.shape[d] - src.shape[d]) for d, side in sides]
-            moves.fill(constant_value, dst, *borders)
+        widths += [(0, 0)] * (MAX_DIMS - len(widths))
+        dst = moves.result(
+            output, src, tuple([n + sum(pair) for n, pair in zip(src.shape, widths, strict=True)])
+        )
+        constant = mode is PaddingMode.CONSTANT
+        if 0 not in src.shape:
+            fills = (element_of(constant_value, moves.info_of(dst)),) * 2 * MAX_DIMS if constant else ()
+            moves.move(src, dst, how=Pad(tuple(widths), MODES.index(mode.name.lower()), fills))
+        elif constant or 0 in dst.shape:
+            moves.fill(constant_value, dst)
         else:
-            for d, side in reversed(sides):
-                _mirror(moves, side, d, src.shape[d], mode)
+            raise ValueError("input has no element to mirror; use PaddingMode.CONSTANT")
 
 
 class NEFill(Function):
@@ -87,7 +87,7 @@ class NEFill(Function):
     @staticmethod
     def _define(moves: Moves, tensor: Any, constant_value: PixelValue, window: Window | None = None) -> None:
         dst = moves.write(tensor, "tensor")
-        moves.fill(constant_value, dst, windowed(dst, window, "window"))
+        moves.fill(constant_value, windowed(dst, window, "window"))
 
 
 def _joinable(moves: Moves, inputs: Sequence[Any], name: str, along: int = MAX_DIMS) -> list[View]:
@@ -109,13 +109,3 @@ def _place(moves: Moves, src: View, dst: View) -> None:
         requantize(moves, src, dst)
     else:
         moves.move(src, dst)
-
-
-def _mirror(moves: Moves, view: View, d: int, done: int, mode: PaddingMode) -> None:
-    """Fill `view` from its first `done` positions along `d`, by mirroring all that it has so far."""
-    if not done and view.shape[d]:
-        raise ValueError(f"input has no element to mirror in dimension {d}; use PaddingMode.CONSTANT")
-    skipped = int(mode is PaddingMode.REFLECT and done > 1)
-    while count := min(view.shape[d] - done, done - skipped):
-        moves.move(view.cut(d, done - skipped - 1, count, -1), view.cut(d, done, count))
-        done += count

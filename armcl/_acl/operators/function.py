@@ -127,7 +127,9 @@ class CLFunction(Function):
     """Listed before a function in the bases of a class, it takes the function to OpenCL."""
 
     def configure(self, *arguments: Any, **named: Any) -> None:
-        """As the NE class does. Given a `CLCompileContext` before the rest, it builds the programs now."""
+        """As the NE class does. Given a `CLCompileContext` before the rest, it builds the copies and
+        conversions now.
+        """
         context = named.pop("compile_context", None)
         if arguments and isinstance(arguments[0], CLCompileContext):
             context, arguments = arguments[0], arguments[1:]
@@ -135,8 +137,8 @@ class CLFunction(Function):
             raise TypeError(f"compile_context must be a CLCompileContext, not {type(context).__name__}")
         super().configure(*arguments, **named)
         if context:
-            for src, _, change, *_ in self._ready.moves.moves:
-                context._device.build(change and op_of(change, src.shape, tuple(range(len(src.shape)))).rule)
+            for src, how, _, change, *_ in self._ready.moves.moves:
+                context._device.build(change and op_of(change, src.shape, how).rule)
 
     def run(self) -> None:
         """Queue the work. `CLScheduler.get().sync()` or an output's `map()` waits for it."""
@@ -150,8 +152,7 @@ class CLFunction(Function):
             return geometry, None
         queue = CLScheduler.get().queue()
         operand = memory.operand(slot.name, geometry.offset, geometry.layout(), None, queue)
-        operand = operand.for_reading() if slot.read else operand
-        return geometry, operand.for_writing() if slot.written else operand
+        return geometry, operand.for_writing() if slot.written else operand.for_reading()
 
 
 def _signed(method: Callable[..., Any], define: Callable[..., None]) -> Callable[..., Any]:
@@ -187,11 +188,12 @@ def _beside(operand: Any, slot: Slot) -> Any:
 
 
 def _step(step: Move, beside: Operand) -> tuple[Any, ...]:
-    src, dst, change, a, b = step
-    key = src.layout(), tuple(range(len(src.shape))), dst.layout(), change, beside.device
+    src, how, dst, change, a, b = step
+    key = src.layout(), how, dst.layout(), change, beside.device
     work = prepared(*key) if a is None else prepare(*key)  # One that keeps constants is not for sharing.
+    a, b = (a, b) if a is None else work.keep(a, b, beside)
     sides = [(view.slot, view.offset, view.layout()) for view in (src, dst)]
-    return *sides, work, *work.keep(a, b, beside)
+    return *sides, work, a, b
 
 
 def _part(whole: Operand, offset: int, layout: Layout) -> Operand:

@@ -14,6 +14,7 @@ from armcl._acl.runtime.cl_tensor import values_of
 from armcl._acl.runtime.movement import check_elements, check_quantization, check_shape, filled
 from armcl._acl.runtime.tensor import ITensor, as_tensor
 from armcl._jobs.constants import Values
+from armcl._jobs.work import Recipe
 from armcl._plan.guard import check_bounds, check_distinct
 from armcl._plan.layout import Layout, Span
 from armcl._plan.op import Change
@@ -29,12 +30,12 @@ class Slot(NamedTuple):
     info: Any = None
     tensor: Any = None
     written: bool = False
-    read: bool = False
     constant: bytes = b""
 
 
 class Move(NamedTuple):
     src: View
+    how: Any  # The axes in order, or a recipe.
     dst: View
     change: Change | None = None
     a: Values = None
@@ -120,20 +121,18 @@ class Moves:
         self.slots.append(Slot(Span(0, prod(shape) * itemsize)))
         return View(len(self.slots) - 1, 0, *Layout.dense(shape, itemsize, "F"))
 
-    def fill(self, value: Any, like: View, *parts: View) -> None:
-        """Set `parts` of a tensor to a `PixelValue`."""
-        element = element_of(value, self.info_of(like))
+    def fill(self, value: Any, dst: View) -> None:
+        """Set a view of a tensor to a `PixelValue`."""
+        element = element_of(value, self.info_of(dst))
         self.slots.append(Slot(Span(0, len(element)), constant=element))
-        for part in parts:
-            self.move(View(len(self.slots) - 1, 0, part.shape, (0,) * len(part.shape), len(element)), part)
+        self.move(View(len(self.slots) - 1, 0, dst.shape, (0,) * len(dst.shape), len(element)), dst)
 
-    def move(self, src: View, dst: View, *conversion: Any) -> None:
-        """Copy between views of one shape, after the moves before this one."""
+    def move(self, src: View, dst: View, *conversion: Any, how: Recipe | None = None) -> None:
+        """After the moves before it, copy between views of one shape, or fill `dst` by a recipe."""
         if 0 not in dst.shape:
             for view in (src, dst):
                 check_bounds("a view", view.layout().span().shifted(view.offset), self.slots[view.slot].span)
-            self.slots[src.slot] = self.slots[src.slot]._replace(read=True)
-            self.moves.append(Move(src, dst, *conversion))
+            self.moves.append(Move(src, how or tuple(range(len(src.shape))), dst, *conversion))
 
     def _tensor(self, value: Any, info: ITensorInfo, name: str, written: bool) -> View:
         if info.data_type() is DataType.UNKNOWN:
