@@ -138,6 +138,8 @@ def pixels_of(name: str, planes: tuple[RawLayout, ...], dtype: str) -> Pixels:
         raise ValueError(
             f"{name} holds pixels in pairs, so its width must be even; the plane has shape {shape}"
         )
+    if "Y" not in first and len(planes) == 1:
+        return _packed(name, planes[0], len(batch))
     chroma = -(-height >> shifts[0]), -(-width >> shifts[1])
     found: dict[str, Channel] = {}
     for i, letters in enumerate(components):
@@ -166,8 +168,8 @@ def pixels_of(name: str, planes: tuple[RawLayout, ...], dtype: str) -> Pixels:
             for k, letter in reversed(list(enumerate(letters))):
                 offset = k // depth * step + k % depth * within if not i else k * within
                 found[letter] = Channel(plane, offset, 2 * row, row, step << (letter in "UV" and not i))
-    model = GRAY if "L" in found else YUV if "Y" in found else RGB
-    channels = tuple([found[letter] for letter in ("LLL", "RGB", "YUV")[model]])
+    model = YUV if "Y" in found else RGB
+    channels = tuple([found[letter] for letter in ("YUV" if model == YUV else "RGB")])
     pixels = Pixels(
         name,
         model,
@@ -183,6 +185,28 @@ def pixels_of(name: str, planes: tuple[RawLayout, ...], dtype: str) -> Pixels:
     for channel, size in zip(channels, (pixels.size, chroma, chroma), strict=True):
         check_bounds(f"a channel of {name}", _reach(pixels, channel, size), pixels.reaches[channel.plane])
     return pixels
+
+
+def _packed(name: str, plane: RawLayout, first: int) -> Pixels:
+    """Grey or RGB, whose channels are indices of the plane, and so lie within it. Rows are axis `first`."""
+    (shape, strides, _), (letters,) = plane, (FORMATS.get(name) or DECODED[name]).planes
+    row, step, gray = strides[first], strides[first + 1], letters == "L"
+    channels = tuple(
+        [Channel(0, 0 if gray else letters.index(c) * strides[-1], 2 * row, row, step) for c in "RGB"]
+    )
+    size, batch = (shape[first], shape[first + 1]), shape[0] if first else None
+    return Pixels(
+        name,
+        GRAY if gray else RGB,
+        channels,
+        (0, 0),
+        None,
+        False,
+        size,
+        batch,
+        (strides[0] * first,),
+        (reach(plane),),
+    )
 
 
 def _reach(pixels: Pixels, channel: Channel, size: Size) -> tuple[int, int]:

@@ -56,8 +56,12 @@ class Placement:
 
 def pair(name: str, value: Any, least: int | None = 1) -> Size:
     """Two integers, from two or from one."""
+    if type(value) is int and 0 < value < 1 << 24:
+        return value, value
     try:
-        first, second = map(index, (value, value) if np.ndim(value) == 0 else value)
+        first, second = map(
+            index, (value, value) if type(value) is not tuple and not np.ndim(value) else value
+        )
     except (TypeError, ValueError):
         order = "(height, width)" if least else "(top, left)"
         raise TypeError(f"{name} must be {order} in integers, or one for both, not {value!r}") from None

@@ -61,7 +61,7 @@ class Join(Recipe):
             )
         result = result_layout(tuple(shape.tolist()), src[1], dst, "this join")
         border = Border((0,) * rank, CONSTANT, (self.fill,) * 2 * rank if self.fill is not None else ())
-        return Joining(extents, strides, result, axis, border, device)
+        return Joining(extents, strides, result, axis, border, device, isinstance(dst, str))
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,9 @@ class Pad(Recipe):
         if padded == shape:
             return Copies(lambda result: [(src, result, 0)], result, None, device)
         border = Border(tuple([pair[0] for pair in self.widths]), self.mode, self.fills)
-        return Joining(np.array([shape]), np.array([strides]), result, 0, border, device)
+        return Joining(
+            np.array([shape]), np.array([strides]), result, 0, border, device, isinstance(dst, str)
+        )
 
     def lazily(self, src: Any, change: Change | None, a: Values, b: Values) -> NoReturn:
         raise TypeError(f"x is a Dask array of shape {src.layout[0]}; dask.array.pad keeps it lazy")
@@ -112,11 +114,13 @@ class Joining(Pieces):
         axis: int,
         border: Border,
         device: Any,
+        fresh: bool,
         view: Any = None,
     ) -> None:
         spans = (extents - 1) * strides
         super().__init__(np.minimum(spans, 0).sum(1), np.maximum(spans, 0).sum(1) + result.itemsize, result)
         self._view: Layout = view or result
+        self._fresh = fresh
         self._given, self._device, self.program = (extents, strides, axis, border), device, None
         self._crossed: list[tuple[int, Layout, Layout, int]] = []
         if result.empty:
@@ -140,7 +144,7 @@ class Joining(Pieces):
 
     def _program(self, skipped: Any) -> Any:
         if self._device is None:
-            return load("armcl._cpu.mosaic.laying").Laying(self._mosaic, skipped)
+            return load("armcl._cpu.mosaic.laying").Laying(self._mosaic, skipped, self._fresh)
         from armcl._gpu.laying import Laying
 
         return Laying(self._mosaic, skipped, self._device)
@@ -163,7 +167,7 @@ class Joining(Pieces):
     def on_dense(self) -> Pieces:
         result = Layout.dense(self.result.shape, self.result.itemsize)
         view = Layout.dense(self._view.shape, result.itemsize)
-        return Joining(*self._given[:2], result, *self._given[2:], self._device, view)
+        return Joining(*self._given[:2], result, *self._given[2:], self._device, True, view)
 
     def keep(self, a: Values, b: Values, beside: Operand) -> tuple[Values, Values]:
         if self.program:

@@ -106,9 +106,8 @@ class Rearrange(Recipe):
         along = [axis for axis, step in enumerate(counts) if step]
         if len(along) == 1 and not rule:
             table = np.array([extents] * len(layouts)), np.array([reads[one] for one in layouts])
-            return Joining(
-                *table, result, along[0], Border((0,) * len(extents)), device, split(result, steps.extents)
-            )
+            border, view = Border((0,) * len(extents)), split(result, steps.extents)
+            return Joining(*table, result, along[0], border, device, isinstance(dst, str), view)
 
         def views(result: Layout) -> list[tuple[RawLayout, RawLayout, int]]:
             view = split(result, steps.extents)._replace(shape=extents)

@@ -1,7 +1,7 @@
 """A scene as records, and the loop over its rows."""
 
 from array import array
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from armcl._cpu.codegen.emit import Table, inlined
@@ -91,7 +91,7 @@ class Drawing:
         job = [way, width, channels, channel_stride, stride, 2 * row, finishing.finisher(scene.rule), height]
         job += frame_stride, row_stride, store.keep(entries), row, self._planes == 1
         each = max([record.scratch for record in records])
-        launch = Launch(routine(draw_rows), store.keep(job), *self._work(), SHARE, each)
+        launch = Launch(_drawer(), store.keep(job), *self._work(), SHARE, each)
         launch.owner = store, scene
         return launch
 
@@ -140,13 +140,13 @@ class _Record:
         first = picture.origin[1] >> across << across
         count = picture.origin[1] + picture.columns.needed - first
         steps, places, step, held = [channel.step for channel in channels], [0, 1, 2], 4, size
-        lowest = min(channels, key=lambda channel: channel.offset)
-        within = [channel.offset - lowest.offset for channel in channels]
-        packed = sorted(within) == [0, 1, 2] and all(
-            one._replace(offset=lowest.offset) == lowest for one in channels
+        red, green, blue = channels
+        lowest, apart = min(red, blue), green.offset - red.offset
+        packed = (
+            abs(apart) == 1 and blue.offset == green.offset + apart and red.plane == green.plane == blue.plane
         )
         if pixels.model == RGB and packed and steps[0] in (3, 4):
-            channels, places, held, gathers = (lowest,), within, 3, [False]
+            channels, places, held, gathers = (lowest,), places[::apart], 3, [False]
             if gray or (picture.filter == COPY and steps[0] == 3):
                 words[r.DECODE] = reading.rgb_decoder(steps[0])
             else:
@@ -188,6 +188,11 @@ class _Record:
 
 def _taps(taps: Taps) -> tuple[int, int, int, int]:
     return taps.first.ctypes.data, taps.width and taps.weights.ctypes.data, taps.width, taps.point
+
+
+@cache
+def _drawer() -> int:
+    return routine(draw_rows)
 
 
 def draw_rows(job: Table, src: int, dst: int, constants: int, work: int, first: int, stop: int) -> None:

@@ -10,7 +10,7 @@ from armcl._cpu.codegen.emit import I32, I64, Emitter, Table, Value, operation, 
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, words
 from armcl._cpu.codegen.packed import WIDTH, Packed
 from armcl._cpu.images import records as r
-from armcl._cpu.machine import LANE
+from armcl._cpu.machine import LANE, LINE, has_byte_permutes
 from armcl._cpu.runtime.jit import routine
 from armcl._images.taps import COPY, LINEAR, NEAREST
 
@@ -75,16 +75,45 @@ def _pairs(step: int, first: int) -> list[int]:
     return [pick for c in range(3) for k in (0, step) for pick in (first + c + k, LANE)] + [LANE] * 4
 
 
+def _neighbours(p: Packed, step: int, first: Value, pixels: Value) -> Value:
+    """Eight bytes from each of a few pixels: with one permute if they are near each other, or one by one."""
+    emit, build, n = p.emit, p.ir, WIDTH // 8
+
+    def one_by_one() -> Value:
+        both = vector(n, 8)(None)
+        for i in range(n):
+            loaded = emit.load(I64, pixels, build.mul(_index_at(emit, first, i), word(step)))
+            both = build.insert_element(both, loaded, I32(i))
+        return p.cast(both, 1)
+
+    if not (WIDTH == LINE and has_byte_permutes()):
+        return one_by_one()
+    start, line, found = _index_at(emit, first, 0), vector(LINE), emit.variable(vector(LINE)(None))
+    span = build.sub(_index_at(emit, first, n - 1), start)
+    with build.if_else(build.icmp_signed("<=", span, word(2 * LINE // step - 2))) as (near, far):
+        with near:
+            starts = emit.load(vector(n, 4), first)
+            starts = build.mul(build.sub(starts, emit.splat(start, starts.type)), starts.type([step] * n))
+            starts = build.bitcast(starts, vector(4 * n))
+            picks = build.add(
+                emit.shuffle(starts, starts, [i // 8 * 4 for i in range(LINE)]), line([*range(8)] * n)
+            )
+            low, high = (
+                emit.load(line, build.add(pixels, build.mul(start, word(step))), at) for at in (0, LINE)
+            )
+            build.store(emit.external("llvm.x86.avx512.vpermi2var.qi.512", line, low, picks, high), found)
+        with far:
+            build.store(one_by_one(), found)
+    return build.load(found)
+
+
 @operation(constants=1)
 def blend_across(emit: Emitter, step: int, record: Value, pixels: Value, to: Value) -> None:
     """One load takes both neighbours. The result has four 16-bit values a pixel, with 7 bits of fraction."""
     p, build, n = Packed(emit), emit.ir, WIDTH // 8
     first, weights = emit.entry(record, r.ACROSS), emit.entry(record, r.ACROSS + 1)
     with emit.walk(word(0), emit.entry(record, r.WIDTH), n) as x:
-        here, both = build.add(first, build.mul(x, word(4))), vector(n, 8)(None)
-        for i in range(n):
-            loaded = emit.load(I64, pixels, build.mul(_index_at(emit, here, i), word(step)))
-            both = build.insert_element(both, loaded, I32(i))
+        both = _neighbours(p, step, build.add(first, build.mul(x, word(4))), pixels)
         own, sums = emit.load(vector(n, 4), weights, build.mul(x, word(4))), []
         for k in (0, 1):
             spread = emit.shuffle(own, own, [i // 4 * 2 + k for i in range(p.count)])

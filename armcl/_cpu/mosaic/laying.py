@@ -5,13 +5,13 @@ made in scratch and streamed past the caches.
 """
 
 from array import array
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from armcl._cpu.codegen.emit import Table, inlined
-from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, stack, stream_line, words
+from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, stack, stream_line, words
 from armcl._cpu.kernels import weave
 from armcl._cpu.kernels.family import Store
 from armcl._cpu.kernels.runs import move_code, move_row
@@ -29,21 +29,24 @@ MAX_RANK, VECTOR = 64, HOST.vector
 
 # Measured on 2 Zen 5 cores. The bytes of a band through the caches, and of a streamed one; nanoseconds a
 # byte.
-BAND_BYTES, STREAMED_BAND, BYTE_TIME = 16 << 10, 8 << 10, 0.03
-SHARE_BYTES = 64 << 10
+BAND_BYTES, STREAMED_BAND, BYTE_TIME = 64 << 10, 16 << 10, 0.03
+SHARE_BYTES, SHORT_ROW = 64 << 10, 256
 
 
 class Laying:
-    """`skipped` says which pieces' own elements are left out."""
+    """`skipped` says which pieces' own elements are left out. A `fresh` result is streamed only for short
+    rows: the system clears each of its pages just before it is written, and so leaves it in the caches.
+    """
 
-    def __init__(self, mosaic: Mosaic, skipped: Any) -> None:
+    def __init__(self, mosaic: Mosaic, skipped: Any, fresh: bool) -> None:
         self._mosaic, self._skipped = mosaic, skipped
         self.nbytes = 5 * mosaic.extents.nbytes + BAND_BYTES * len(set(mosaic.fills))
         run, dense = mosaic.size, True
         for extent, stride, _, _ in reversed(mosaic.axes):
             run, dense = run * extent, dense and (stride == run or extent == 1)
+        short = mosaic.axes[-1].extent * mosaic.size < SHORT_ROW and len(skipped) == 1
         large = 2 * run > min(HOST.shared_cache, 2 * HOST.tuning.shared_cache)
-        self._dense, self._stream = dense, dense and large and not skipped.any()
+        self._dense, self._stream = dense, dense and large and (short or not fresh) and not skipped.any()
         room, self._bands = (
             (STREAMED_BAND if self._stream else BAND_BYTES) // mosaic.size,
             [1] * len(mosaic.axes),
@@ -116,11 +119,11 @@ class Laying:
         woven = self._weaves()
         job = [len(axes), join, size, mode, store.keep(listed), store.array(pieces), len(pieces)]
         job += store.keep([rows[fill] for fill in fills]), self._stream, woven and weave.interleaver(woven)
-        job += routine(move_box), len(pieces) == 1
+        job += _routines()[1], len(pieces) == 1
         (count, time), nbytes = self._work(), self._mosaic.nbytes
         scratch = (-(-max(STREAMED_BAND, size) // LINE) + 2) * LINE * self._stream
         launch = Launch(
-            routine(lay_bands),
+            _routines()[0],
             store.keep(job),
             count,
             time,
@@ -132,10 +135,15 @@ class Laying:
         return launch
 
 
+@cache
+def _routines() -> tuple[int, int]:
+    return routine(lay_bands), routine(move_box)
+
+
 def lay_bands(job: Table, src: int, dst: int, constants: int, work: int, first: int, stop: int) -> None:
     """`src` is the address of the one piece, or of the addresses of all."""
     rank, join, low, high = job[RANK], job[JOIN], stack(MAX_RANK), stack(MAX_RANK)
-    rest, held, line, skip, piece = first, 0, 0, 0, 0
+    rest, held, line, skip, piece, ahead = first, 0, 0, 0, 0, stack(2)
     for i in range(rank - 1, -1, -1):
         rest, band = divmod(rest, _axis(job, i)[BANDS])
         low[i] = band * _axis(job, i)[BAND]
@@ -149,6 +157,7 @@ def lay_bands(job: Table, src: int, dst: int, constants: int, work: int, first: 
                 line, held = to & -LINE, to & (LINE - 1)
                 skip = held
             to = work + held
+        ahead[0] = ahead[1] = 0
         if _piece(job, piece)[0] > low[join]:
             piece = 0
         while _piece(job, piece)[1] <= low[join]:
@@ -157,13 +166,14 @@ def lay_bands(job: Table, src: int, dst: int, constants: int, work: int, first: 
             for p in range(piece, job[COUNT]):
                 if _piece(job, p)[0] >= high[join]:
                     break
-                _lay(job, _piece(job, p), src if job[ONE_PIECE] else words(src)[p], low, high, to)
+                _lay(job, _piece(job, p), src if job[ONE_PIECE] else words(src)[p], low, high, to, ahead)
         if job[STREAM]:
             whole = (held + nbytes) & -LINE
             if skip and whole:
                 copy_bytes(line + skip, work + skip, LINE - skip)
             for at in range(LINE if skip else 0, whole, LINE):
                 stream_line(line + at, work + at)
+                prefetch(ahead[1] + at)
             if whole:
                 copy_bytes(work, work + whole, LINE)
                 skip = 0
@@ -188,8 +198,11 @@ def _piece(job: Table, i: int) -> Table:
 
 
 @inlined
-def _lay(job: Table, piece: Table, src: int, low: Table, high: Table, to: int) -> None:
-    """The part of a band that is one piece's, as boxes within which each axis runs one way."""
+def _lay(job: Table, piece: Table, src: int, low: Table, high: Table, to: int, ahead: Table) -> None:
+    """The part of a band that is one piece's, as boxes within which each axis runs one way.
+
+    `ahead` keeps the elements of the largest box that was read, and the address at which it ended.
+    """
     rank, fill, box = job[RANK], -1, stack(9)
     for i in range(rank - 3):
         _, offset, _, own = _segment(job, piece, i, low[i], low[i] + 1)
@@ -209,9 +222,15 @@ def _lay(job: Table, piece: Table, src: int, low: Table, high: Table, to: int) -
                     there += (index - low[rank - 3 + n]) * box[3 * n + 2]
                 chosen = max(fill, i_fill, j_fill, k_fill)
                 if chosen >= 0:
-                    call(job[BOX], address_of(box), words(job[FILLS])[chosen], there, job[SIZE], 1)
+                    call(
+                        job[BOX], address_of(box), words(job[FILLS])[chosen], there, job[SIZE], 1, job[STREAM]
+                    )
                 elif not piece[2]:
-                    call(job[BOX], address_of(box), src + i_offset + j_offset + k_offset, there, job[SIZE], 0)
+                    here = src + i_offset + j_offset + k_offset
+                    call(job[BOX], address_of(box), here, there, job[SIZE], 0, job[STREAM])
+                    if box[0] * box[3] * box[6] > ahead[0]:
+                        ahead[0] = box[0] * box[3] * box[6]
+                        ahead[1] = here + (box[0] - 1) * box[1] + (box[3] - 1) * box[4] + box[6] * box[7]
                 k += box[6]
             j += box[3]
         i += box[0]
@@ -241,8 +260,11 @@ def _segment(job: Table, piece: Table, i: int, index: int, stop: int) -> tuple[i
     return min(most, extent - at), at * stride, stride, -1
 
 
-def move_box(box: Table, src: int, dst: int, size: int, filled: int) -> None:
-    """Three loops of an extent and two strides. If it is `filled`, `src` is a row of the fill."""
+def move_box(box: Table, src: int, dst: int, size: int, filled: int, fetched: int) -> None:
+    """Three loops of an extent and two strides. If it is `filled`, `src` is a row of the fill.
+
+    `memcpy` gains nothing from lines that were `fetched`, and then takes half as long again on Zen 5.
+    """
     a, b, c = (box[0], box[1], box[2]), (box[3], box[4], box[5]), (box[6], box[7], box[8])
     if filled:
         a, b, c = (a[0], 0, a[2]), (b[0], 0, b[2]), (c[0], size, c[2])
@@ -252,7 +274,7 @@ def move_box(box: Table, src: int, dst: int, size: int, filled: int) -> None:
         a, b = b, a
     if b[0] > c[0]:
         b, c = c, b
-    code = move_code(size)
+    code = move_code(min(size, 2 * LINE) if fetched else size)
     for i in range(a[0]):
         for j in range(b[0]):
             move_row(code, size, c[0], src + i * a[1] + j * b[1], c[1], dst + i * a[2] + j * b[2], c[2])
