@@ -80,7 +80,7 @@ def test_a_wrong_call_is_told_the_parameters():
     ("dtype", "value", "stored"),
     [
         ("F32", 0.1, np.float32(0.1)),
-        ("F16", 1e9, np.float16("inf")),
+        ("F16", 65510, np.float16(65504)),
         ("BFLOAT16", 1 + 2**-8, np.uint16(0x3F80)),
         ("BFLOAT16", 1 + 2**-8 + 2**-40, np.uint16(0x3F81)),
         ("BFLOAT16", -np.inf, np.uint16(0xFF80)),
@@ -127,6 +127,7 @@ SCALED = [make_info((1, 1, 2), "QASYMM8", quant=(scales, [0, 1])) for scales in 
         ("PadLayer", (SCALED[0], NONE, [(1, 1)]), "no one value means zero"),
         ("PadLayer", (make_info((0,)), NONE, [(1, 1)], 0, 1), "no element to mirror"),
         ("Fill", (BYTES, PixelValue(0.5)), "U8 cannot hold the value 0.5"),
+        ("Fill", (X, -1e39), "F32 cannot hold the value -1e+39"),
         ("Fill", (BYTES, np.nan), "U8 cannot hold the value nan"),
         ("Fill", (X, 0, make_window((0, 5))), "must lie within TensorShape(4, 3)"),
         ("Copy", (X, X, make_window((0, 4))), "must cover TensorShape(4, 3)"),

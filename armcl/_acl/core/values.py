@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from enum import IntEnum
+from math import copysign, inf, isfinite
 from typing import Any
 
 import numpy as np
@@ -100,7 +101,10 @@ def _stored(number: int | float, data_type: DataType) -> bytes:
                 f"{high}"
             )
         return np.array(int(number), scalar.name).tobytes()
-    return _rounded(float(number), scalar.name)
+    found = _rounded(float(number), scalar.name)
+    if isfinite(number) and found == _rounded(copysign(inf, number), scalar.name):
+        raise ValueError(f"{data_type.name} cannot hold the value {number}; if infinity is meant, pass that")
+    return found
 
 
 def _rounded(number: float, name: str) -> bytes:

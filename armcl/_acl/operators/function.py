@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from copy import copy
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -78,7 +78,7 @@ class Function:
         if len(ready.steps) > 1:  # One move sees to its own overlap.
             _set_aside(ready.moves.slots, operands)
         for src, dst, work, a, b in ready.steps:
-            work.run(_part(operands[src[0]], *src[1:]), _part(operands[dst[0]], *dst[1:]), a, b)
+            work.run(_part(operands, src), _part(operands, dst), a, b)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the work, which knows where its constants lie."""
@@ -113,14 +113,14 @@ class Function:
 
     @staticmethod
     def _located(slot: Slot) -> tuple[Geometry, Operand | None]:
-        """A tensor's elements, once they are known to lie in memory that it may use so."""
+        """A tensor's layout, and its elements, once they are known to lie in memory that it may use so."""
         geometry, memory = slot.tensor._located(slot.name)
         if 0 in geometry.shape:
             return geometry, None
-        geometry.check_fits(slot.name, memory.nbytes)
         if slot.written:
             check_writable(slot.name, memory)
-        return geometry, on_host(geometry.layout(), memory.address + geometry.offset, memory)
+        layout = _fitted(slot.name, geometry, memory.nbytes)
+        return geometry, on_host(layout, memory.address + geometry.offset, memory)
 
 
 class CLFunction(Function):
@@ -153,6 +153,12 @@ class CLFunction(Function):
         queue = CLScheduler.get().queue()
         operand = memory.operand(slot.name, geometry.offset, geometry.layout(), None, queue)
         return geometry, operand.for_writing() if slot.written else operand.for_reading()
+
+
+@lru_cache(maxsize=1024)
+def _fitted(name: str, geometry: Geometry, nbytes: int) -> Layout:
+    geometry.check_fits(name, nbytes)
+    return geometry.layout()
 
 
 def _signed(method: Callable[..., Any], define: Callable[..., None]) -> Callable[..., Any]:
@@ -196,8 +202,10 @@ def _step(step: Move, beside: Operand) -> tuple[Any, ...]:
     return *sides, work, a, b
 
 
-def _part(whole: Operand, offset: int, layout: Layout) -> Operand:
-    return whole if not offset and layout == whole.layout else whole.part(offset, layout)
+def _part(operands: list[Operand], view: tuple[int, int, Layout]) -> Operand:
+    slot, offset, layout = view
+    whole = operands[slot]
+    return on_host(layout, whole.address + offset) if whole.on_host else whole.part(offset, layout)
 
 
 def _set_aside(slots: list[Slot], operands: list[Any]) -> None:
