@@ -247,6 +247,24 @@ def test_a_torch_frame_gives_a_tensor():
     assert boxes.tolist() == [[0, 0, 10, 10]]
 
 
+def test_a_torch_resnet_sees_what_it_does_through_its_own_processor():
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    photo, name = pytest.importorskip("PIL.Image").open(PHOTOGRAPH).convert("RGB"), "microsoft/resnet-50"
+    processor, model = (
+        transformers.AutoImageProcessor.from_pretrained(name),
+        transformers.ResNetForImageClassification.from_pretrained(name),
+    )
+    mean, std = (255 * np.array(values) for values in (processor.image_mean, processor.image_std))
+    how = {"fit": "crop", "short_side": 256, "interpolation": "bicubic", "antialias": True}
+    ours = torch.from_numpy(preprocess([photo], 224, mean=mean, scale=1 / std, **how))
+    theirs = processor(photo, return_tensors="pt")["pixel_values"]
+    assert (ours - theirs).abs().max() < 2.01 / std.min()  # Without torchvision, it resizes with Pillow.
+    with torch.no_grad():
+        mine, other = model(torch.cat([ours, theirs])).logits.topk(3).indices.tolist()
+    assert mine == other
+    assert "cat" in model.config.id2label[mine[0]]
+
+
 X, Y = noise(4, 6, 3), noise(3, 3)
 
 
