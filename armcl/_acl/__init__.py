@@ -16,7 +16,9 @@ class _Moved(ModuleType):
     def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
             raise AttributeError(name)
-        return getattr(import_module(self.__name__), name)
+        if name in ("_cast", "_quantize", "_dequantize"):  # What a function kept then, and ignores now.
+            return None
+        return getattr(import_module(f"{__name__}.public" if name == "NECopy" else self.__name__), name)
 
 
 for _folder, _modules in _MOVED.items():

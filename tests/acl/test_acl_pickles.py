@@ -1,6 +1,7 @@
 """Pickles of the last release, whose classes were in other modules."""
 
 import pickle
+import zlib
 from base64 import b64decode
 
 import numpy as np
@@ -46,3 +47,31 @@ def test_pickles_of_the_last_release_still_load():
     dst.allocator().allocate()
     function.run()
     assert np.asarray(dst).tolist() == [[[0, 3], [1, 4], [2, 5]]]
+
+
+# The same, compressed: pickles of a configured NECopy, NECast and NEPermute of ones, each with its output.
+FUNCTIONS = """
+eNrtV99vG0UQtt3YaX6pKYE0VAja8stBEBSplCJCgZgImquMm0SFFuhpfT7nO+V8597tJXWgUoJIYksn8dBthURfeOEB8Xfxzl8A
+s3s+55KaJFJD1Qfbsm93dnZv5puZbzUbfQ9ujaXU5zuRn/09l0pt9D34NReJwueZVzPsKZ3RXzVwDG65ji/CXHGu4NYb4r6Y3BT3
+aK6X3cCpiPC5hP6K6TmmTdojhXog1TUliDflaZcPVjdFXjuhZbR09OUizOp106uROEWCDC32aVkS9+sec5ZNXy2c0NI7gp6Z9jN9
+0JOLoByeSphWZ8aKCIeuLpmO73olOVNWFaVZA7pnsgor26a0UkuFpxM7udpBHkdbOwgM6sy2XYNxuZhELSE+Fe35tCPpIJHVLafq
+ij02RpLBaM9VOYnVMRS+kFCsWDXSiQIzFKkvKlx3XTqpr3kWJ9uFlqGXEY4rckQBsF3uCwwH26JM01VmW/ui6JnL7aNvyMUFNU0c
+nWOOAfIF74ZDBdf1KpbDOAWpo4H3tAwuyZh1vhQP+b5sFH5Mx5oXSVNpRwYppX6d0FoxK6JFGFcYZzpv0KY9GEuxlJKVJz+j8VJD
+ea+d3hILguJpgDkqFbU0QVFnFTJyWeCDcKgUjRetdbkhv2vgJh2l+9yzKnQq+da/2B4/5lefNrzPr5zOXc5soU2EI/qdgDncWmey
+ckR4JmH13pXR64npbrjb4XOrVd+kSE0SHr7BbDJkUr1rOMLEZg034ALXwkEJwLVoShCkFQSDlNI+nS1zuiUBoYhyep1o0nlVz12n
+zAjHErYtm27N5F6DUPg8HhI+GMa35GgfSrJQNyW25t26bRkWj85lVFkWb0jXc3olilTWCWrEFWE2mt8XYaZ6UbSaO2QZlX6YnhHF
+YnH+H/qoP4ljmQp2QHfXnKgw8I4qMGvZoVTnVNdkds2sudLAcXX8FPnkmVO1wOYW8zxGC8PktHLUCwyJBe6G/U4lWiRkUluikC6L
+yIq0NrElsB5mgumkZT90saxVmCCO/LjbTyjD/bL2Ms6pUsWreKNds5N4O67eLgm/jwJlaHEZH8Z6V/DJYdWEuW519CiuI8y3oKGE
+61oaC7iBr3DzsDzGbW0COgwANmotOE248PJ4hD+SOYCghVXSXMO9oIwN/IJNLYUfsYUdiTFaSYR/Vuh1/8ToBRR5SVe7DIzzhKgI
+pFHbwi9DbIspMft3Vt1Vf2Xbd9V4In8p7qum5+/eVsznj91WeaSIDI1o6Zlj+c71eMxk3yXVnpD5z/4X85+jzDp/EPO/FGu+QppK
+GxeeBvO/fmTmP9uN+dt+PVPMf/l/Zv4L+EJV/cxTZv4zx8H8lcOYv3pMzI/BiPdHMNpm+zGMt0cvdkn3brz/Gt6M9d5Sl8aBtYTp
+blXU7PD+pRbexww+It6/glkUMHdYFmOe2FzDl1jC17jZwq0mvsHtPJp4mMwAsBbKpGnAIt638RNqxNQO7sBXvB8k8f3+CLxPbDxS
+ULzNSy5lVhyrBbFFKrS+oWj/z6hF+e2QFmWgOFeiLiLg5hG7lFHqUto7eo1Kr1HpNSq9RqXXqPQalSdvVMypfwGm3SzK
+"""
+
+
+def test_released_pickles_of_functions_still_run():
+    for stored in pickle.loads(zlib.decompress(base64.b64decode(FUNCTIONS))):
+        function, output = pickle.loads(stored)
+        function.run()
+        assert np.array_equal(output, np.ones((2, 3)))

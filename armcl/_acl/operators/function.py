@@ -16,6 +16,7 @@ from armcl._acl.operators.moves import Move, Moves, Slot
 from armcl._acl.runtime.cl_runtime import CLCompileContext, CLScheduler
 from armcl._acl.runtime.cl_tensor import on_device, values_of
 from armcl._acl.runtime.host import check_writable
+from armcl._acl.runtime.pack import TensorType
 from armcl._acl.runtime.tensor import ITensor
 from armcl._arrays.operand import Operand, on_host
 from armcl._jobs.prepared import move, overlaps, prepare, prepared
@@ -83,6 +84,15 @@ class Function:
     def __getstate__(self) -> dict[str, Any]:
         """Without the work, which knows where its constants lie."""
         return vars(self) | ({"_ready": self._ready._replace(seen=None, steps=[])} if self._bound else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        bound = state.get("_bound")
+        if bound and "_ready" not in state:  # Release 0.1.0 kept a kernel and a pack, or a definition first.
+            ids = TensorType.ACL_SRC, TensorType.ACL_DST
+            tensors = map(bound[1].get_const_tensor, ids) if len(bound) == 2 else (*bound[1:3], *bound[3])
+            Function.configure(self, *tensors)
+        else:
+            vars(self).update(state)
 
     @classmethod
     def _arguments(cls, call: str, arguments: tuple[Any, ...], named: dict[str, Any]) -> tuple[Any, ...]:
