@@ -63,17 +63,23 @@ def test_lazy_conjugates_and_negations_are_read_by_value_and_never_written():
 def test_a_gradient_is_never_lost_silently():
     weight = torch.nn.Parameter(torch.rand(3, 4))
     with pytest.raises(ValueError, match=r"pass x\.detach\(\)"):
-        armcl.permute(weight)
-    with pytest.raises(ValueError, match=r"pass out\.detach\(\)"):
+        armcl.permute(weight, out=np.zeros((4, 3), np.float32))
+    with pytest.raises(ValueError, match=r"out\.detach\(\)"):
         armcl.copy(torch.zeros(3, 4), out=weight)
+    with pytest.raises(ValueError, match=r"pass arrays\[1\]\.detach\(\)"):
+        armcl.stack([np.zeros((3, 4), np.float32), weight])
     with torch.no_grad():
         assert torch.equal(armcl.permute(weight), weight.T)
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 def test_a_forward_gradient_is_never_lost_silently():
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(ValueError, match="gradient"):
-        armcl.permute(torch.autograd.forward_ad.make_dual(torch.rand(2, 3), torch.rand(2, 3)))
+    job = armcl.prepare(armcl.permute, torch.rand(2, 3))
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(torch.rand(2, 3), torch.rand(2, 3))
+        for call in (job, lambda x: armcl.copy(x, out=torch.zeros(2, 3))):
+            with pytest.raises(ValueError, match="gradient"):
+                call(dual)
 
 
 def test_autograd_notices_that_a_saved_tensor_was_overwritten():
@@ -110,7 +116,6 @@ def test_a_tensor_whose_storage_was_freed_is_refused():
 @pytest.mark.parametrize(
     ("make", "text"),
     [
-        (lambda x: x.to("meta"), "meta"),
         (lambda x: x.to_sparse(), "sparse"),
         (lambda x: torch.quantize_per_tensor(x, 0.5, 0, torch.qint8), "scale would be lost"),
     ],
@@ -123,6 +128,9 @@ def test_tensors_that_are_not_plain_memory_are_refused(make, text):
         armcl.permute(x)
 
 
-def test_vmap_is_refused():
+def test_a_job_is_refused_where_tensors_have_no_memory():
+    job = armcl.prepare(armcl.permute, torch.ones(3, 4))
     with pytest.raises(TypeError, match="no memory of its own"):
-        torch.vmap(armcl.permute)(torch.ones(2, 3, 4))
+        torch.vmap(job)(torch.ones(2, 3, 4))
+    with pytest.raises(TypeError, match="meta"):
+        job(torch.ones(3, 4, device="meta"))

@@ -35,12 +35,32 @@ def symbolically_traced(function, x):
 @pytest.mark.parametrize("record", [traced, exported_to_onnx, made_fx, symbolically_traced])
 @pytest.mark.parametrize(
     "function",
-    [lambda t: armcl.permute(t), lambda t: armcl.convert(t, "float16"), lambda t: armcl.copy(t, out=t + 1)],
-    ids=["permute", "convert", "out"],
+    [
+        lambda t: armcl.prepare(armcl.permute, np.zeros((2, 3), "f4"))(t),
+        lambda t: armcl.permute_inplace(t + 1, None),
+        lambda t: torch.from_numpy(armcl.copy(t, out=np.zeros((2, 3), "f4"))),
+    ],
+    ids=["job", "inplace", "to_numpy"],
 )
 def test_a_graph_that_would_miss_the_write_is_refused(record, function):
     with refused(TypeError, "call armcl outside"):
         record(function, torch.zeros(2, 3))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("record", [traced, made_fx])
+def test_a_graph_holds_the_write_to_out(record):
+    graph, x = record(lambda t: armcl.permute(t, out=t.T + 1), torch.zeros(2, 3)), torch.rand(2, 3)
+    assert torch.equal(graph(x), x.T)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("record", "text"), [(exported_to_onnx, "armcl::call"), (symbolically_traced, "outside")]
+)
+def test_a_graph_that_cannot_hold_the_operator_is_refused(record, text):
+    with refused((RuntimeError, TypeError), text):
+        record(lambda t: armcl.permute(t), torch.zeros(2, 3))
 
 
 def test_a_subclass_whose_extents_are_tensors_is_copied_within_its_bounds():
@@ -62,7 +82,7 @@ def test_modes_that_record_nothing_are_no_obstacle():
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_a_compiled_function_breaks_its_graph_and_is_right():
+def test_a_job_and_a_permutation_in_place_break_the_graph_and_are_right():
     job = armcl.prepare(armcl.permute, torch.empty(2, 3, 4, dtype=torch.float16))
 
     @torch.compile(backend="eager")

@@ -19,6 +19,11 @@ _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatc
 _has_function_mode = torch._C._is_torch_function_mode_enabled
 _new, _Tensor, _increment_version = object.__new__, torch.Tensor, torch.autograd.graph.increment_version
 
+_WAY_OUT = (
+    "give a tensor or a list of them to a function that makes a new one, such as armcl.permute (PyTorch "
+    "2.5 on)"
+)
+
 HUGE = (
     4 << 20
 )  # From this size NumPy asks for huge pages, and PyTorch does not: its first touch is 4 times slower.
@@ -31,8 +36,9 @@ class TorchOperand(Operand):
     def __init__(self, tensor: Any, name: str) -> None:
         if _is_tracing() or ((_dispatch_modes() or _has_function_mode()) and _is_recording()):
             raise TypeError(
-                f"{name} is a tensor in a trace, as by torch.jit.trace, make_fx or an export. The graph "
-                "would leave out what armcl writes; call armcl outside it, or use torch.Tensor's own methods"
+                f"{name} is a tensor in a trace, as by torch.jit.trace, make_fx or an export, whose graph "
+                "would "
+                f"leave out what armcl writes; call armcl outside it, or {_WAY_OUT}"
             )
         self.array = tensor
         self.dtype = dtype = tensor.dtype
@@ -45,12 +51,10 @@ class TorchOperand(Operand):
             self.layout, low, high = describe(tensor.shape, tensor.stride(), dtype)
         except (RuntimeError, TypeError):
             raise _unusable(tensor, name) from None
-        if (tensor.requires_grad and torch.is_grad_enabled()) or (
-            forward_ad._current_level >= 0 and _has_tangent(tensor)
-        ):
+        if (tensor.requires_grad or forward_ad._current_level >= 0) and has_gradient(tensor):
             raise ValueError(
                 f"{name}, of shape {tuple(tensor.shape)}, carries a gradient that would be lost; "
-                f"pass {name}.detach(), or use torch.Tensor's own methods"
+                f"pass {name}.detach(), or {_WAY_OUT}"
             )
         # A storage can shrink under its views, as sharded training does on purpose.
         stop = start + storage.nbytes() if start else 0
@@ -81,11 +85,7 @@ class TorchOperand(Operand):
         return new
 
     def dtype_named(self, name: str) -> Any:
-        if not hasattr(torch, name):
-            raise TypeError(
-                f"PyTorch has no dtype {name}; choose one that it has, or pass a NumPy array as x"
-            )
-        return getattr(torch, name)
+        return dtype_named(name)
 
     def written(self) -> None:
         if not self.array.is_inference():
@@ -100,6 +100,12 @@ class TorchCudaOperand(TorchOperand, CudaOperand):
     def stream(self) -> int:
         # As PyTorch's own compiled kernels do: `current_stream` builds an object, which takes microseconds.
         return torch._C._cuda_getCurrentRawStream(self.device.index)  # type: ignore[no-any-return]
+
+
+def dtype_named(name: str) -> Any:
+    if not hasattr(torch, name):
+        raise TypeError(f"PyTorch has no dtype {name}; choose one that it has, or pass a NumPy array as x")
+    return getattr(torch, name)
 
 
 def source(x: Any) -> TorchOperand:
@@ -141,15 +147,32 @@ def _unusable(tensor: Any, name: str) -> TypeError:
         return TypeError(f"{name} is {tensor.dtype}, and its scale would be lost; pass {name}.int_repr()")
     return TypeError(
         f"{name} is a {type(tensor).__name__} with no memory of its own, as in vmap or a trace; "
-        "pass an ordinary tensor"
+        f"pass an ordinary tensor, or {_WAY_OUT}"
     )
 
 
 def _is_recording() -> bool:
-    """Whether a mode makes a graph of the operations. Others count them, or choose a default device."""
+    """Any dispatch mode may make a graph, but for the one that counts. Others may choose a default device."""
+    modes = [type(torch._C._get_dispatch_stack_at(i)).__module__ for i in range(_dispatch_modes())]
     proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
-    return bool(proxies and proxies.get_proxy_mode())
+    return bool(set(modes) - {"torch.utils.flop_counter"} or (proxies and proxies.get_proxy_mode()))
 
 
-def _has_tangent(tensor: Any) -> bool:
-    return forward_ad.unpack_dual(tensor).tangent is not None
+def has_gradient(tensor: Any) -> bool:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def needs_operator(tensor: Any) -> bool:
+    """Whether only a call that PyTorch sees can take this tensor now."""
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        return False
+    return bool(
+        _is_tracing()
+        or _is_recording()
+        or torch._C._are_functorch_transforms_active()
+        or tensor.is_meta
+        or torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+        or has_gradient(tensor)
+    )

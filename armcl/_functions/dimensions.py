@@ -44,7 +44,7 @@ def by_name(function: Callable[..., Any], x: Any, out: Any = None, **given: Any)
 
 
 def _items(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, (tuple, list, range)) or getattr(value, "ndim", 0):
+    if isinstance(value, (tuple, list, range)) or getattr(value, "ndim", None):
         return tuple(value)
     return () if value is None else (value,)
 

@@ -1,0 +1,75 @@
+"""A call of every function on a float64 tensor of shape (n, 3, 32 * m), for PyTorch's modes on any device."""
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import armcl
+
+
+def example(*shape):
+    return torch.randn(shape or (2, 3, 32), dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+
+
+def levels(x):
+    return (x * 50).clamp(0, 255).to(torch.uint8)
+
+
+SMOOTH = {
+    "permute": lambda x: armcl.permute(x, (-1, 0, 1)),
+    "to_layout": lambda x: armcl.to_layout(x, "NCW", "NWC"),
+    "copy": lambda x: armcl.copy(x, order="F"),
+    "convert": lambda x: armcl.convert(
+        x, torch.float64, axes=(1, 2, 0), flip=(1, -1), mean=2, scale=(1, 2, 4), channel_axis=0
+    ),
+    "scale_tensor": lambda x: armcl.convert(
+        x, "f8", flip=1, scale=torch.arange(1, 4, device=x.device)[:, None], channel_axis=-2
+    ),
+    "rearrange": lambda x: armcl.rearrange(x, "n c (w p) -> (n w) (p c)", p=2),
+    "repeat": lambda x: armcl.rearrange(
+        [x, x * 2], "k n ... -> r (k s n) ...", r=2, s=x.shape[1], dtype="float64"
+    ),
+    "stack": lambda x: armcl.stack([x, x.flip(0)], -2),
+    "stack_filled": lambda x: armcl.stack([x[:, 1:], x[..., :-1]], fill=7),
+    "concatenate": lambda x: armcl.concatenate([x, x[:, :2] * 2], 1),
+    "flattened": lambda x: armcl.concatenate([x, x[0]], None),
+    "pad": lambda x: armcl.pad(x, ((0, x.shape[0]), (1, 2), (0, 0)), constant_values=(3, 4)),
+    **{
+        mode: lambda x, mode=mode: armcl.pad(x, {1: (7, 2), -1: 1}, mode)
+        for mode in ("edge", "reflect", "symmetric", "wrap")
+    },
+}
+CALLS = {
+    **SMOOTH,
+    "to_integers": lambda x: armcl.convert(x, "int16", scale=100),
+    "quantize": lambda x: armcl.quantize(x, "int8", (0.1, 0.2, 0.3), 3, axes=(2, 0, 1), channel_axis=2),
+    "dequantize": lambda x: armcl.dequantize(levels(x), 0.5, 3, dtype="bfloat16", axes=(1, 0, 2)),
+    "preprocess": lambda x: armcl.preprocess(
+        levels(x).transpose(1, 2), (6, 8), fit="letterbox", mean=(1, 2, 3)
+    ),
+    "batch": lambda x: armcl.preprocess(
+        [levels(x)[0], levels(x)[..., None]], fit="pad", channels="gray", layout="hwc"
+    ),
+}
+
+
+def everything(x):
+    return tuple([call(x) for call in CALLS.values()])
+
+
+class Module(torch.nn.Module):
+    def forward(self, x):
+        return everything(x)
+
+
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.seen = []
+
+    def __torch_dispatch__(self, function, types, args, kwargs=None):
+        self.seen.append((str(function), args))
+        return function(*args, **(kwargs or {}))
+
+
+def same(got, expected):
+    torch.testing.assert_close(got, expected, rtol=0, atol=0)
