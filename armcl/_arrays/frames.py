@@ -40,7 +40,8 @@ class Frame:
             raise TypeError(f"{name} needs its planes: Frame({format!r}, *planes)")
         self._format, self._planes, self._crop = name, planes, None
         self._colours = spelled, bool(full_range) or format.lower() == "yuvj420p"
-        self._look()
+        header, found = _look(name, planes, self._colours, None)
+        self._seen: tuple[Any, Any] = [(plane.layout, plane.dtype, plane.device) for plane in found], header
 
     _crop: Box | None
 
@@ -69,7 +70,15 @@ class Frame:
         return f"<{self._look()[0]}>"
 
     def _look(self) -> tuple["Header", list[Operand]]:
-        return _look(self._format, self._planes, self._colours, self._crop)
+        """The planes are checked at each use, since an array's memory can shrink."""
+        planes = [source(plane) for plane in self._planes]
+        now = [(plane.layout, plane.dtype, plane.device) for plane in planes]
+        if now != self._seen[0]:
+            self._seen = now, _look(self._format, self._planes, self._colours, self._crop)[0]
+        return self._seen[1], planes
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_seen": (None, None)}
 
 
 class Header(NamedTuple):
@@ -151,7 +160,6 @@ def _seen(frame: Any) -> tuple[Header, list[Operand]]:
 def _look(
     name: str, arrays: Any, colours: tuple[str, bool], crop: Box | None
 ) -> tuple[Header, list[Operand]]:
-    """The planes are checked at each use, since an array's memory can shrink."""
     planes = list(map(_plane, arrays))
     dtype = planes[0].dtype_name()
     for plane in planes[1:]:

@@ -71,7 +71,7 @@ ULzNSy5lVhyrBbFFKrS+oWj/z6hF+e2QFmWgOFeiLiLg5hG7lFHqUto7eo1Kr1HpNSq9RqXXqPQalSdv
 
 
 def test_released_pickles_of_functions_still_run():
-    for stored in pickle.loads(zlib.decompress(base64.b64decode(FUNCTIONS))):
+    for stored in pickle.loads(zlib.decompress(b64decode(FUNCTIONS))):
         function, output = pickle.loads(stored)
         function.run()
         assert np.array_equal(output, np.ones((2, 3)))
