@@ -148,3 +148,50 @@ def test_a_parameter_permuted_in_place_can_be_trained_afterwards():
     factor = torch.ones(3, 2, requires_grad=True)
     (result * factor).sum().backward()
     assert factor.grad.tolist() == [[0, 3], [1, 4], [2, 5]]
+
+
+def shrunk(tensor):
+    tensor.untyped_storage().resize_(8)
+    return tensor
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_job_that_has_run_on_tensors_keeps_every_check():
+    from torch_calls import Recorder
+
+    def fresh():
+        return torch.rand(2, 3, dtype=torch.complex64), torch.zeros(3, 2, dtype=torch.complex64)
+
+    job, (x, out) = armcl.prepare(armcl.permute, fresh()[0]), fresh()
+    job(*fresh())
+    for source in (x, x.conj(), torch._neg_view(x), x.numpy(), out.view(2, 3)):
+        expected, version = torch.as_tensor(source).T.clone(), out._version
+        assert torch.equal(job(source, out), expected)
+        assert out._version > version
+    assert job._known.operands(x, out)
+    spoilers = [
+        (lambda t: t[:1], "has shape"),
+        (lambda t: t.T.contiguous().T, "has byte strides"),
+        (lambda t: t.view(torch.int64), "has dtype"),
+        (lambda t: t.requires_grad_(), "gradient"),
+        (lambda t: t.to("meta"), "meta"),
+        (lambda t: t.to_sparse(), "sparse"),
+        (shrunk, "holds 8"),
+    ]
+    for spoil, text in spoilers:
+        for x, out in ((spoil(fresh()[0]), fresh()[1]), (fresh()[0], spoil(fresh()[1]))):
+            with refused((TypeError, ValueError), text):
+                job(x, out)
+    x, out = fresh()
+    with refused(ValueError, "lazily"):
+        job(x, out.conj())
+    with torch.autograd.forward_ad.dual_level(), refused(ValueError, "gradient"):
+        job(torch.autograd.forward_ad.make_dual(x, x), out)
+    with Recorder(), refused(TypeError, "in a trace"):
+        job(x, out)
+    for record in (traced, made_fx):
+        with refused(TypeError, "in a trace"):
+            record(lambda t: job(t, out), x)
+    with refused(TypeError, "no memory"):
+        torch.vmap(lambda t: job(t, out))(x[None])
+    assert not out.any()

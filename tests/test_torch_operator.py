@@ -240,7 +240,8 @@ def trained(model):
 
 torch.set_default_dtype(torch.float64)
 if sys.argv[1] == "compiled":
-    ours = torch.compile(ours, fullgraph=True)
+    quick = {"cpp.vec_isa_ok": False, "cpp_cache_precompile_headers": False}  # Less C++ to compile.
+    ours = torch.compile(ours, fullgraph=True, options=quick)
 torch.testing.assert_close(trained(ours), trained(theirs), rtol=1e-12, atol=1e-12)
 print("torch._dynamo" in sys.modules)
 """

@@ -17,8 +17,18 @@ from armcl._plan.layout import Layout, RawLayout, Span, reach
 # Public wrappers of these take several times as long, at every call.
 _is_tracing, _dispatch_modes = torch._C._is_tracing, torch._C._len_torch_dispatch_stack
 _has_function_mode = torch._C._is_torch_function_mode_enabled
-_new, _Tensor, _increment_version = object.__new__, torch.Tensor, torch.autograd.graph.increment_version
+_new, _Tensor, _HIP = object.__new__, torch.Tensor, torch.version.hip
 
+
+def _increment_each(tensors: tuple[Any]) -> None:
+    for tensor in tensors:
+        if not tensor.is_inference():
+            torch.autograd.graph.increment_version(tensor)
+
+
+_increment_versions = torch._C._increment_version if torch.__version__ >= "2.6" else _increment_each
+
+_Guards: Any = getattr(torch._C._dynamo.guards, "TensorGuards", None)
 _WAY_OUT = (
     "give a tensor or a list of them to a function that makes a new one, such as armcl.permute (PyTorch "
     "2.5 on)"
@@ -88,8 +98,18 @@ class TorchOperand(Operand):
         return dtype_named(name)
 
     def written(self) -> None:
-        if not self.array.is_inference():
-            _increment_version(self.array)
+        _increment_versions((self.array,))
+
+    def known_with(self, dst: Operand) -> "Known | None":
+        """For a source and a destination that a job has just accepted."""
+        if (
+            not isinstance(dst, TorchOperand)
+            or _dispatch_modes()
+            or torch._C._are_functorch_transforms_active()
+        ):
+            return None
+        plain = all(type(side.array) is _Tensor and not side.array.requires_grad for side in (self, dst))
+        return Known(self, dst) if plain and _Guards and self.array is not dst.array else None
 
 
 class TorchCudaOperand(TorchOperand, CudaOperand):
@@ -100,6 +120,37 @@ class TorchCudaOperand(TorchOperand, CudaOperand):
     def stream(self) -> int:
         # As PyTorch's own compiled kernels do: `current_stream` builds an object, which takes microseconds.
         return torch._C._cuda_getCurrentRawStream(self.device.index)  # type: ignore[no-any-return]
+
+
+class Known:
+    """Makes the operands of two tensors that are like two others, in half the time.
+
+    The guards of `torch.compile` compare in one call their class, dtype, device, extents, strides, need of a
+    gradient and dispatch keys. Those show a conjugate, and the thread's tracer, transforms and dispatch
+    modes.
+    """
+
+    def __init__(self, src: TorchOperand, dst: TorchOperand) -> None:
+        self._match = _Guards(src.array, dst.array, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+        self._sides = [
+            (type(one), one.dtype, one.device, one.layout, reach(one.layout)[1]) for one in (src, dst)
+        ]
+
+    def operands(self, *tensors: Any) -> list[Operand] | None:
+        """None leaves them to the full check."""
+        if not self._match(*tensors) or _has_function_mode() or forward_ad._current_level >= 0:
+            return None
+        found: list[Operand] = []
+        for kind, dtype, device, layout, high in self._sides:
+            operand, tensor = _new(kind), tensors[len(found)]
+            storage, address = tensor.untyped_storage(), tensor.data_ptr()
+            if not 0 < (start := storage.data_ptr()) <= address <= start + storage.nbytes() - high:
+                return None
+            operand.array, operand.address, operand.dtype, operand.layout = tensor, address, dtype, layout
+            if device:
+                operand.device = device
+            found.append(operand)
+        return found
 
 
 def dtype_named(name: str) -> Any:
@@ -123,7 +174,7 @@ def destination(out: Any, src: Operand) -> TorchOperand:
 
 
 def _on_device(tensor: Any, name: str) -> TorchCudaOperand:
-    if not tensor.is_cuda or torch.version.hip:
+    if not tensor.is_cuda or _HIP:
         raise TypeError(f"{name} is on device {tensor.device}; move it to the CPU or to an NVIDIA GPU first")
     operand = TorchCudaOperand(tensor, name)
     operand.device = cuda_device(tensor.get_device())

@@ -15,13 +15,22 @@ from armcl._jobs.work import Recipe, Rows
 from armcl._plan.layout import RawLayout
 from armcl._version import VERSION
 
-_DERIVED = "_into", "_fresh", "_shortcut", "_script", "_native", "_numba_type_"  # What a pickle leaves out.
+_DERIVED = (
+    "_into",
+    "_fresh",
+    "_shortcut",
+    "_known",
+    "_script",
+    "_native",
+    "_numba_type_",
+)  # What a pickle leaves out.
 
 
 class Job:
     """What `prepare` returns. Call it as `job(x, out=None)`; print it to see how it runs."""
 
     _shortcut: Any = None  # Checks and moves a small NumPy array with no more Python.
+    _known: Any = None  # Checks tensors against those of an earlier call.
 
     def __init__(self, name: str, request: Request, compiled: bool) -> None:
         src, how, out, order, change, a, b = request
@@ -85,9 +94,8 @@ class Job:
             fault = "writes records with gaps"
         if fault:
             raise TypeError(
-                f"{self._name}: this job {fault}, but compiled code runs only those from one array on the "
-                "CPU "
-                "to the whole elements of another; call it from Python"
+                f"{self._name}: this job {fault}, but compiled code runs only those from one array "
+                "on the CPU to the whole elements of another; call it from Python"
             )
         sides = *self._members.values(), (self._into.result, self._out_name)
         return load("armcl._cpu.in_numba").Native(self._name, self._script.address, *sides)
@@ -96,6 +104,10 @@ class Job:
         if DYNAMO in loaded and is_compiling():
             return eagerly(self.__call__)(x, out)
         if out is not None and self._shortcut and self._shortcut(id(x), id(out)):
+            return out
+        if self._known and (sides := self._known.operands(x, out)):
+            self._into.run(sides[0], sides[1], self._a, self._b)
+            sides[1].written()
             return out
         try:
             src = self._source(x)
@@ -119,6 +131,8 @@ class Job:
                 move_fields(src, self._how, dst)
             elif more := into.run(src, dst, self._a, self._b):
                 out = out, *more
+            elif not self._known and hasattr(src, "known_with") and src.array is x:
+                self._known = src.known_with(dst)
             dst.written()
             return out
         except Exception as error:
