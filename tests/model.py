@@ -14,6 +14,12 @@ INTEGERS = [np.dtype(f"{kind}{size}") for size in (1, 2, 4, 8) for kind in "iu"]
 FLOATS = [np.dtype("f2"), BFLOAT16, np.dtype("f4"), np.dtype("f8")]
 TYPES = [np.dtype(bool), *INTEGERS, *FLOATS]
 QUANTIZED = INTEGERS[:4]
+MINIFLOATS = [
+    np.dtype(f"float{name}") for name in ("8_e4m3fn", "8_e5m2", "8_e4m3fnuz", "8_e5m2fnuz", "4_e2m1fn")
+]
+NARROW = [np.dtype(name) for name in ("int4", "uint4", "int2", "uint2")]
+POWER = np.dtype(ml_dtypes.float8_e8m0fnu)
+SMALL = [*MINIFLOATS, *NARROW, POWER]
 
 
 def native(dtype):
@@ -39,9 +45,32 @@ def nearest_bfloat16(values):
     return np.ldexp(np.rint(np.ldexp(values, -last_bit)), last_bit).astype(BFLOAT16)
 
 
+def limits(dtype):
+    info = ml_dtypes.finfo(dtype) if dtype in MINIFLOATS else ml_dtypes.iinfo(dtype)
+    return float(info.min), float(info.max)
+
+
+def nearest_small(values, kind, saturate):
+    """ml_dtypes has the last word, on values that it would not round twice, truncate or let overflow."""
+    values = values.astype(np.float64)
+    if kind in NARROW:
+        return np.nan_to_num(np.rint(values)).clip(*limits(kind)).astype(np.int8).astype(kind)
+    if kind == POWER:
+        fraction, exponent = np.frexp(np.abs(values).clip(2.0**-127, 2.0**127))
+        return np.where(values >= 0, exponent + 126 + (fraction >= 0.75), 255).astype(np.uint8).view(kind)
+    info = ml_dtypes.finfo(kind)
+    last_bit = np.maximum(np.frexp(values)[1] - 1, info.minexp) - info.nmant
+    values = np.where(np.isnan(values), np.nan, np.ldexp(np.rint(np.ldexp(values, -last_bit)), last_bit))
+    return (values.clip(*limits(kind)) if saturate or kind != MINIFLOATS[1] else values).astype(kind)
+
+
 @np.errstate(all="ignore")
-def cast(values, dtype, rounding=np.rint):
+def cast(values, dtype, rounding=np.rint, saturate=False):
     values, kind = np.asarray(values), native(dtype)
+    if values.dtype in SMALL:
+        values = values.astype(np.int8 if values.dtype in NARROW else np.float32)
+    if kind in SMALL:
+        return nearest_small(values, kind, saturate)
     values = values.view(np.uint8) != 0 if values.dtype == bool else values.astype(native(values.dtype))
     if kind == BFLOAT16:
         return nearest_bfloat16(values)
@@ -78,8 +107,13 @@ def convert(x, dtype, *, axes=None, flip=(), mean=None, scale=None, channel_axis
 @np.errstate(all="ignore")
 def quantize(x, dtype, scale, zero_point=0, *, axes=None, channel_axis=None):
     _, wide, scale, shaped = _operands(x, dtype, axes, (), channel_axis, scale, zero_point)
-    zero_point = np.asarray(zero_point, np.float64).reshape(shaped.shape)
-    quotient = np.rint(wide / scale).astype(np.float64)
+    return coded(wide / scale, np.asarray(zero_point, np.float64).reshape(shaped.shape), dtype)
+
+
+def coded(quotient, zero_point, dtype):
+    if np.dtype(dtype) in MINIFLOATS:
+        return cast(quotient, dtype, saturate=True)
+    quotient = np.rint(quotient).astype(np.float64)
     return cast(np.where(np.isnan(quotient), 0, quotient) + zero_point, dtype)
 
 
@@ -93,6 +127,9 @@ def hard_values(dtype):
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
         return np.arange(200) % 3 == 0
+    if dtype in SMALL:
+        bits = (ml_dtypes.iinfo if dtype in NARROW else ml_dtypes.finfo)(dtype).bits
+        return (np.arange(256) % 2**bits).astype(np.uint8).view(dtype)
     if dtype.itemsize <= 2:
         return np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
     if dtype.kind == "f":
@@ -102,7 +139,7 @@ def hard_values(dtype):
             2 - 2**-8,
             2 - 2**-11,
             2 - 2**-24,
-            *[1 + k * 2.0**-e for k in (1, 3) for e in (8, 11, 24)],
+            *[1 + k * 2.0**-e for k in (1, 3) for e in (1, 2, 3, 4, 8, 11, 24)],
         ]
         marks = np.outer(2.0 ** np.arange(-152, 130), steps).ravel()
         marks = np.r_[0, np.inf, np.nan, marks, np.arange(300) / 2, 32767.5, 65534.5, 65535.5].astype(dtype)

@@ -6,6 +6,7 @@ from operator import getitem
 from typing import Any, NoReturn
 
 import numpy as np
+from dask.array import asarray, map_blocks
 from dask.array.utils import meta_from_array
 from dask.base import tokenize
 
@@ -46,6 +47,40 @@ class DaskOperand(Operand):
         meta, _ = self._chunk.allocate((0,) * view.ndim, "C", dtype)
         name = f"{label}-{tokenize(view.name, arguments)}"
         return view.map_blocks(partial(task, *arguments), name=name, dtype=dtype, meta=meta)
+
+    def mapped_with(
+        self,
+        view: Any,
+        label: str,
+        task: Callable[..., Any],
+        arguments: Any,
+        others: list[Any],
+        outputs: list[Any],
+    ) -> list[Any]:
+        """`task(*arguments, chunk, *others' chunks)`. It has a result for each dtype and chunks in
+        `outputs`.
+        """
+        kinds = [
+            {
+                "dtype": dtype,
+                "chunks": tuple(chunks),
+                "meta": self._chunk.allocate((0,) * view.ndim, "C", dtype)[0],
+            }
+            for dtype, chunks in outputs
+        ]
+        name = f"{label}-{tokenize(view.name, repr(arguments), others)}"
+        whole = map_blocks(partial(task, *arguments), view, *others, name=name, **kinds[0])
+        return (
+            [whole.map_blocks(getitem, i, **kind) for i, kind in enumerate(kinds)] if kinds[1:] else [whole]
+        )
+
+    @staticmethod
+    def chunked(values: Any, chunks: list[tuple[int, ...]]) -> Any:
+        """Values in as many as `chunks` add up to, or one value, with as many axes."""
+        values = asarray(values if hasattr(values, "dask") else np.array(values))
+        if values.size == 1:
+            return values.reshape((1,) * len(chunks))
+        return values.reshape(tuple(map(sum, chunks))).rechunk(tuple(chunks))
 
 
 def _chunks_reversed(array: Any, axis: int) -> Any:

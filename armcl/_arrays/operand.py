@@ -9,6 +9,7 @@ import numpy as np
 
 from armcl._arrays.records import Runs, field_runs
 from armcl._plan.layout import Layout, RawLayout
+from armcl._plan.op import OF_ML_DTYPES
 
 
 class Operand:
@@ -60,10 +61,10 @@ class Operand:
     def dtype_named(self, name: str) -> Any:
         """This library's dtype for the name of a number type."""
         try:
-            return np.dtype(import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+            return np.dtype(getattr(import_module("ml_dtypes"), name) if name in OF_ML_DTYPES else name)
         except ImportError:
             raise TypeError(
-                "NumPy has no bfloat16 of its own; install ml_dtypes, or pass a PyTorch tensor as x or out"
+                f"NumPy has no {name} of its own; install ml_dtypes, or pass a PyTorch tensor as x or out"
             ) from None
 
     def members(self) -> dict[str, "Operand"]:

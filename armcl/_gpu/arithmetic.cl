@@ -1,12 +1,19 @@
 // What a conversion does to one element: the operations of `_cpu/codegen/arithmetic.py`, so the same bits.
 //
-// programs.py defines STEP, WORK_SIZE, and for both SRC and DST: _SIZE, _KIND and _SWAPPED.
+// programs.py defines STEP, WORK_SIZE, SAME_TYPE, and for both SRC and DST what `defines_of` lists.
 
 #define BOOLEAN 0
 #define UNSIGNED 1
 #define SIGNED 2
 #define IEEE 3
 #define BFLOAT 4
+#define MINIFLOAT 5
+#define POWER 6
+
+// The parameters for which a _TYPE stands. The last four are those of a `Minifloat`.
+#define TYPE const int kind, const int size, const int width, const int fraction, const int bias, const u32 top, const u32 nan
+#define NAN_BITS 0x7FC00000u
+#define INFINITY_BITS 0x7F800000u
 
 #define CAST 0
 #define AFFINE 1
@@ -60,8 +67,8 @@ typedef float work;
 #define bits_of as_uint
 #endif
 
-#define SPARE(size) (8 * (sizeof(word) - size))
-#define HIGH (~(word)0 >> SPARE(DST_SIZE) >> (DST_KIND == SIGNED))
+#define SPARE(bits) (8 * sizeof(word) - (bits))
+#define HIGH (~(word)0 >> SPARE(DST_BITS) >> (DST_KIND == SIGNED))
 #define LOW (DST_KIND == SIGNED ? (signed_word)~HIGH : 0)
 
 INLINE word swap(word bits, const int size) {
@@ -70,7 +77,7 @@ INLINE word swap(word bits, const int size) {
     return swapped;
 }
 
-INLINE signed_word extend(word bits) { return (signed_word)(bits << SPARE(SRC_SIZE)) >> SPARE(SRC_SIZE); }
+INLINE signed_word extend(word bits) { return (signed_word)(bits << SPARE(SRC_BITS)) >> SPARE(SRC_BITS); }
 
 INLINE word saturate(word bits) {
     if (DST_KIND == BOOLEAN) return bits != 0;
@@ -78,7 +85,7 @@ INLINE word saturate(word bits) {
     return bits > HIGH ? HIGH : bits;
 }
 
-// A float that rounds to bfloat16 as the integer does. The nearest float would round twice.
+// A float that rounds to a narrower one as the integer does. The nearest float would round twice.
 INLINE float sticky(word bits) {
     int negative = SRC_KIND == SIGNED && extend(bits) < 0;
     u64 size = negative ? 0 - (u64)(i64)extend(bits) : (u64)bits;
@@ -87,12 +94,40 @@ INLINE float sticky(word bits) {
     return negative ? -x : x;
 }
 
+// A float of at most 32 bits. Where it can, a small one moves into a float16.
+INLINE float widen(u32 bits, TYPE) {
+    if (kind == IEEE) return size == 2 ? from_half((u16)bits) : as_float(bits);
+    if (kind == BFLOAT) return as_float(bits << 16);
+    if (kind == POWER) return as_float(bits == 255 ? NAN_BITS : max(bits << 23, 1u << 22));
+    u32 sign = 1u << (width - 1), code = bits & (sign - 1);
+    float x = from_half((u16)(code << (10 - fraction) | (bits & sign) << (16 - width))) * as_float((u32)(142 - bias) << 23);
+    if (top >> fraction == 31 && code >> fraction == 31) x = as_float((code + (111 << 2)) << 21 | (bits & sign) << 24);
+    return width == 8 && nan == top + 1 && (nan == sign ? bits : code) == nan ? as_float(NAN_BITS) : x;
+}
+
+// The reverse. Only a plain cast keeps the sign of a NaN.
+INLINE u32 narrow(float x, const int step, TYPE) {
+    u32 bits = as_uint(x), magnitude = bits & 0x7FFFFFFF, sign = bits >> 31 << (width - 1) % 32;
+    if (kind == IEEE) return size == 2 ? to_half(x) : bits;
+    if (kind == BFLOAT) return x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+    if (kind == POWER) {
+        if (x != x || bits > 0x80000000) return 255;
+        return magnitude < 3u << 21 ? 0 : min((magnitude + (1u << 22)) >> 23, 254u);
+    }
+    u32 lowest = (u32)(128 - bias) << 23, overflows = top + 1 < nan && step != QUANTIZE;
+    magnitude = min(magnitude, ((top + overflows) << (23 - fraction)) + lowest - (1u << 23));
+    u32 power = max(magnitude & INFINITY_BITS, lowest);
+    u32 steps = as_uint(as_float(magnitude) + as_float(power + ((u32)(23 - fraction) << 23)));
+    u32 code = (steps + ((power - lowest) >> (23 - fraction))) & 255;
+    if (x != x) return nan | (step == CAST ? sign : 0);
+    return nan == 0x80 && !code ? 0 : code | sign;
+}
+
 INLINE work to_float(word bits) {
 #if SRC_KIND == IEEE && SRC_SIZE == 8
     return as_double(bits);
 #else
-    if (SRC_KIND == IEEE) return SRC_SIZE == 2 ? from_half((u16)bits) : as_float((u32)bits);
-    if (SRC_KIND == BFLOAT) return as_float((u32)bits << 16);
+    if (SRC_KIND >= IEEE) return widen((u32)bits, SRC_TYPE);
     return SRC_KIND == SIGNED ? (work)extend(bits) : (work)bits;
 #endif
 }
@@ -104,8 +139,7 @@ INLINE word from_float(work x) {
         work near = fabs((work)(float)x);
         bits = (bits - (near > fabs(x))) | (near != fabs(x));
     }
-    if (DST_KIND == IEEE) return to_half(as_float(bits));
-    return x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+    return narrow(as_float(bits), STEP, DST_TYPE);
 }
 
 // Beside LARGE, floats are whole numbers: adding it rounds, and leaves the result in the low bits.
@@ -128,51 +162,55 @@ INLINE word to_offset_integer(work x, work zero_point) {
     return (word)(sum < LOW ? LOW : sum > (i64)HIGH ? (i64)HIGH : sum);
 }
 
-#if !defined(__OPENCL_VERSION__) && WORK_SIZE == 4 && DST_SIZE <= 2
-// CUDA's own division takes these steps, but branches on extreme exponents, so that no two overlap. Here a
-// power of two brings `by` near 1, and then an extreme quotient saturates or rounds to 0 however it errs.
-INLINE float divide(float x, float by) {
-    float power = as_float(0x7F000000 - min(as_uint(by) & 0x7F800000, 0x7E800000u)), inverse;
-    x = __fmul_rn(x, power), by = __fmul_rn(by, power);
-    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(by));
-    inverse = fmaf(inverse, fmaf(-by, inverse, 1), inverse);
-    float quotient = __fmul_rn(x, inverse);
-    return fabsf(quotient) < 0x1p18f ? fmaf(fmaf(-by, quotient, x), inverse, quotient) : quotient;
-}
-#else
 // OpenCL lets a float quotient be 2.5 units off in its last place. Remainders tell which is the nearest.
-INLINE work divide(work x, work by) {
-    work quotient = x / by;
-#if defined(LOOSE_DIVISION) && WORK_SIZE == 4
-    int exponent;
-    by = frexp(by, &exponent);
-    x = ldexp(x, -exponent);
-    quotient = x / by;
-    if (fabs(quotient) > 0.25f && fabs(quotient) < 0x1p34f) {  // No other can round to another integer.
+INLINE float nearest_quotient(float x, float by) {
+    float quotient = x / by;
+#ifdef LOOSE_DIVISION
+    if (isfinite(x) && isfinite(by) && x != 0 && by != 0) {
+        int exponent, by_exponent;
+        x = frexp(x, &exponent), by = frexp(by, &by_exponent);
+        quotient = x / by;
         quotient += fma(-quotient, by, x) / by;
-        work rest = fma(-quotient, by, x);
-        work next = nextafter(quotient, (rest > 0) == (by > 0) ? INFINITY : -INFINITY);
-        if (fabs(fma(-next, by, x)) < fabs(rest)) quotient = next;
+        float rest = fma(-quotient, by, x);
+        float next = nextafter(quotient, (rest > 0) == (by > 0) ? INFINITY : -INFINITY);
+        quotient = ldexp(fabs(fma(-next, by, x)) < fabs(rest) ? next : quotient, exponent - by_exponent);
     }
 #endif
     return quotient;
 }
+
+#if !defined(__OPENCL_VERSION__) && WORK_SIZE == 4 && DST_SIZE <= 2
+// CUDA's own division takes these steps, but branches on extreme exponents, so that no two overlap. Here a
+// power of two brings `by` near 1, and then an extreme quotient saturates or rounds to 0 however it errs.
+INLINE float divide(float x, float by) {
+    float power = as_float(0x7F000000 - min(as_uint(by) & 0x7F800000, 0x7E800000u)), rough;
+    x = __fmul_rn(x, power), by = __fmul_rn(by, power);
+    asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(rough) : "f"(by));
+    float inverse = fmaf(rough, fmaf(-by, rough, 1), rough);
+    if (inverse != inverse) inverse = rough;  // `by` is 0 or infinite.
+    float quotient = __fmul_rn(x, inverse);
+    int refines = fabsf(quotient) < 0x1p18f && quotient != 0;
+    return refines ? fmaf(fmaf(-by, quotient, x), inverse, quotient) : quotient;
+}
+#else
+INLINE work divide(work x, work by) { return WORK_SIZE == 4 ? nearest_quotient(x, by) : x / by; }
 #endif
 
 INLINE word convert_element(word bits, work a, work b) {
     if (SRC_SWAPPED) bits = swap(bits, SRC_SIZE);
     if (SRC_KIND == BOOLEAN) bits = bits != 0;
-    if (STEP == CAST && SRC_KIND == DST_KIND && SRC_SIZE == DST_SIZE) {
+    if (SRC_BITS < 8) bits &= ~(word)0 >> SPARE(SRC_BITS);
+    if (STEP == CAST && SAME_TYPE) {
     } else if (STEP == CAST && SRC_KIND < IEEE && DST_KIND < IEEE) {
         bits = saturate(bits);
-    } else if (STEP == CAST && SRC_KIND < IEEE && DST_KIND == BFLOAT && SRC_SIZE > 2) {
+    } else if (STEP == CAST && SRC_KIND < IEEE && (DST_KIND == BFLOAT || DST_KIND == POWER) && SRC_SIZE > 2) {
         bits = from_float(sticky(bits));
     } else {
         work x = to_float(bits);
         if (STEP == AFFINE) x = (x - a) * b;
         if (STEP == QUANTIZE) x = divide(x, a);
         if (DST_KIND >= IEEE) {
-            bits = from_float(x);
+            bits = from_float(STEP == QUANTIZE ? x - (0 - b) : x);
         } else if (DST_KIND == BOOLEAN) {
             bits = x != 0;
         } else if (DST_SIZE <= 2) {
@@ -183,6 +221,6 @@ INLINE word convert_element(word bits, work a, work b) {
             bits = to_integer(rint(x));
         }
     }
-    bits &= ~(word)0 >> SPARE(DST_SIZE);
+    bits &= ~(word)0 >> SPARE(DST_KEPT);
     return DST_SWAPPED ? swap(bits, DST_SIZE) : bits;
 }

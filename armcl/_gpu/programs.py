@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from armcl._gpu.schedule import MOST_CONVERTED, TAG
 from armcl._gpu.tiles import BATCH, MARGIN, NARROW, SPREAD
-from armcl._plan.op import Rule
+from armcl._plan import op
+from armcl._plan.op import Rule, Scalar
 
 WALKS = 28  # Each has at least 2 boxes, so these cover a terabyte.
 DIGITS = 32  # A box has at most 2**15 units, and each of its loops is listed twice.
@@ -17,7 +18,9 @@ SLOTS = {"cuda": 96, "opencl": 32}  # Its arrays. With these, OpenCL's arguments
 
 
 class Source(NamedTuple):
-    """A file of kernels that each take a `Call`, after arithmetic.cl if there is a rule."""
+    """A file, or several between spaces, of kernels that each take a `Call`, after arithmetic.cl if there
+    is a rule.
+    """
 
     file: str
     kernels: tuple[str, ...]
@@ -45,6 +48,27 @@ def kernels(rule: Key) -> dict[str, str]:
     return tiles if rule else {"direct": "DIRECT", **tiles}
 
 
+def defines_of(side: str, scalar: Scalar) -> dict[str, object]:
+    """A type as arithmetic.cl knows it. `KEPT` is how many bits of a result may be set."""
+    name, size, bits = scalar.name, scalar.size, scalar.bits
+    kind = (
+        "MINIFLOAT"
+        if name in op.MINIFLOATS
+        else "POWER"
+        if name == op.POWER
+        else _KINDS[name.split()[0].rstrip("0123456789")]
+    )
+    facts = {
+        "KIND": kind,
+        "SIZE": size,
+        "BITS": bits,
+        "KEPT": op.NARROW.get(name, 8 * size),
+        "SWAPPED": int(scalar.swapped),
+    }
+    facts["TYPE"] = ", ".join(map(str, [kind, size, bits, *op.MINIFLOATS.get(name, (0, 0, 0, 0))]))
+    return {f"{side}_{fact}": value for fact, value in facts.items()}
+
+
 def source(key: Key) -> str:
     file, _, rule, own = key if isinstance(key, Source) else ("kernels.cl", (), key, ())
     defines: dict[str, object] = {"WALKS": WALKS, "DIGITS": DIGITS, "BATCH": BATCH, "MARGIN": MARGIN}
@@ -58,11 +82,13 @@ def source(key: Key) -> str:
         "CARRIED": CARRIED if rule and rule.pair_size else 0,
     }
     if rule:
-        defines |= {"STEP": rule.step.name, "WORK_SIZE": rule.work.size}
-        for side, scalar in (("SRC", rule.src), ("DST", rule.dst)):
-            defines[f"{side}_SIZE"], defines[f"{side}_SWAPPED"] = scalar.size, int(scalar.swapped)
-            defines[f"{side}_KIND"] = _KINDS[scalar.name.rstrip("0123456789")]
-    names = ["dialects.cl", *["arithmetic.cl"] * bool(rule), file]
+        defines |= {
+            "STEP": rule.step.name,
+            "WORK_SIZE": rule.work.size,
+            "SAME_TYPE": int(rule.src.name == rule.dst.name),
+        }
+        defines |= defines_of("SRC", rule.src) | defines_of("DST", rule.dst)
+    names = ["dialects.cl", *["arithmetic.cl"] * bool(rule), *file.split()]
     texts = [Path(__file__).with_name(name).read_text() for name in names]
     return "\n".join(
         [*[f"#define {name} {value}" for name, value in defines.items()], *texts, *kernels(key).values()]

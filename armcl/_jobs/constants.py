@@ -1,8 +1,9 @@
 """The constants of a conversion: from whatever the caller passed to values that a kernel reads in place."""
 
+import sys
 import warnings
 from array import array
-from math import inf
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,6 @@ FEW = 32  # Up to here, Python checks and packs values sooner than NumPy does, o
 PLAIN = frozenset((float, int, bool))
 _CODES = {"float32": "f", "float64": "d", "int32": "i", "int64": "q"}
 _ON_DEVICES = "torch", "cupy", "pyopencl"
-_CALLER = 6  # How many frames above a warning the user's call is.
 
 
 def given(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
@@ -41,6 +41,25 @@ def given(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
     return tuple(flat.tolist()) if len(flat) <= FEW else flat, found.shape
 
 
+def table(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
+    """A constant for each block. An array is data, which is read where it lies."""
+    if type(value) in PLAIN or isinstance(value, (list, tuple, range, np.generic)):
+        return given(name, value, src)
+    if not hasattr(value, "shape"):
+        raise TypeError(f"{name} must be an array with a value for each block, not {value!r}")
+    operand = _arrays.source(_detached(name, value))
+    if operand.lazy and not src.lazy:
+        raise TypeError(f"{name} is lazy, but its values are needed now; pass {name}.compute()")
+    if operand.device is src.device:
+        return operand, operand.layout[0]
+    if operand.on_host and prod(operand.layout[0]) == 1:
+        return given(name, value, src)
+    raise ValueError(
+        f"x is on {src.place()}, but {name} is on {operand.place()}; "
+        "data never changes device, so move one of them with its own library first"
+    )
+
+
 def _detached(name: str, value: Any) -> Any:
     items = value if isinstance(value, (list, tuple)) else [value]
     if PLAIN.issuperset(map(type, items)):
@@ -51,11 +70,19 @@ def _detached(name: str, value: Any) -> Any:
         warnings.warn(
             f"{name} needs a gradient, but is used as a constant and will get none; "
             f"pass {name}.detach(), or use torch.Tensor's own methods",
-            stacklevel=_CALLER,
+            stacklevel=_caller(),
         )
     if items is value:
         return [item.tolist() if hasattr(item, "tolist") else item for item in items]
     return value.detach() if needy else value
+
+
+def _caller() -> int:
+    """How many frames above a warning the user's call is."""
+    level = 1
+    while sys._getframe(level).f_globals.get("__name__", "").startswith("armcl."):
+        level += 1
+    return level
 
 
 def _beside(value: Any, src: Operand) -> Operand | None:
@@ -133,9 +160,8 @@ def _suspect_zero_points(values: np.ndarray[Any, Any]) -> list[float]:
 
 def _check_zero_points(step: Step, rule: Rule, zeros: Any) -> None:
     stored = rule.dst if step is Step.QUANTIZE else rule.src
-    low, high = stored.limits
+    low, high = (0, 0) if stored.floating else stored.limits
     for zero in zeros:
         if not low <= zero <= high or zero % 1:
-            raise ValueError(
-                f"zero_point is {zero:.12g}; for {stored.name} it must be a whole number from {low} to {high}"
-            )
+            allowed = f"a whole number from {low} to {high}" if high else "0"
+            raise ValueError(f"zero_point is {zero:.12g}; for {stored.name} it must be {allowed}")

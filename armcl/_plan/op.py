@@ -10,31 +10,62 @@ from armcl._plan.axes import Axes
 
 Shape = tuple[int, ...]
 
+
+class Minifloat(NamedTuple):
+    """A float of at most 8 bits: a sign, an exponent whose field 0 is subnormal, and a `fraction` of bits."""
+
+    fraction: int
+    bias: int
+    top: int  # The code of the largest finite value.
+    nan: int  # What NaN becomes. If that is the sign bit alone, there is no negative zero, or no NaN.
+
+    @property
+    def largest(self) -> float:
+        exponent, fraction = divmod(self.top, 1 << self.fraction)
+        return (1 + fraction / (1 << self.fraction)) * 2.0 ** (exponent - self.bias)
+
+
+MINIFLOATS = {
+    "float8_e4m3fn": Minifloat(3, 7, 0x7E, 0x7F),
+    "float8_e5m2": Minifloat(2, 15, 0x7B, 0x7E),
+    "float8_e4m3fnuz": Minifloat(3, 8, 0x7F, 0x80),
+    "float8_e5m2fnuz": Minifloat(2, 16, 0x7F, 0x80),
+    "float4_e2m1fn": Minifloat(1, 1, 0x7, 0x8),
+}
+POWER = "float8_e8m0fnu"  # 2 ** (byte - 127), and NaN for 255.
+# The bits of the types that lie in the low bits of a byte. ml_dtypes clears the others.
+NARROW = {"float4_e2m1fn": 4, "int4": 4, "uint4": 4, "int2": 2, "uint2": 2}
+WIDENED = {"int4": "int4 in int8", "int2": "int2 in int8"}  # The same, with the sign in the other bits.
+_BITS = {**NARROW, **{wide: NARROW[name] for name, wide in WIDENED.items()}, "bool": 1}
+
+OF_ML_DTYPES = {"bfloat16": 2, **dict.fromkeys([*MINIFLOATS, POWER, *NARROW], 1)}
 SIZES = {
     "bool": 1,
     **{f"{sign}int{8 * size}": size for size in (1, 2, 4, 8) for sign in ("", "u")},
-    "float16": 2,
-    "bfloat16": 2,
-    "float32": 4,
-    "float64": 8,
+    **{f"float{8 * size}": size for size in (2, 4, 8)},
+    **OF_ML_DTYPES,
 }
-_QUANTIZED = ("int8", "uint8", "int16", "uint16", "int32")
-_FLOATS = tuple(name for name in SIZES if "float" in name)
+_QUANTIZED = tuple(dict.fromkeys(["int8", "uint8", "int16", "uint16", "int32", *MINIFLOATS, *NARROW]))
+_FLOATS = "float16", "bfloat16", "float32", "float64"
 
 
 class Scalar(NamedTuple):
-    """An element type: one of `SIZES`, in this machine's byte order or `swapped`."""
+    """An element type: one of `SIZES` or `WIDENED`, in this machine's byte order or `swapped`."""
 
     name: str
     swapped: bool = False
 
     @property
     def size(self) -> int:
-        return SIZES[self.name]
+        return SIZES.get(self.name, 1)
+
+    @property
+    def bits(self) -> int:
+        return _BITS.get(self.name) or 8 * self.size
 
     @property
     def floating(self) -> bool:
-        return self.name in _FLOATS
+        return "float" in self.name
 
     @property
     def signed(self) -> bool:
@@ -43,14 +74,14 @@ class Scalar(NamedTuple):
     @property
     def limits(self) -> tuple[int, int]:
         """The least and the greatest value of an integer type."""
-        bits = 1 if self.name == "bool" else 8 * self.size
+        bits = self.bits
         return (-(1 << bits - 1), (1 << bits - 1) - 1) if self.signed else (0, (1 << bits) - 1)
 
 
 # By the names that `Operand.dtype_name` gives.
-_SCALARS = {
-    **{str(np.dtype(name).newbyteorder()): Scalar(name, True) for name in SIZES if name != "bfloat16"},
-    **{name: Scalar(name) for name in SIZES},
+SCALARS = {
+    **{str(np.dtype(name).newbyteorder()): Scalar(name, True) for name in SIZES if name not in OF_ML_DTYPES},
+    **{name: Scalar(name) for name in [*SIZES, *WIDENED.values()]},
 }
 
 
@@ -62,7 +93,7 @@ class Step(IntEnum):
 
     CAST = 0  # x
     AFFINE = 1  # (x - a) * b
-    QUANTIZE = 2  # round(x / a) + b, with NaN rounded to 0: to one of the quantized types
+    QUANTIZE = 2  # round(x / a) + b, with NaN rounded to 0. To a float, x / a + b, saturated.
     # Only NECast takes these, so GPUs lack them.
     TRUNCATE = 3  # x, rounded towards zero: from a float to an integer
     WRAP = 4  # The low bits of x: from an integer to an integer
@@ -88,7 +119,7 @@ class Rule(NamedTuple):
     @property
     def work(self) -> Scalar:
         """The type of the arithmetic."""
-        return _SCALARS["float64" if "float64" in (self.src.name, self.dst.name) else "float32"]
+        return SCALARS["float64" if "float64" in (self.src.name, self.dst.name) else "float32"]
 
     @property
     def pair_size(self) -> int:
@@ -132,26 +163,26 @@ class Constant(NamedTuple):
 def op_of(change: Change, shape: Shape, axes: Axes) -> Op:
     """Check a conversion of an array of `shape`. `axes` is known to be a permutation."""
     step, src, dst, flip, channel_axis, *shapes = change
-    rule = _rule(step, src, dst)
-    flipped = flip and tuple(sorted({axes.index(_axis("flip", axis, shape)) for axis in flip}))
+    rule = checked_rule(step, src, dst)
+    flipped = flip and tuple(sorted({axes.index(checked_axis("flip", axis, shape)) for axis in flip}))
     if len(flipped) < len(flip):
         raise ValueError(f"flip {flip} repeats an axis of shape {shape}; name each at most once")
     result = tuple([shape[axis] for axis in axes])
     if channel_axis is not None:
-        channel_axis = _axis("channel_axis", channel_axis, result)
+        channel_axis = checked_axis("channel_axis", channel_axis, result)
     names = CONSTANT_NAMES.get(step, ())
     varies = [_varies(name, have, result, channel_axis) for name, have in zip(names, shapes, strict=False)]
     return Op(rule, flipped, channel_axis if any(varies) else None)
 
 
 @lru_cache(maxsize=256)
-def _rule(step: Step, src_name: str, dst_name: str) -> Rule | None:
-    src, dst = _scalar(src_name, "x"), _scalar(dst_name, "the result")
-    if step is Step.QUANTIZE and (dst.name not in _QUANTIZED or src.name == "bool"):
+def checked_rule(step: Step, src_name: str, dst_name: str) -> Rule | None:
+    src, dst = checked_scalar(src_name, "x"), checked_scalar(dst_name, "the result")
+    if step is Step.QUANTIZE and (dst.name not in (*_QUANTIZED, *WIDENED.values()) or src.name == "bool"):
         raise TypeError(
             f"cannot quantize {src.name} to {dst.name}; numbers are quantized to {', '.join(_QUANTIZED)}"
         )
-    if step is Step.DEQUANTIZE and not (src.name in _QUANTIZED and dst.floating):
+    if step is Step.DEQUANTIZE and not (src.name in _QUANTIZED and dst.name in _FLOATS):
         raise TypeError(
             f"cannot dequantize {src.name} to {dst.name}; "
             f"{', '.join(_QUANTIZED)} are dequantized to {', '.join(_FLOATS)}"
@@ -161,13 +192,13 @@ def _rule(step: Step, src_name: str, dst_name: str) -> Rule | None:
     return Rule(src, dst, Step.AFFINE if step is Step.DEQUANTIZE else step)
 
 
-def _scalar(name: str, whose: str) -> Scalar:
-    if name not in _SCALARS:
+def checked_scalar(name: str, whose: str) -> Scalar:
+    if name not in SCALARS:
         raise TypeError(f"{whose} has dtype {name}; conversions are between {', '.join(SIZES)}")
-    return _SCALARS[name]
+    return SCALARS[name]
 
 
-def _axis(name: str, axis: int, shape: Shape) -> int:
+def checked_axis(name: str, axis: int, shape: Shape) -> int:
     if not -len(shape) <= axis < len(shape):
         whose = "x" if name == "flip" else "the result"
         raise ValueError(f"{name} names axis {axis}, but {whose}, of shape {shape}, has {len(shape)} axes")

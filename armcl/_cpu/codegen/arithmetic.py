@@ -4,17 +4,21 @@ One sequence of IEEE operations serves vectors and single elements on every inst
 the same bits. None of it becomes a call into a C library, which compiled code could not count on finding.
 """
 
+import struct
 from typing import Any
 
 from llvmlite import ir
 
 from armcl._cpu.codegen.emit import Emitter, Value, vector
 from armcl._cpu.machine import has_half_floats
-from armcl._plan.op import SIZES, Rule, Scalar, Step
+from armcl._plan.op import MINIFLOATS, NARROW, POWER, SCALARS, Rule, Scalar, Step
 
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
+NAN, INFINITY = 0x7FC00000, 0x7F800000  # As float32.
 _FRACTION = {4: 23, 8: 52}  # Bits.
-_SCALARS = [Scalar(name, swapped) for name in SIZES for swapped in (False, True)]
+_SCALARS = [
+    Scalar(name, swapped) for name, own in SCALARS.items() if name == own.name for swapped in (False, True)
+]
 
 
 def code_of(rule: Rule) -> int:
@@ -25,6 +29,11 @@ def code_of(rule: Rule) -> int:
 def rule_of(code: int) -> Rule:
     src, dst, step = code.to_bytes(3, "big")
     return Rule(_SCALARS[src], _SCALARS[dst], Step(step))
+
+
+def bits_of(x: float) -> int:
+    """Of a float32."""
+    return int.from_bytes(struct.pack("<f", x), "little")
 
 
 class Lanes:
@@ -39,20 +48,26 @@ class Lanes:
         bits = self.swap(bits) if src.swapped else bits
         if src.name == "bool":
             bits = self.ir.zext(self.compare("!=", bits, 0), bits.type)
+        elif src.bits < 8:
+            sign = src.signed << src.bits - 1
+            bits = self.apply(
+                "sub", self.apply("xor", self.apply("and_", bits, (1 << src.bits) - 1), sign), sign
+            )
         if step is Step.CAST and src.name == dst.name:
             pass
         elif step is Step.WRAP:
             bits = self.resize(bits, dst.size, src.signed)
         elif step is Step.CAST and not (src.floating or dst.floating):
             bits = self.saturate(bits, src, dst)
-        elif step is Step.CAST and dst.name == "bfloat16" and not src.floating and src.size > 2:
+        elif step is Step.CAST and dst.name in ("bfloat16", POWER) and not src.floating and src.size > 2:
             bits = self.from_float(self.to_float(self.sticky(bits), src, 8), dst)  # Or it would round twice.
         else:
             x = self.to_float(bits, src, rule.work.size)
             x = self.ir.fmul(self.ir.fsub(x, a), b) if step is Step.AFFINE else x
             x = self.ir.fdiv(x, a) if step is Step.QUANTIZE else x
-            if dst.floating:
-                bits = self.from_float(x, dst)
+            if dst.floating:  # Taking the zero point's negative away keeps the sign of a zero.
+                x = self.ir.fsub(x, self.ir.fsub(self.all(b, 0.0), b)) if step is Step.QUANTIZE else x
+                bits = self.from_float(x, dst, step)
             elif dst.name == "bool":
                 bits = self.ir.zext(self.ir.fcmp_unordered("!=", x, self.all(x, 0.0)), self.ints(1))
             elif dst.size <= 2 and step is not Step.TRUNCATE:
@@ -61,6 +76,8 @@ class Lanes:
                 bits = self.to_offset_integer(x, dst, self.as_bits(b))
             else:
                 bits = self.to_integer(x if step is Step.TRUNCATE else self.round(x), dst)
+        if dst.signed and dst.name in NARROW:
+            bits = self.apply("and_", bits, (1 << dst.bits) - 1)
         return self.swap(bits) if dst.swapped else bits
 
     def to_float(self, bits: Value, src: Scalar, size: int) -> Value:
@@ -68,17 +85,26 @@ class Lanes:
             if src.size < 4:  # Every instruction set converts signed 32-bit integers.
                 return self.ir.sitofp(self.resize(bits, 4, src.signed), self.floats(size))
             return (self.ir.sitofp if src.signed else self.ir.uitofp)(bits, self.floats(size))
-        if src.name == "bfloat16":
+        if src.name in MINIFLOATS:
+            bits = self.widen_minifloat(bits, src)
+        elif src.name == POWER:
+            wide = self.greatest(self.apply("shl", self.resize(bits, 4), 23), 1 << 22)
+            bits = self.pick(self.compare("==", bits, 255), NAN, wide)
+        elif src.name == "bfloat16":
             bits = self.apply("shl", self.resize(bits, 4), 16)
         elif src.name == "float16" and not has_half_floats():
             bits = self.widen_half(self.resize(bits, 4))
         x = self.as_floats(bits)
         return x if _size(x) == size else self.ir.fpext(x, self.floats(size))
 
-    def from_float(self, x: Value, dst: Scalar) -> Value:
+    def from_float(self, x: Value, dst: Scalar, step: Step = Step.CAST) -> Value:
         if dst.size > 2:
             return self.as_bits(x if _size(x) == dst.size else self.ir.fptrunc(x, self.floats(dst.size)))
         x = self.round_to_odd(x) if _size(x) == 8 else x
+        if dst.size == 1:
+            return self.resize(
+                self.nearest_power(x) if dst.name == POWER else self.narrow_minifloat(x, dst, step), 1
+            )
         if dst.name == "float16" and has_half_floats():
             return self.as_bits(self.ir.fptrunc(x, self.floats(2)))
         if dst.name == "float16":
@@ -118,6 +144,58 @@ class Lanes:
         half = self.pick(self.compare(">=", size, 143 << 23), 0x7C00, half)
         half = self.pick(self.compare(">", size, 255 << 23), 0x7E00, half)
         return self.ir.or_(half, self.apply("and_", self.apply("lshr", bits, 16), 0x8000))
+
+    def widen_minifloat(self, bits: Value, src: Scalar) -> Value:
+        """To the bits of a float32. Where it can, the code moves into a float16, which the processor
+        widens.
+        """
+        (fraction, bias, top, nan), sign = MINIFLOATS[src.name], 1 << src.bits - 1
+        size = self.apply("and_", bits, sign - 1)
+        if has_half_floats() and top >> fraction < 31:
+            half = self.apply("shl", self.resize(bits, 2), 16 - src.bits)
+            if spare := 6 + fraction - src.bits:
+                half = self.apply("and_", self.apply("ashr", half, spare), 0x8000 | 0x7FFF >> spare)
+            wide = self.as_bits(
+                self.apply("fmul", self.to_float(half, Scalar("float16"), 4), 2.0 ** (15 - bias))
+            )
+        else:
+            code = self.resize(size, 4)
+            normal = self.apply("add", self.apply("shl", code, 23 - fraction), 127 - bias << 23)
+            tiny = self.apply("fmul", self.ir.sitofp(code, self.floats(4)), 2.0 ** (1 - bias - fraction))
+            wide = self.pick(self.compare("<", code, 1 << fraction), self.as_bits(tiny), normal)
+            if top + 1 < nan < sign:
+                wide = self.pick(self.compare(">", code, top), self.apply("or_", wide, INFINITY), wide)
+            wide = self.ir.or_(
+                wide, self.apply("shl", self.resize(self.apply("and_", bits, sign), 4), 32 - src.bits)
+            )
+        if src.bits == 8 and nan == top + 1:
+            return self.pick(self.compare("==", bits if nan == sign else size, nan), NAN, wide)
+        return wide
+
+    def narrow_minifloat(self, x: Value, dst: Scalar, step: Step) -> Value:
+        """Only a plain cast keeps the sign of a NaN, since processors differ in that of one they compute."""
+        kind, sign, bits = MINIFLOATS[dst.name], 1 << dst.bits - 1, self.as_bits(x)
+        overflows = kind.top + 1 < kind.nan and step is not Step.QUANTIZE
+        limit = bits_of(kind.largest) + (overflows << 23 - kind.fraction)
+        size, lowest = self.least(self.apply("and_", bits, 0x7FFFFFFF), limit), 128 - kind.bias << 23
+        power = self.greatest(self.apply("and_", size, INFINITY), lowest)
+        # Beside `large`, the last bit of a float32 is worth what that of the result is.
+        large = self.as_floats(self.apply("add", power, 23 - kind.fraction << 23))
+        steps = self.as_bits(self.ir.fadd(self.as_floats(size), large))
+        code = self.ir.add(steps, self.apply("lshr", self.apply("sub", power, lowest), 23 - kind.fraction))
+        signs = self.apply("and_", self.apply("lshr", bits, 32 - dst.bits), sign)
+        if kind.nan == 0x80:
+            signs = self.pick(self.compare("==", self.apply("and_", code, 0x7F), 0), 0, signs)
+        nan = self.apply("or_", signs, kind.nan) if step is Step.CAST else kind.nan
+        return self.pick(self.is_nan(x), nan, self.ir.or_(code, signs))
+
+    def nearest_power(self, x: Value) -> Value:
+        """Ties go up, both ends saturate, and what is negative becomes NaN."""
+        size = self.as_bits(self.magnitude(x))
+        code = self.least(self.apply("lshr", self.apply("add", self.least(size, INFINITY), 1 << 22), 23), 254)
+        return self.pick(
+            self.compare(">=", x, 0.0), self.pick(self.compare("<", size, 3 << 21), 0, code), 255
+        )
 
     def shift_to_even(self, bits: Value, by: int) -> Value:
         odd = self.apply("and_", self.apply("lshr", bits, by), 1)
@@ -161,6 +239,22 @@ class Lanes:
         if most > high:
             bits = self.pick(self.compare("<", bits, high, signed=src.signed), bits, high)
         return self.resize(bits, dst.size, src.signed)
+
+    def greatest(self, bits: Value, other: Any) -> Value:
+        """Of signed integers."""
+        return self.pick(self.compare(">", bits, other, signed=True), bits, other)
+
+    def least(self, bits: Value, other: Any) -> Value:
+        return self.pick(self.compare("<", bits, other, signed=True), bits, other)
+
+    def reduced(self, operation: str, bits: Value) -> Value:
+        """A vector of one integer, by one of LLVM's reductions."""
+        name = f"llvm.vector.reduce.{operation}.v{self.count}i{8 * _size(bits)}"
+        return self.ir.bitcast(self.emit.external(name, bits.type.element, bits), vector(1, _size(bits)))
+
+    def repeated(self, values: Value, index: int = 0) -> Value:
+        """One element of a vector of any length, in every lane."""
+        return self.emit.shuffle(values, values, [index] * self.count)
 
     def swap(self, bits: Value) -> Value:
         return self.emit.external(f"llvm.bswap.v{self.count}i{8 * _size(bits)}", bits.type, bits)

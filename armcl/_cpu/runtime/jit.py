@@ -16,7 +16,7 @@ from armcl._cpu.runtime.loading import loading
 # index, which processes that compile at once can cross. A name for each has neither fault.
 _FILES = [
     path
-    for folder in ("_cpu", "_images", "_plan")
+    for folder in ("_cpu", "_images", "_lowbit", "_plan")
     for path in sorted((Path(machine.__file__).parents[1] / folder).rglob("*.py"))
 ]
 _SOURCES = b"".join(path.read_bytes() for path in _FILES)
