@@ -3,10 +3,12 @@
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 
 import armcl
+from armcl._selfcheck.limit import best_times
 
 from .tracks import lead, report, requires
 
@@ -80,6 +82,17 @@ class PlainCall:
         return float(subprocess.check_output([sys.executable, "-c", PLAIN_CALL]))
 
 
+class Operator:
+    unit = "us"
+
+    def track_overhead(self):
+        """What a tiny tensor's `permute` takes more if it needs a gradient."""
+        x = requires("torch").ones(2, 3, 4, 5)
+        calls = [partial(armcl.permute, one, (0, 2, 3, 1)) for one in (x.clone().requires_grad_(), x)]
+        through, plain = best_times(calls, rounds=50)
+        return (through - plain) * 1e6
+
+
 class InNumba:
     unit = "us"
 
@@ -102,4 +115,4 @@ class InNumba:
 
 
 if __name__ == "__main__":
-    report(Training, PlainCall, InNumba)
+    report(Training, PlainCall, Operator, InNumba)

@@ -1,8 +1,10 @@
 """The functions under autograd, compilers and transforms, against the same calls on plain tensors."""
 
+import doctest
 import io
 import subprocess
 import sys
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -251,3 +253,12 @@ print("torch._dynamo" in sys.modules)
 def test_a_model_trains_to_the_same_weights_with_no_further_import(how):
     done = subprocess.run([sys.executable, "-c", TRAINING, how], text=True, capture_output=True)
     assert done.stdout.strip() == str(how == "compiled"), done.stderr
+
+
+def test_the_documented_example():
+    page = (Path(__file__).parents[1] / "docs/pytorch.md").read_text(encoding="utf-8")
+    page = page.replace("# doctest: +SKIP", "").replace(
+        "fullgraph=True, d", "backend='aot_eager', fullgraph=True, d"
+    )
+    test = doctest.DocTestParser().get_doctest(page, {}, "pytorch.md", None, 0)
+    assert tuple(doctest.DocTestRunner().run(test)) == (0, 5)
