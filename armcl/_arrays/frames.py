@@ -78,6 +78,7 @@ class Frame:
         return self._seen[1], planes
 
     def __getstate__(self) -> dict[str, Any]:
+        """Neither a pickle nor a crop may keep the header."""
         return {**vars(self), "_seen": (None, None)}
 
 

@@ -16,8 +16,11 @@ from armcl._plan.plan import Plan
 
 
 def is_resident(plan: Plan, machine: Machine) -> bool:
-    """Whether both sides fit the threads' private caches. Then nothing gains by streaming."""
-    return plan.traffic <= machine.private_cache * machine.threads
+    """Whether both sides fit two private caches. Then nothing gains by streaming.
+
+    On 16 cores of a virtual machine, a copy that would fit the caches of all did not stay in them.
+    """
+    return plan.traffic <= machine.private_cache * min(machine.threads, 2)
 
 
 def choose(plan: Plan, machine: Machine, shift: int | None) -> tuple[Schedule, float]:
