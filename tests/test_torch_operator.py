@@ -165,12 +165,18 @@ def test_any_dispatch_mode_sees_the_call():
 
 def test_arguments_as_users_have_them_compile():
     frame, mean = armcl.Frame("NV12", torch.randint(256, (12, 8), dtype=torch.uint8))[1:, 2:], np.arange(3.0)
+    half = pytest.importorskip("gguf").GGMLQuantizationType.F16
     placement = armcl.Placement((7, 6), (4, 5), (1, -1))
 
     def model(x, frame, axes, scale, out):
         armcl.convert(x, np.float32, axes=axes, mean=mean, scale=scale, channel_axis=-1, out=out[1])
         y = armcl.preprocess([frame, frame], 6, fit=placement, dtype=np.dtype("f2"))
-        return y, armcl.stack((x, x)), armcl.permute(x=x, axes=range(3))
+        return (
+            y,
+            armcl.stack((x, x)),
+            armcl.gguf.dequantize(x.half(), half),
+            armcl.permute(x=x, axes=range(3)),
+        )
 
     compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
     for axes, scale in (((2, 0, 1), 0.5), ((0, 2, 1), 0.25), ((2, 0, 1), 3.0)):
@@ -187,6 +193,8 @@ def test_what_has_no_gradient_says_so():
     with refused(ValueError, "pass x.detach(), or give a tensor"):
         armcl.prepare(armcl.permute, out)(x)
     assert not armcl.quantize(x, "int8", 0.5).requires_grad
+    with refused(RuntimeError, "armcl.quantize_dynamic has no derivative"):
+        armcl.quantize_dynamic(x, "int8")[1].backward()
     scale = torch.nn.Parameter(torch.ones(3))
     with pytest.warns(UserWarning, match="scale needs a gradient") as caught:
         armcl.convert(x, "float32", scale=scale, channel_axis=1)
@@ -261,4 +269,4 @@ def test_the_documented_example():
         "fullgraph=True, d", "backend='aot_eager', fullgraph=True, d"
     )
     test = doctest.DocTestParser().get_doctest(page, {}, "pytorch.md", None, 0)
-    assert tuple(doctest.DocTestRunner().run(test)) == (0, 5)
+    assert tuple(doctest.DocTestRunner().run(test, clear_globs=False)) == (0, 5)

@@ -112,3 +112,15 @@ def test_no_chunk_of_a_zarr_store_is_read_until_asked(chunks, tmp_path, monkeypa
         assert len(reads) == 1
         result.to_zarr(tmp_path / "out")
         assert_identical(xr.open_zarr(tmp_path / "out").heat, labelled(2 * x[::-1].transpose("lon", ...)))
+
+
+def test_blocks_by_name_and_a_packed_dimension_loses_its_labels():
+    scale = xr.DataArray(np.arange(8, 20, dtype="f4").reshape(3, 4, 1), dims=DIMS)
+    q = armcl.quantize(X, "int4", scale, axes=("lon", ...), block=(5, 1, 1), packed=True)
+    assert np.array_equal(
+        q,
+        armcl.quantize(
+            X.data, "int4", scale.data.transpose(2, 0, 1), axes=(2, 0, 1), block=(5, 1, 1), packed=True
+        ),
+    )
+    assert (dict(q.sizes), set(q.coords)) == ({"lon": 5, "time": 3, "lat": 2}, {"time", "run"})

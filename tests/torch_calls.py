@@ -14,6 +14,10 @@ def levels(x):
     return (x * 50).clamp(0, 255).to(torch.uint8)
 
 
+def in_a_row(*tensors):
+    return torch.cat([one.flatten().float() for one in tensors])
+
+
 SMOOTH = {
     "permute": lambda x: armcl.permute(x, (-1, 0, 1)),
     "to_layout": lambda x: armcl.to_layout(x, "NCW", "NWC"),
@@ -43,6 +47,24 @@ CALLS = {
     "to_integers": lambda x: armcl.convert(x, "int16", scale=100),
     "quantize": lambda x: armcl.quantize(x, "int8", (0.1, 0.2, 0.3), 3, axes=(2, 0, 1), channel_axis=2),
     "dequantize": lambda x: armcl.dequantize(levels(x), 0.5, 3, dtype="bfloat16", axes=(1, 0, 2)),
+    "nibbles": lambda x: armcl.convert(x, "int4", scale=3),
+    "packed": lambda x: armcl.quantize(
+        x, "int4", x.detach()[:, 0, ::16, None].abs(), axes=(0, 2, 1), block=(1, 16, 3), packed=True
+    ),
+    "unpacked": lambda x: armcl.dequantize(levels(x), 0.5, axes=(2, 1, 0), packed="uint2"),
+    "shorter": lambda x: armcl.dequantize(
+        levels(x), 2, packed="int4", out=x.detach().new_empty(*x.shape[:2], 2 * x.shape[2] - 1), dtype="f8"
+    ),
+    "found": lambda x: in_a_row(
+        *armcl.quantize_dynamic(x.detach(), "uint4", block=(2, 3, 5), symmetric=False, packed=True)
+    ),
+    "by_channel": lambda x: in_a_row(
+        *armcl.quantize_dynamic(x.detach(), "float8_e4m3fn", channel_axis=-1, scale_dtype="bfloat16")
+    ),
+    "to_gguf": lambda x: armcl.gguf.quantize(x, "q4_0", axes=(1, 0, 2)),
+    "from_gguf": lambda x: armcl.gguf.dequantize(
+        armcl.gguf.quantize(x, 8), "Q8_0", dtype="float16", axes=(2, 0, 1)
+    ),
     "preprocess": lambda x: armcl.preprocess(
         levels(x).transpose(1, 2), (6, 8), fit="letterbox", mean=(1, 2, 3)
     ),

@@ -40,6 +40,9 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "preprocess": frames.preprocess,
     "quantize": lowbit.quantize,
     "dequantize": lowbit.dequantize,
+    "quantize_dynamic": lowbit.quantize_dynamic,
+    "gguf.quantize": lowbit.write_gguf,
+    "gguf.dequantize": lowbit.read_gguf,
 }
 _CALLER = 4  # How many frames above a warning the user's call is.
 
@@ -108,6 +111,8 @@ def _apply(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
                 "out is set, but it or the input carries a gradient, which would be lost; leave out unset, "
                 "or pass x.detach() and out.detach()"
             )
+        if out is not None and name == "dequantize":
+            options["out_shape"] = out.shape
         result = FUNCTIONS[name](arrays, **options)
         return result if out is None else _written(out, result)
     except Exception as error:

@@ -4,15 +4,17 @@ from typing import Any
 
 from armcl._arrays.torches import dtype_named
 from armcl._functions import conversions, copies
+from armcl._functions.blocks import byte_for
 from armcl._functions.conversions import _flipped, _is_bool, dtype_name
 from armcl._plan.axes import as_axes, axes_between, permutation
+from armcl._plan.op import NARROW
 from armcl._torch.operator import RULES, Like, Options, Rule, Tensor, call
 
 
 class Permute(Rule):
     def results(self, arrays: list[Tensor], options: Options) -> list[Like]:
         (x,), dtype = arrays, options.get("dtype")
-        return [Like([x.shape[axis] for axis in options["axes"]], dtype_named(dtype) if dtype else x.dtype)]
+        return [Like([x.shape[axis] for axis in options["axes"]], holding(dtype) if dtype else x.dtype)]
 
     def gradients(self, gradient: Tensor, arrays: list[Like], options: Options) -> list[Tensor]:
         return call("permute", [gradient], axes=_inverse(options["axes"]))
@@ -39,6 +41,11 @@ class Convert(Permute):
 
     def linear(self, options: Options) -> Options | None:
         return {**options, "mean": None}
+
+
+def holding(name: str) -> Any:
+    """The dtype of a tensor that holds elements of this type one by one."""
+    return dtype_named(byte_for(name) if name in NARROW else name)
 
 
 def _inverse(axes: list[int]) -> list[int]:

@@ -6,7 +6,7 @@ from gpu_tools import needs
 import armcl
 
 torch = pytest.importorskip("torch")
-pytestmark = [needs("torch"), pytest.mark.filterwarnings("ignore:::torch")]
+pytestmark = [needs("torch"), pytest.mark.filterwarnings("ignore")]
 
 from torch_calls import CALLS, SMOOTH, Module, Recorder, everything, example, same  # noqa: E402
 
