@@ -5,16 +5,18 @@ the same bits. None of it becomes a call into a C library, which compiled code c
 """
 
 import struct
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 
-from armcl._cpu.codegen.emit import Emitter, Value, vector
-from armcl._cpu.machine import has_half_floats
+from armcl._cpu.codegen.emit import I32, Emitter, Value, vector
+from armcl._cpu.machine import HOST, has_half_floats, target
 from armcl._plan.op import MINIFLOATS, NARROW, POWER, SCALARS, Rule, Scalar, Step
 
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 NAN, INFINITY = 0x7FC00000, 0x7F800000  # As float32.
+_SUBNORMAL = 0x90  # LLVM's two classes of them.
 _FRACTION = {4: 23, 8: 52}  # Bits.
 _SCALARS = [
     Scalar(name, swapped) for name, own in SCALARS.items() if name == own.name for swapped in (False, True)
@@ -109,6 +111,24 @@ class Lanes:
             return self.as_bits(self.ir.fptrunc(x, self.floats(2)))
         if dst.name == "float16":
             return self.resize(self.narrow_half(self.as_bits(x)), 2)
+        if self.count % 32 or HOST.vector < 64 or "+avx512bf16" not in target()[1].split(","):
+            return self.narrow_bfloat(x)
+        # x86's own instruction takes a quarter of the steps, but flushes subnormal numbers.
+        parts = [self.emit.shuffle(x, x, range(at, at + 16)) for at in range(0, self.count, 16)]
+        name, pairs = "llvm.x86.avx512bf16.cvtne2ps2bf16.512", zip(parts[1::2], parts[::2], strict=True)
+        result = self.emit.variable(
+            self.emit.join([self.emit.external(name, vector(32, 2), *two) for two in pairs])
+        )
+        name, flags = "llvm.is.fpclass.v16f32", ir.VectorType(ir.IntType(1), 16)
+        tiny = reduce(self.ir.or_, [self.emit.external(name, flags, part, I32(_SUBNORMAL)) for part in parts])
+        with self.ir.if_then(
+            self.ir.icmp_unsigned("!=", self.ir.bitcast(tiny, ir.IntType(16)), ir.IntType(16)(0)),
+            likely=False,
+        ):
+            self.ir.store(self.narrow_bfloat(x), result)
+        return self.ir.load(result)
+
+    def narrow_bfloat(self, x: Value) -> Value:
         return self.resize(self.pick(self.is_nan(x), 0x7FC0, self.shift_to_even(self.as_bits(x), 16)), 2)
 
     def round_to_odd(self, x: Value) -> Value:
@@ -150,27 +170,26 @@ class Lanes:
         widens.
         """
         (fraction, bias, top, nan), sign = MINIFLOATS[src.name], 1 << src.bits - 1
-        size = self.apply("and_", bits, sign - 1)
+        size, is_nan = self.apply("and_", bits, sign - 1), None
+        if src.bits == 8 and nan == top + 1:
+            is_nan = self.compare("==", bits if nan == sign else size, nan)
         if has_half_floats() and top >> fraction < 31:
             half = self.apply("shl", self.resize(bits, 2), 16 - src.bits)
             if spare := 6 + fraction - src.bits:
                 half = self.apply("and_", self.apply("ashr", half, spare), 0x8000 | 0x7FFF >> spare)
-            wide = self.as_bits(
-                self.apply("fmul", self.to_float(half, Scalar("float16"), 4), 2.0 ** (15 - bias))
-            )
-        else:
-            code = self.resize(size, 4)
-            normal = self.apply("add", self.apply("shl", code, 23 - fraction), 127 - bias << 23)
-            tiny = self.apply("fmul", self.ir.sitofp(code, self.floats(4)), 2.0 ** (1 - bias - fraction))
-            wide = self.pick(self.compare("<", code, 1 << fraction), self.as_bits(tiny), normal)
-            if top + 1 < nan < sign:
-                wide = self.pick(self.compare(">", code, top), self.apply("or_", wide, INFINITY), wide)
-            wide = self.ir.or_(
-                wide, self.apply("shl", self.resize(self.apply("and_", bits, sign), 4), 32 - src.bits)
-            )
-        if src.bits == 8 and nan == top + 1:
-            return self.pick(self.compare("==", bits if nan == sign else size, nan), NAN, wide)
-        return wide
+            half = half if is_nan is None else self.pick(is_nan, 0x7E00, half)
+            x = self.to_float(half, Scalar("float16"), 4)
+            return self.as_bits(self.apply("fmul", x, 2.0 ** (15 - bias)))
+        code = self.resize(size, 4)
+        normal = self.apply("add", self.apply("shl", code, 23 - fraction), 127 - bias << 23)
+        tiny = self.apply("fmul", self.ir.sitofp(code, self.floats(4)), 2.0 ** (1 - bias - fraction))
+        wide = self.pick(self.compare("<", code, 1 << fraction), self.as_bits(tiny), normal)
+        if top + 1 < nan < sign:
+            wide = self.pick(self.compare(">", code, top), self.apply("or_", wide, INFINITY), wide)
+        signs = self.apply("shl", self.resize(self.apply("and_", bits, sign), 4), 32 - src.bits)
+        return (
+            self.ir.or_(wide, signs) if is_nan is None else self.pick(is_nan, NAN, self.ir.or_(wide, signs))
+        )
 
     def narrow_minifloat(self, x: Value, dst: Scalar, step: Step) -> Value:
         """Only a plain cast keeps the sign of a NaN, since processors differ in that of one they compute."""

@@ -26,6 +26,7 @@ from armcl._plan.op import Scalar
 # is transposed has rows enough for long runs on both sides. The largest that is measured and coded in one go
 # stays in the second cache.
 TILE, TRANSPOSED_TILE, TRANSPOSED_ROWS, LARGEST_TILE = 4096, 32768, 128, 1 << 17
+MERGED_ROWS = 64
 ELEMENT_TIME, SHARE = 0.15, 1 << 16  # Nanoseconds of one core, and the least that a thread takes.
 
 
@@ -39,7 +40,7 @@ class Coder:
 
     def __init__(self, grid: Grid, blocks: int, fresh: bool, copy: Callable[..., Any]) -> None:
         self._grid, self._blocks, self._copy = grid, blocks, copy
-        self._step = max(ggml.BLOCK, grid.code.elements) if grid.code.name in GGUF else VECTOR
+        self._step = max(ggml.BLOCK, grid.code.elements) if grid.code.name in GGUF else rows.STEP
         self._streams = not (grid.encodes or fresh) and grid.traffic > HOST.shared_cache
         whole = self._whole_blocks() if grid.finding else None
         self._way = t.OWN if not grid.constants else t.FOUND if whole else t.GIVEN
@@ -84,8 +85,12 @@ class Coder:
         """Its sides are multiples of these, or whole axes."""
         rows, columns = self._grid.axes[-2:]
         elements, height = TRANSPOSED_TILE if self._is_strided() else TILE, down
-        if self._grid.is_transposed or (self._grid.finding and columns.block < VECTOR < rows.block):
-            elements, height = TRANSPOSED_TILE, -(-TRANSPOSED_ROWS // down) * down
+        if self._grid.is_transposed:
+            height = -(-TRANSPOSED_ROWS // down) * down
+        elif (
+            self._grid.finding and columns.block < VECTOR < rows.block
+        ):  # Threads merge extremes once a tile.
+            elements, height = LARGEST_TILE, -(-MERGED_ROWS // down) * down
         across, height = lcm(across, self._step), min(height, rows.extent)
         width = min(max(1, elements // height // across) * across, columns.extent) or 1
         return min(max(height, elements // (width + -width % self._step) // down * down), rows.extent), width

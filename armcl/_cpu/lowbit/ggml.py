@@ -1,20 +1,27 @@
-"""GGUF's blocks, 32 elements at a time. A block's own numbers are vectors of one.
+"""GGUF's blocks, 32 elements at a time. Blocks' own numbers are vectors with a lane for each.
 
 The formats are ggml's, and the bits those of the `gguf` package on x86, where a code that is not finite is 0.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 
-from armcl._cpu.codegen.arithmetic import INFINITY, NAN, Lanes, bits_of, code_of, rule_of
-from armcl._cpu.codegen.emit import I32, Emitter, Table, Value, operation, vector, word
+from llvmlite import ir
+from numba.core import cgutils
+
+from armcl._cpu.codegen.arithmetic import INFINITY, Lanes, bits_of, code_of, rule_of
+from armcl._cpu.codegen.emit import I32, I64, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import address_of
 from armcl._cpu.lowbit.rows import AHEAD, COUNT, STREAM, each_row, fetch, put
+from armcl._cpu.machine import HOST
 from armcl._cpu.runtime.jit import routine
 from armcl._lowbit.formats import GGUF, GGUF_FLOATS, Code
 from armcl._plan.op import Rule, Scalar
 
 BLOCK = 32
+# Blocks that are written in step, and those whose scales are all found before any of their codes. One chain
+# of steps from elements to codes is too long for Zen 5 to overlap with the next.
+IN_STEP, STRETCH = HOST.vector // 16, 32
 _CODES, _HALF, _FP4 = list(GGUF.values()), Scalar("float16"), Scalar("float4_e2m1fn")
 
 
@@ -36,92 +43,168 @@ def gguf_rows(
     rule, code, build, lanes = rule_of(cast), _CODES[number], emit.ir, Lanes(emit, BLOCK)
     size, step = (rule.src if encodes else rule.dst).size, max(BLOCK, code.elements)
     count, ahead = build.udiv(emit.entry(band, COUNT), word(step)), emit.entry(band, AHEAD)
-    for stream in emit.switch(emit.entry(band, STREAM), (0,) if encodes else (0, 1)):
-        with each_row(emit, band, plain, coded) as (elements, codes), emit.walk(word(0), count, 1) as i:
-            here = build.add(elements, build.mul(i, word(step * size)))
-            block = _Block(emit, code.name, build.add(codes, build.mul(i, word(code.bytes_of(step)))))
-            if encodes:
-                block.write(lanes.convert(rule, fetch(emit, lanes.ints(size), here, ahead)))
-            else:
-                for j, x in enumerate(block.read()):
-                    put(
-                        emit,
-                        lanes.convert(rule, lanes.as_bits(x)),
-                        build.add(here, word(j * BLOCK * size)),
-                        stream,
+
+    def blocks(row: tuple[Value, Value], i: Value) -> tuple[Value, Value]:
+        return build.add(row[0], build.mul(i, word(step * size))), build.add(
+            row[1], build.mul(i, word(code.bytes_of(step)))
+        )
+
+    if encodes:
+        numbers = build.ptrtoint(cgutils.alloca_once(build, I32, 2 * STRETCH), I64)
+
+        def write(row: tuple[Value, Value], n: int, first: Value, stop: Value) -> None:
+            for codes in (False, True):
+                with emit.walk(first, stop, n) as i:
+                    (here, there), own = (
+                        blocks(row, i),
+                        build.add(numbers, build.mul(build.sub(i, first), word(8))),
                     )
+                    writer, kind = _Writer(emit, code, there, n), vector(n * BLOCK, size)
+                    bits = writer.convert(
+                        rule, fetch(emit, kind, here, ahead) if codes else emit.load(kind, here)
+                    )
+                    if codes:
+                        writer.write_codes(
+                            bits, *[emit.load(writer.one.floats(4), own, 4 * n * k) for k in (0, 1)]
+                        )
+                    else:
+                        for k, number in enumerate(writer.write_numbers(bits)):
+                            emit.store(number, own, 4 * n * k)
+
+        body = build.and_(count, word(-IN_STEP))
+        with each_row(emit, band, plain, coded) as row:
+            with emit.walk(word(0), body, STRETCH) as first:
+                stop = build.add(first, word(STRETCH))
+                write(row, IN_STEP, first, build.select(build.icmp_signed("<", stop, body), stop, body))
+            if IN_STEP > 1:
+                write(row, 1, body, count)
+        return
+    for stream in emit.switch(emit.entry(band, STREAM), (0, 1)):
+        with each_row(emit, band, plain, coded) as row, emit.walk(word(0), count, 1) as i:
+            here, there = blocks(row, i)
+            for j, x in enumerate(_Reader(emit, code, there).read()):
+                put(
+                    emit,
+                    lanes.convert(rule, lanes.as_bits(x)),
+                    build.add(here, word(j * BLOCK * size)),
+                    stream,
+                )
 
 
-class _Block(Lanes):
-    def __init__(self, emit: Emitter, name: str, address: Value) -> None:
-        super().__init__(emit, BLOCK)
-        self.name, self.address, self.one, self.half = name, address, Lanes(emit, 1), Lanes(emit, BLOCK // 2)
-        self.has_least, self.has_fifth = name.endswith("_1"), name.startswith("Q5")
+class _Blocks(Lanes):
+    """`n` blocks from `address` on."""
+
+    def __init__(self, emit: Emitter, code: Code, address: Value, n: int = 1) -> None:
+        super().__init__(emit, n * BLOCK)
+        self.name, self.nbytes, self.address, self.n = code.name, code.nbytes, address, n
+        self.one, self.half = Lanes(emit, n), Lanes(emit, n * BLOCK // 2)
+        self.has_least, self.has_fifth = code.name.endswith("_1"), code.name.startswith("Q5")
         self.fifths = 2 + 2 * self.has_least  # Where those bits lie, and then the low four.
-        self.nibbles = 1 if name == "MXFP4" else self.fifths + 4 * self.has_fifth
+        self.nibbles = 1 if code.name == "MXFP4" else self.fifths + 4 * self.has_fifth
 
-    def write(self, bits: Value) -> None:
-        x, sizes, one, build = self.as_floats(bits), self.apply("and_", bits, 0x7FFFFFFF), self.one, self.ir
+
+class _Writer(_Blocks):
+    def write_numbers(self, bits: Value) -> list[Value]:
+        """The result is for `write_codes`: what elements are multiplied by, and one more number for some."""
+        sizes, one, build, most = (
+            self.apply("and_", bits, 0x7FFFFFFF),
+            self.one,
+            self.ir,
+            31 if self.has_fifth else 15,
+        )
         if self.name == "Q8_0":
-            y = self._scaled(x, one.apply("fdiv", one.as_floats(self.reduced("smax", sizes)), 127.0))
+            return [self._inverse(one.apply("fdiv", one.as_floats(self._folded(sizes)), 127.0))]
+        if self.name == "MXFP4":
+            return self._exponent(self._folded(sizes))
+        if self.has_least:
+            ordered = self._ordered(self, bits)
+            low, high = (
+                one.as_floats(self._ordered(one, self._folded(ordered, how)))
+                for how in (Lanes.least, Lanes.greatest)
+            )
+            low = one.pick(one.is_nan(high), high, low)
+            self._store_half(low, 2)
+            return [self._inverse(one.apply("fdiv", build.fsub(high, low), float(most))), low]
+        high, low = self._folded(bits), self._folded(self.apply("xor", bits, 1 << 31))
+        peak = self.emit.variable(
+            one.pick(one.compare(">", low, high, signed=True), one.apply("or_", low, 1 << 31), high)
+        )
+        ties = build.bitcast(one.compare("==", low, high), ir.IntType(self.n))
+        with build.if_then(
+            build.icmp_unsigned("!=", ties, ties.type(0)), likely=False
+        ):  # The first one counts.
+            top = one.greatest(high, low)
+            peaks = build.bitcast(self.compare("==", sizes, self._spread(top)), one.ints(4))
+            negative = build.bitcast(self.compare("<", bits, 0, signed=True), one.ints(4))
+            first = build.and_(build.and_(peaks, build.sub(one.all(peaks, 0), peaks)), negative)
+            build.store(one.pick(one.compare("!=", first, 0), one.apply("or_", top, 1 << 31), top), peak)
+        return [self._inverse(one.apply("fmul", one.as_floats(build.load(peak)), -2 / (most + 1)))]
+
+    def write_codes(self, bits: Value, inverse: Value, other: Value) -> None:
+        x, one, build, most = self.as_floats(bits), self.one, self.ir, 31 if self.has_fifth else 15
+        y = build.fmul(build.fsub(x, self._spread(other)) if self.has_least else x, self._spread(inverse))
+        if self.name == "Q8_0":
             nudge = self.apply(
                 "or_", self.apply("and_", bits, 1 << 31), bits_of(0.5) - 1
             )  # Ties go away from 0.
-            return self.emit.store(
-                self.resize(self._whole(build.fadd(y, self.as_floats(nudge))), 1), self.address, 2
-            )
-        most = 31 if self.has_fifth else 15
+            return self._store(self.resize(self._whole(build.fadd(y, self.as_floats(nudge))), 1), 2)
         if self.name == "MXFP4":
-            codes = self._fp4(bits, sizes)
-        elif self.has_least:
-            ordered = self._ordered(self, bits)
-            low, high = (self._ordered(one, self.reduced(how, ordered)) for how in ("smin", "smax"))
-            low = one.pick(one.is_nan(one.as_floats(high)), NAN, low)
-            low, high = one.as_floats(low), one.as_floats(high)
-            self._store_half(low, 2)
-            y = self._scaled(
-                build.fsub(x, self.repeated(low)), one.apply("fdiv", build.fsub(high, low), float(most))
-            )
-            codes = self.least(self._whole(self.apply("fadd", y, 0.5)), most)
+            codes = self._fp4(y, self._spread(one.as_bits(other)))
         else:
-            top = self.reduced("smax", sizes)
-            peaks = build.bitcast(self.compare("==", sizes, self.repeated(top)), I32)
-            negative = build.bitcast(self.compare("<", bits, 0, signed=True), I32)
-            first = build.bitcast(build.and_(build.and_(peaks, build.neg(peaks)), negative), one.ints(4))
-            peak = one.as_floats(one.pick(one.compare("!=", first, 0), one.apply("or_", top, 1 << 31), top))
-            y = self._scaled(x, one.apply("fmul", peak, -2 / (most + 1)))
-            codes = self.least(self._whole(self.apply("fadd", y, most / 2 + 1)), most)
+            codes = self.least(
+                self._whole(self.apply("fadd", y, 0.5 if self.has_least else most / 2 + 1)), most
+            )
         if self.has_fifth:
-            self.emit.store(build.bitcast(self.compare(">", codes, 15), I32), self.address, self.fifths)
+            self._store(build.bitcast(self.compare(">", codes, 15), one.ints(4)), self.fifths)
             codes = self.apply("and_", codes, 15)
-        low, high = (self.emit.shuffle(codes, codes, range(at, at + 16)) for at in (0, 16))
-        both = build.or_(low, self.half.apply("shl", high, 4))
-        self.emit.store(self.half.resize(both, 1), self.address, self.nibbles)
+        low, high = self._halves(codes)
+        self._store(self.half.resize(build.or_(low, self.half.apply("shl", high, 4)), 1), self.nibbles)
 
-    def _scaled(self, x: Value, scale: Value) -> Value:
+    def _halves(self, values: Value) -> list[Value]:
+        """The first half of each block's values, and the second."""
+        count, half = values.type.count, values.type.count // self.n // 2
+        return [
+            self.emit.shuffle(values, values, [i for i in range(count) if i // half % 2 == side])
+            for side in (0, 1)
+        ]
+
+    def _folded(self, values: Value, how: Callable[..., Value] = Lanes.greatest) -> Value:
+        while values.type.count > self.n:
+            values = how(Lanes(self.emit, values.type.count // 2), *self._halves(values))
+        return values
+
+    def _spread(self, values: Value) -> Value:
+        return self.emit.shuffle(values, values, [i // BLOCK for i in range(self.count)])
+
+    def _store(self, values: Value, offset: int) -> None:
+        each = values.type.count // self.n
+        for i in range(self.n):
+            own = self.emit.shuffle(values, values, range(i * each, (i + 1) * each))
+            self.emit.store(own, self.address, i * self.nbytes + offset)
+
+    def _inverse(self, scale: Value) -> Value:
         """Store the scale. Codes come of its inverse, before it is rounded."""
-        one = self.one
         self._store_half(scale, 0)
-        inverse = one.pick(one.compare("==", scale, 0.0), 0.0, self.ir.fdiv(one.all(scale, 1.0), scale))
-        return self.ir.fmul(x, self.repeated(inverse))
-
-    def _store_half(self, x: Value, offset: int) -> None:
-        self.emit.store(
-            self.one.pick(self.one.is_nan(x), 0x7E00, self.one.from_float(x, _HALF)), self.address, offset
+        return self.one.pick(
+            self.one.compare("==", scale, 0.0), 0.0, self.ir.fdiv(self.one.all(scale, 1.0), scale)
         )
 
+    def _store_half(self, x: Value, offset: int) -> None:
+        self._store(self.one.pick(self.one.is_nan(x), 0x7E00, self.one.from_float(x, _HALF)), offset)
+
     def _whole(self, x: Value) -> Value:
+        """Towards zero."""
         return self.pick(self.compare("<", self.magnitude(x), 256.0), self.ir.fptosi(x, self.ints(4)), 0)
 
     def _ordered(self, lanes: Lanes, bits: Value) -> Value:
         """Between the bits of floats and integers in the same order."""
         return self.ir.xor(bits, lanes.apply("lshr", lanes.apply("ashr", bits, 31), 1))
 
-    def _fp4(self, bits: Value, sizes: Value) -> Value:
-        """The exponent is the floor of a logarithm in float32, which rounds up from a few steps below a power
-        of two: ln 2, or 44 / 64, times the power of two in that logarithm. Ties go towards zero.
+    def _exponent(self, top: Value) -> list[Value]:
+        """The floor of a logarithm in float32, which rounds up from a few steps below a power of two: ln 2,
+        or 44 / 64, times the power of two in that logarithm. The second result is the greatest finite code.
         """
-        one, build, top = self.one, self.ir, self.reduced("smax", sizes)
+        one, build = self.one, self.ir
         log = one.apply("sub", one.apply("lshr", top, 23), 127)
         log = one.as_bits(build.sitofp(build.xor(log, one.apply("ashr", log, 31)), one.floats(4)))
         steps = build.fptosi(
@@ -129,20 +212,22 @@ class _Block(Lanes):
         )
         finite = one.compare("<", top, INFINITY)
         exponent = one.greatest(one.apply("sub", one.apply("lshr", build.add(top, steps), 23), 2), 0)
-        self.emit.store(one.resize(one.pick(finite, exponent, 0), 1), self.address)
+        self._store(one.resize(one.pick(finite, exponent, 0), 1), 0)
         inverse = one.pick(finite, one.apply("shl", build.sub(one.all(exponent, 254), exponent), 23), 0)
-        y, codes = (
-            build.fmul(self.as_floats(sizes), self.repeated(one.as_floats(inverse))),
-            self.ints(4)(None),
-        )
-        for code, tie in enumerate((0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5.0), 1):
-            codes = self.pick(self.compare(">", y, tie), code, codes)
-        codes = self.least(
-            codes, self.repeated(one.pick(one.compare(">", exponent, 252), one.all(top, 5), 7))
-        )
-        signed = build.or_(codes, self.apply("and_", self.apply("lshr", bits, 28), 8))
+        return [inverse, one.pick(one.compare(">", exponent, 252), one.all(top, 5), 7)]
+
+    def _fp4(self, x: Value, most: Value) -> Value:
+        """Ties go towards zero, and there is no negative zero."""
+        y, build = self.magnitude(x), self.ir
+        normal = self.apply("lshr", self.apply("sub", self.as_bits(y), bits_of(0.5) - (1 << 21) + 1), 22)
+        tiny = self.ir.zext(self.compare(">", y, 0.25), self.ints(4))
+        codes = self.pick(self.compare(">", y, 0.75), self.greatest(normal, 2), tiny)
+        codes = self.least(codes, most)
+        signed = build.or_(codes, self.apply("and_", self.apply("lshr", self.as_bits(x), 28), 8))
         return self.pick(self.compare("==", codes, 0), 0, signed)
 
+
+class _Reader(_Blocks):
     def read(self) -> Iterator[Value]:
         build, one = self.ir, self.one
         if self.name in GGUF_FLOATS:

@@ -9,11 +9,13 @@ from llvmlite import ir
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
 from armcl._cpu.codegen.emit import I32, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import address_of, emit_prefetch
-from armcl._cpu.machine import LANE, LINE
+from armcl._cpu.machine import HOST, LANE, LINE
 from armcl._cpu.runtime.jit import routine
 from armcl._plan.op import Rule, Scalar, Step
 
-VECTOR = 16  # Elements.
+# Elements: those that share a constant, and those that are coded in step. The arithmetic is one long chain,
+# and Zen 5 gets through four registers of it at once in little more time than through one.
+VECTOR, STEP = 16, HOST.vector
 
 # A band is the rows of a tile that share their constants. A kernel is `kernel(band, plain, coded)`. Its first
 # constant serves `FIRST` elements of a row, and each other one `RUN`; with `RUN` 1, each element has its own.
@@ -48,7 +50,7 @@ def put(emit: Emitter, bits: Value, address: Value, stream: int) -> None:
 
 def pack(emit: Emitter, codes: Value, each: int) -> Value:
     """Bytes of `each` codes, the first lowest, from a byte for each."""
-    lanes = Lanes(emit, VECTOR // each)
+    lanes = Lanes(emit, STEP // each)
     bits = emit.ir.bitcast(codes, lanes.ints(each))
     for shift in (4,) if each == 2 else (6, 12):
         bits = emit.ir.or_(bits, lanes.apply("lshr", bits, shift))
@@ -57,12 +59,12 @@ def pack(emit: Emitter, codes: Value, each: int) -> Value:
 
 def unpack(emit: Emitter, packed: Value, each: int) -> Value:
     """The reverse, with anything in the bits above each code."""
-    lanes = Lanes(emit, VECTOR // each)
+    lanes = Lanes(emit, STEP // each)
     bits = lanes.resize(packed, each)
     if each == 2:
-        return emit.ir.bitcast(emit.ir.or_(bits, lanes.apply("shl", bits, 4)), vector(VECTOR))
+        return emit.ir.bitcast(emit.ir.or_(bits, lanes.apply("shl", bits, 4)), vector(STEP))
     bits = lanes.apply("and_", emit.ir.or_(bits, lanes.apply("shl", bits, 12)), 0x000F000F)
-    return emit.ir.bitcast(emit.ir.or_(bits, lanes.apply("shl", bits, 6)), vector(VECTOR))
+    return emit.ir.bitcast(emit.ir.or_(bits, lanes.apply("shl", bits, 6)), vector(STEP))
 
 
 @cache
@@ -78,32 +80,39 @@ def coder(rule: Rule, each: int) -> int:
 
 @operation(constants=2)
 def code_rows(emit: Emitter, code: int, each: int, band: Value, plain: Value, coded: Value) -> None:
-    rule, build, lanes = rule_of(code), emit.ir, Lanes(emit, VECTOR)
+    rule, build, lanes = rule_of(code), emit.ir, Lanes(emit, STEP)
     encodes, size = rule.step is Step.QUANTIZE, rule.work.size
     element, stored = (rule.src, rule.dst) if encodes else (rule.dst, rule.src)
     count, first, run, a, b, ahead = (emit.entry(band, i) for i in (COUNT, FIRST, RUN, A, B, AHEAD))
     way = build.select(build.icmp_signed("==", run, word(1)), word(2), emit.entry(band, STREAM))
+
+    def following(place: Value, left: Value) -> list[Value]:
+        """The constants of the next vector."""
+        offset, rest = build.load(place), build.sub(build.load(left), word(VECTOR))
+        ends = build.icmp_signed("==", rest, word(0))
+        build.store(build.select(ends, build.add(offset, word(size)), offset), place)
+        build.store(build.select(ends, run, rest), left)
+        return [
+            Lanes(emit, VECTOR).repeated(emit.load(Lanes(emit, 1).floats(size), one, offset))
+            for one in (a, b)
+        ]
+
     for case in emit.switch(way, (0, 2) if encodes else (0, 1, 2)):
         with each_row(emit, band, plain, coded) as (elements, codes):
             place, left = emit.variable(word(0)), emit.variable(first)
-            with emit.walk(word(0), count, VECTOR) as at:
+            with emit.walk(word(0), count, STEP) as at:
                 if case == 2:
                     pair = [emit.load(lanes.floats(size), one, build.mul(at, word(size))) for one in (a, b)]
                 else:
-                    offset, rest = build.load(place), build.sub(build.load(left), word(VECTOR))
-                    pair = [
-                        lanes.repeated(emit.load(Lanes(emit, 1).floats(size), one, offset)) for one in (a, b)
-                    ]
-                    ends = build.icmp_signed("==", rest, word(0))
-                    build.store(build.select(ends, build.add(offset, word(size)), offset), place)
-                    build.store(build.select(ends, run, rest), left)
+                    pairs = [following(place, left) for _ in range(STEP // VECTOR)]
+                    pair = [emit.join([one[side] for one in pairs]) for side in (0, 1)]
                 here = build.add(elements, build.mul(at, word(element.size)))
                 there = build.add(codes, build.udiv(build.mul(at, word(stored.size)), word(each)))
                 if encodes:
                     bits = lanes.convert(rule, fetch(emit, lanes.ints(element.size), here, ahead), *pair)
                     emit.store(pack(emit, bits, each) if each > 1 else bits, there)
                 else:
-                    bits = emit.load(vector(VECTOR // each, stored.size), there)
+                    bits = emit.load(vector(STEP // each, stored.size), there)
                     put(
                         emit,
                         lanes.convert(rule, unpack(emit, bits, each) if each > 1 else bits, *pair),

@@ -45,12 +45,16 @@ def measure(emit: Emitter, code: int, sides: int, band: Value, plain: Value, *ta
             build.store(lanes.greatest(build.load(extreme), value), extreme)
 
     with build.if_else(build.icmp_signed("==", run, word(1))) as (columns, blocks):
-        with columns, emit.walk(word(0), count, VECTOR) as at:
-            extremes = [emit.variable(zeros) for _ in range(sides)]
-            with each_row(emit, band, plain, plain) as (row, _):
+        with columns:
+            with emit.walk(word(0), count, VECTOR) as at:
+                for table in tables[:sides]:
+                    emit.store(zeros, table, build.mul(at, word(4)))
+            with each_row(emit, band, plain, plain) as (row, _), emit.walk(word(0), count, VECTOR) as at:
+                offset = build.mul(at, word(4))
+                extremes = [emit.variable(emit.load(zeros.type, table, offset)) for table in tables[:sides]]
                 take(extremes, row, at)
-            for extreme, table in zip(extremes, tables, strict=False):
-                emit.store(build.load(extreme), table, build.mul(at, word(4)))
+                for extreme, table in zip(extremes, tables, strict=False):
+                    emit.store(build.load(extreme), table, offset)
         with blocks:
             place = emit.variable(word(0))
             with emit.walk(build.sub(first, run), count, run) as edge:
