@@ -35,7 +35,7 @@ def leaves(value: Any) -> list[Any]:
 
 def are_tensors(value: Any) -> bool:
     found = leaves(value)
-    return bool(found) and all(isinstance(leaf, loaded["torch"].Tensor) for leaf in found)
+    return len(found) > 0 and all(isinstance(leaf, loaded["torch"].Tensor) for leaf in found)
 
 
 def need_operator(values: Any) -> bool:
