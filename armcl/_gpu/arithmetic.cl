@@ -99,6 +99,12 @@ INLINE float widen(u32 bits, TYPE) {
     if (kind == IEEE) return size == 2 ? from_half((u16)bits) : as_float(bits);
     if (kind == BFLOAT) return as_float(bits << 16);
     if (kind == POWER) return as_float(bits == 255 ? NAN_BITS : max(bits << 23, 1u << 22));
+#if __CUDA_ARCH__ >= 890
+    if (kind == MINIFLOAT && nan == 0x7F) {
+        asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(bits) : "h"((u16)bits));
+        return from_half((u16)bits);
+    }
+#endif
     u32 sign = 1u << (width - 1), code = bits & (sign - 1);
     float x = from_half((u16)(code << (10 - fraction) | (bits & sign) << (16 - width))) * as_float((u32)(142 - bias) << 23);
     if (top >> fraction == 31 && code >> fraction == 31) x = as_float((code + (111 << 2)) << 21 | (bits & sign) << 24);
@@ -109,6 +115,17 @@ INLINE float widen(u32 bits, TYPE) {
 INLINE u32 narrow(float x, const int step, TYPE) {
     u32 bits = as_uint(x), magnitude = bits & 0x7FFFFFFF, sign = bits >> 31 << (width - 1) % 32;
     if (kind == IEEE) return size == 2 ? to_half(x) : bits;
+#if __CUDA_ARCH__ >= 890
+    u16 pair;
+    if (kind == BFLOAT) {
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(0.0f), "f"(x));
+        return bits;
+    }
+    if (kind == MINIFLOAT && nan == 0x7F) {
+        asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(0.0f), "f"(x));
+        return pair | (step == CAST ? sign : 0);
+    }
+#endif
     if (kind == BFLOAT) return x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
     if (kind == POWER) {
         if (x != x || bits > 0x80000000) return 255;
@@ -189,7 +206,7 @@ INLINE float divide(float x, float by) {
     float inverse = fmaf(rough, fmaf(-by, rough, 1), rough);
     if (inverse != inverse) inverse = rough;  // `by` is 0 or infinite.
     float quotient = __fmul_rn(x, inverse);
-    int refines = fabsf(quotient) < 0x1p18f && quotient != 0;
+    int refines = fabsf(quotient) < 0x1p18f && (DST_KIND < IEEE || quotient != 0);
     return refines ? fmaf(fmaf(-by, quotient, x), inverse, quotient) : quotient;
 }
 #else

@@ -16,7 +16,8 @@ from armcl._plan.op import Scalar
 # Measured on an H100: the lanes of a group, the bytes that each has on their way, and the most elements of a
 # block for each lane. Where rows are transposed, few lanes lie across, so that both sides fill 32-byte
 # sectors.
-LANES, IN_FLIGHT, LANE_SHARE, TRANSPOSED_ACROSS = 256, 64, 512, 4
+LANES, IN_FLIGHT, LANE_SHARE, TRANSPOSED_ACROSS = 256, 128, 512, 4
+MOST_CHUNKS = 4
 RANK = 5  # The axes that fit a launch's words.
 _HEAD = 7  # The words before CARRIES, in chunks.cl.
 
@@ -150,7 +151,7 @@ class Coder:
         )
 
     def _batch(self, each: int) -> int:
-        return max(1, min(4, IN_FLIGHT // (each * self._grid.plain.size)))
+        return max(1, min(MOST_CHUNKS, IN_FLIGHT // (each * self._grid.plain.size)))
 
     def _measuring(self, grid: Grid, phases: Phases, lanes: int, fused: bool) -> Iterator[Start]:
         rows, columns = grid.axes[-2:]
