@@ -66,6 +66,15 @@ def test_function_transforms_give_the_jacobian(name):
         torch.testing.assert_close(jacobian(CALLS[name])(x).flatten(-3), columns)
 
 
+def test_transforms_nest():
+    def loss(x):
+        return armcl.convert(x, x.dtype, flip=0, scale=torch.tensor([1, 3]), channel_axis=0).square().sum()
+
+    xs = example(4, 2)
+    same(torch.func.hessian(loss)(xs[0]), torch.diag(xs.new_tensor([18, 2])))
+    same(torch.vmap(torch.func.grad(loss))(xs), torch.func.grad(lambda xs: torch.vmap(loss)(xs).sum())(xs))
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
 def test_a_gradient_comes_back_in_the_dtype_of_x(dtype):
     x = example().to(dtype).requires_grad_()
@@ -183,6 +192,18 @@ def test_arguments_as_users_have_them_compile():
         x, outs = example(4, 3, 4), torch.zeros(2, 2, 4, 4, 3)
         same(compiled(x, frame, axes, scale, outs[0]), model(x, frame, axes, scale, outs[1]))
         same(*outs)
+
+
+@pytest.mark.parametrize("spell", [np.array, lambda axes: tuple(np.array(axes)), torch.tensor])
+def test_axes_that_the_compiler_takes_for_data_break_the_graph_and_are_right(spell):
+    x, compiled = (
+        example().requires_grad_(),
+        torch.compile(lambda x, axes: armcl.permute(x, axes), backend="aot_eager"),
+    )
+    for axes in ((2, 0, 1), (1, 0, 2)):
+        result = compiled(x, spell(axes))
+        same(result, x.permute(axes))
+        same(torch.autograd.grad(result, x, result)[0], x)
 
 
 def test_what_has_no_gradient_says_so():

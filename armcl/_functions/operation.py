@@ -27,13 +27,19 @@ def operation(describe: _Function) -> _Function:
     A call goes to PyTorch's operator only in a compiler, or once its tensors have been refused.
     """
     name = "gguf." * (describe.__module__ == "armcl.gguf") + describe.__name__
-    first, takes_names = describe.__code__.co_varnames[0], name in _BY_NAME
+    names, takes_names = describe.__code__.co_varnames, name in _BY_NAME
+    first = names[0]
 
     @wraps(describe)
     def function(*args: Any, **kwargs: Any) -> Any:
         if DYNAMO in loaded and is_compiling():
             traced = loaded["torch"].compiler.is_dynamo_compiling()
-            if traced and _takes_tensors(first, args, kwargs) and _register_operator():
+            if (
+                traced
+                and _takes_tensors(first, args, kwargs)
+                and _register_operator()
+                and _calls.is_static(names, args, kwargs)
+            ):
                 return _calls.enter(name, args, kwargs)
             return eagerly(function)(*args, **kwargs)
         try:

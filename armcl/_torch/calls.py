@@ -44,7 +44,18 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "gguf.quantize": lowbit.write_gguf,
     "gguf.dequantize": lowbit.read_gguf,
 }
+_DATA = "mean", "scale", "zero_point", "fill", "out"  # No shape depends on their values.
 _CALLER = 4  # How many frames above a warning the user's call is.
+
+
+def is_static(names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether the compiler knows the axes and sizes. To it, even NumPy's integers are data of a later run."""
+    for name, value in [*zip(names, args), *kwargs.items()]:  # noqa: B905
+        if name != names[0] and name not in _DATA:
+            for leaf in leaves(list(value.values()) if isinstance(value, dict) else value):
+                if isinstance(leaf, (torch.Tensor, np.ndarray, np.generic)):
+                    return False
+    return True
 
 
 def enter(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -6,6 +6,7 @@
 
 import json
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple
 
@@ -67,7 +68,7 @@ _OPERATOR = torch.ops.armcl.call.default
 def call(function: str, arrays: Sequence[Tensor], **options: Any) -> list[Tensor]:
     constants, sizes, text = _encoded(options)
     if _is_transformed():
-        return list(_Transformed.apply(function, text, tuple(sizes), len(arrays), *arrays, *constants))
+        return list(_Transformed.apply(_Plain(function, len(arrays), sizes, text), *arrays, *constants))
     return list(_OPERATOR(function, list(arrays), constants, sizes, text))
 
 
@@ -197,29 +198,40 @@ def _is_transformed() -> bool:
     return forward_ad._current_level >= 0 or any(level.key() in (kinds.Grad, kinds.Jvp) for level in stack)
 
 
-class _Transformed(torch.autograd.Function):  # type: ignore[misc]
-    """The operator, with its first `count` tensors as arrays and the others as constants."""
+@dataclass
+class _Plain:
+    """The arguments that are not tensors, as one object that no transform looks into."""
 
+    function: str
+    count: int  # Of the arrays, after which come the constants.
+    sizes: list[Any]
+    text: str
+
+    def arguments(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
+        return self.function, list(tensors[: self.count]), list(tensors[self.count :]), self.sizes, self.text
+
+
+class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(function: str, text: str, sizes: Any, count: int, *tensors: Tensor) -> Any:
-        return tuple(_OPERATOR(function, list(tensors[:count]), list(tensors[count:]), list(sizes), text))
+    def forward(plain: _Plain, *tensors: Tensor) -> Any:
+        return tuple(_OPERATOR(*plain.arguments(tensors)))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        function, text, sizes, count, *tensors = inputs
-        _save(ctx, (function, tensors[:count], tensors[count:], sizes, text), output)
-        ctx.save_for_forward(*tensors[count:])
+        arguments = inputs[0].arguments(inputs[1:])
+        _save(ctx, arguments, output)
+        ctx.save_for_forward(*arguments[2])
         ctx.whole = [not (one.is_floating_point() or one.is_complex()) for one in output]
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:
-        return None, None, None, None, *_backward(ctx, gradients)[1], *[None] * ctx.count
+        return None, *_backward(ctx, gradients)[1], *[None] * ctx.count
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Tensor) -> Any:
-        arrays = tangents[4:][: len(ctx.likes)]
+        arrays = tangents[1:][: len(ctx.likes)]
         if all(ctx.whole):
             return (None,) * len(ctx.whole)
         return tuple(call(ctx.function, arrays, **_rule_of(ctx)[2]))
