@@ -53,38 +53,52 @@ def onnx_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         from onnx.backend.test.case import node
+        from onnx.numpy_helper import to_array
 
         cases = node.collect_testcases(None)
+    names = "Transpose", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"
     for case in cases:
-        (operator, *others), (inputs, (expected, *_)) = case.model.graph.node, case.data_sets[0]
-        if not others and operator.op_type in ("Transpose", "QuantizeLinear", "DequantizeLinear"):
-            yield (
-                operator.op_type,
-                {a.name: list(a.ints) or a.i for a in operator.attribute},
-                inputs,
-                expected,
-            )
+        operator, *others = case.model.graph.node
+        if not others and operator.op_type in names:
+            sides = [
+                [to_array(one) if hasattr(one, "raw_data") else np.asarray(one) for one in side]
+                for side in case.data_sets[0]
+            ]
+            yield operator.op_type, {a.name: list(a.ints) or a.i for a in operator.attribute}, *sides
 
 
 def test_onnxs_own_node_cases_pass():
+    from onnx.numpy_helper import from_array
+
     ran = []
-    for name, attributes, (x, *constants), expected in onnx_cases():
-        sides = [x, expected, *constants]
-        if "block_size" in attributes or any(
-            getattr(side, "dtype", "V") not in model.TYPES for side in sides
-        ):
-            continue
-        axis = attributes.get("axis", 1) if constants and constants[0].size > 1 else None
+    for name, attributes, (x, *constants), (expected, *found) in onnx_cases():
+        axis, where = attributes.get("axis", 1), {}
+        if size := attributes.get("block_size"):
+            where["block"] = [size if i == axis % x.ndim else 1 for i in range(x.ndim)]
+        elif constants and constants[0].size > 1:
+            where["channel_axis"] = axis
         if name == "Transpose":
             got = armcl.permute(x, attributes.get("perm"))
         elif name == "QuantizeLinear":
-            got = armcl.quantize(x, expected.dtype, *constants, channel_axis=axis)
+            got = armcl.quantize(x, expected.dtype, *constants, **where)
+        elif name == "DequantizeLinear":
+            got = armcl.dequantize(x, *constants, dtype=expected.dtype, **where)
         else:
-            got = armcl.dequantize(x, *constants, dtype=expected.dtype, channel_axis=axis)
+            got, *own = armcl.quantize_dynamic(x, "uint8", symmetric=False)
+            for pair in zip(own, found, strict=True):
+                assert_same(*pair)
+        if got.dtype == "float4_e2m1fn":  # The reference turns -0 into 0, for this type alone.
+            got[x == 0] = 0
         assert_same(got, expected)
+        if got.dtype in model.NARROW:
+            assert (
+                armcl.quantize(got.ravel(), got.dtype, 1, packed=True).tobytes()
+                == from_array(expected).raw_data
+            )
         ran.append(name)
     assert ran.count("Transpose") >= 7
-    assert min(ran.count("QuantizeLinear"), ran.count("DequantizeLinear")) >= 4
+    assert ran.count("QuantizeLinear") + ran.count("DequantizeLinear") >= 27
+    assert ran.count("DynamicQuantizeLinear") >= 3
 
 
 def test_arguments_may_come_in_any_usual_form():

@@ -13,11 +13,12 @@ from armcl._lowbit.grid import LONGEST, Axis, Grid
 from armcl._plan.layout import Layout
 from armcl._plan.op import Scalar
 
-# Measured on an H100: the lanes of a group, the bytes that each has on their way, and the most elements of a
-# block for each lane. Where rows are transposed, few lanes lie across, so that both sides fill 32-byte
-# sectors.
-LANES, IN_FLIGHT, LANE_SHARE, TRANSPOSED_ACROSS = 256, 128, 512, 4
-MOST_CHUNKS = 4
+# Measured on an H100: the lanes of a group, and the most elements of a block for each. Where rows are
+# transposed, few lanes lie across, so that both sides fill 32-byte sectors.
+LANES, LANE_SHARE, TRANSPOSED_ACROSS = 256, 512, 4
+# The plain bytes that a lane has on their way, in at most so many chunks: for GGUF, as a rule, and where
+# scales are found for a large block or for transposed rows.
+GGML_BYTES, USUAL_BYTES, LARGE_BYTES, MOST_CHUNKS, LARGE_BLOCK = 32, 64, 128, 4, 1024
 RANK = 5  # The axes that fit a launch's words.
 _HEAD = 7  # The words before CARRIES, in chunks.cl.
 
@@ -151,7 +152,12 @@ class Coder:
         )
 
     def _batch(self, each: int) -> int:
-        return max(1, min(MOST_CHUNKS, IN_FLIGHT // (each * self._grid.plain.size)))
+        grid = self._grid
+        large = grid.finding and (
+            grid.is_transposed or prod([axis.block for axis in grid.axes]) > LARGE_BLOCK
+        )
+        nbytes = GGML_BYTES if self._is_ggml else LARGE_BYTES if large else USUAL_BYTES
+        return max(1, min(MOST_CHUNKS, nbytes // (each * grid.plain.size)))
 
     def _measuring(self, grid: Grid, phases: Phases, lanes: int, fused: bool) -> Iterator[Start]:
         rows, columns = grid.axes[-2:]
