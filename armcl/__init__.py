@@ -29,11 +29,12 @@ _OWN = [name for name in dir() if not name.startswith("_")]
 if _typing.TYPE_CHECKING:
     from armcl import armnn as armnn
     from armcl import capi as capi
+    from armcl import gguf as gguf
     from armcl._acl.public import *  # noqa: F403
 else:
 
     def __getattr__(name: str) -> object:
-        """ACL's classes, `capi` and `armnn` load on first use, which keeps `import armcl` quick."""
+        """ACL's classes, `capi`, `armnn` and `gguf` load on first use, which keeps `import armcl` quick."""
         if not name.startswith("_") or name == "__all__":
             with _loading():
                 if name in ("armnn", "capi", "gguf"):
@@ -46,4 +47,4 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*__getattr__("__all__"), "armnn", "capi"]
+        return [*__getattr__("__all__"), "armnn", "capi", "gguf"]

@@ -15,7 +15,7 @@ NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
 @pytest.fixture
 def small_job(monkeypatch):
     monkeypatch.setattr("sys.argv", ["armcl"])
-    monkeypatch.setattr(command, "JOBS", [("frame", "uint8", (48, 64, 3), "HWC", "CHW")])
+    monkeypatch.setattr(command, "JOBS", command.JOBS[:1])
 
 
 def test_the_self_check_prints_versions_and_a_checked_row(small_job, capsys):
@@ -26,7 +26,7 @@ def test_the_self_check_prints_versions_and_a_checked_row(small_job, capsys):
 
 
 def test_the_self_check_fails_on_a_wrong_result(small_job, capsys, monkeypatch):
-    monkeypatch.setattr(armcl, "to_layout", lambda x, src, dst, out: out)
+    monkeypatch.setattr(armcl, "preprocess", lambda *given, **options: np.zeros((3, 640, 640), "f4"))
     assert command.main() == 1
     assert "WRONG" in capsys.readouterr().out
 

@@ -194,6 +194,28 @@ def test_a_pillow_image_is_read_where_it_lies_or_refused():
             preprocess(pillow.new(mode, (4, 4)))
 
 
+def test_a_pillow_image_is_judged_by_the_mode_that_it_has_once_loaded():
+    pillow, data = pytest.importorskip("PIL.Image"), io.BytesIO()
+    image = pillow.new("P", (128, 128), 1)
+    image.putpalette([0, 0, 0, 255, 0, 0])
+    image.save(data, "ICNS")
+    assert preprocess(pillow.open(data), 1).ravel().tolist() == [255, 0, 0]
+    with pytest.raises(TypeError, match="in mode P, whose values are not levels"):
+        Frame("GRAY", image)
+
+
+def test_taps_are_kept_only_for_the_pixels_that_are_shown():
+    import tracemalloc
+
+    how = {"fit": "crop", "interpolation": "bicubic", "antialias": True}
+    preprocess(noise(2, 9, 3), 224, **how)
+    tracemalloc.start()
+    preprocess(noise(1, 3000, 3), 224, **how)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10e6
+
+
 def test_a_decoded_clip_has_opencvs_bits():
     av, cv2, pillow = (pytest.importorskip(name) for name in ("av", "cv2", "PIL.Image"))
     picture, data = np.array(pillow.open(PHOTOGRAPH).convert("RGB").resize((854, 480))), io.BytesIO()
@@ -276,6 +298,7 @@ X, Y = noise(4, 6, 3), noise(3, 3)
             ValueError,
             "U plane has shape (1, 1), but beside a first plane of shape (3, 3) it must have (2, 2)",
         ),
+        (lambda: Frame("I420", [Y, Y, Y]), TypeError, "Frame(format, *planes)"),
         (lambda: Frame("I420", Y, Y), ValueError, "I420 has 3 planes"),
         (lambda: Frame("NV12", noise(4, 6)), ValueError, "(H * 3 / 2, W) with H and W even, not (4, 6)"),
         (lambda: Frame("YUYV", noise(4, 5, 2)), ValueError, "width must be even"),

@@ -96,6 +96,17 @@ def test_a_fill_takes_the_dtype(dtype, fill, held):
     assert stack([np.zeros(1, dtype), np.zeros(2, dtype)], fill=fill)[0, 1] == held
 
 
+@pytest.mark.parametrize(
+    ("name", "fill"),
+    [("float8_e4m3fn", np.inf), ("float8_e4m3fn", 1e3), ("float4_e2m1fn", 100), ("float4_e2m1fn", np.nan)],
+)
+def test_a_small_float_takes_no_fill_beyond_its_range(name, fill):
+    x = np.zeros(1, getattr(pytest.importorskip("ml_dtypes"), name))
+    assert pad(x, 1, constant_values=3.1)[0] == 3
+    with pytest.raises(ValueError, match=f"{name} cannot hold"):
+        pad(x, 1, constant_values=fill)
+
+
 def test_fills_keep_the_sign_of_zero_and_nan():
     found = pad(np.ones((1, 1)), 1, constant_values=[(0.0, -0.0), (np.nan, 0)])
     assert (np.signbit(found[:, 1]).tolist(), np.isnan(found[:, 0]).all()) == ([False, False, True], True)
@@ -202,7 +213,9 @@ def test_dask_arrays_are_sent_to_dasks_own_functions():
             "p=2 does not fit shape (2, 3, 4)",
         ),
         (lambda o: rearrange(X, "a b c -> a b", out=o), ValueError, "does not fit"),
-        (lambda o: rearrange(X, "a b c", out=o), ValueError, "does not fit"),
+        (lambda o: rearrange(X, "a b c", out=o), ValueError, "needs one '->'"),
+        (lambda o: pad(X, 2**62), ValueError, "which no memory holds"),
+        (lambda o: pad(X, 1, constant_values=np.ma.masked, out=o), TypeError, "must be one value"),
         (lambda o: rearrange(X, "a b c -> a b c r", r=-1, out=o), ValueError, "r is -1"),
         (lambda o: rearrange([X, X[:1]], "... -> ...", out=o), ValueError, "x[1] has shape (1, 3, 4)"),
     ],

@@ -210,11 +210,11 @@ def test_interrupts_at_any_moment_leave_every_thread_at_work():
         x = np.ones((700, 700), "f4")
         out, large = armcl.permute(x), np.ones((LARGE, LARGE), "f4")
         armcl.permute(large)
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
         for _ in range(1500):
             try:
                 signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 6e-4))
-                while True:
+                for _ in range(1000):  # Python drops an interrupt that lands in a finalizer.
                     armcl.permute(x, out=out)
             except KeyboardInterrupt:
                 pass

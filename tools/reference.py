@@ -10,7 +10,7 @@ import griffe
 import griffe2md
 
 ROOT = Path(__file__).parent.parent
-MODULES = "armcl", "armcl.capi", "armcl.armnn"
+MODULES = "armcl", "armcl.gguf", "armcl.capi", "armcl.armnn"
 STYLE = griffe2md.default_config | {
     "heading_level": 3,
     "show_root_full_path": False,

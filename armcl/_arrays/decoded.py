@@ -66,6 +66,7 @@ _Arrow._fields_ = (
 
 def from_pillow(image: Any) -> tuple[str, list[Any]]:
     """Pillow lends an image through Arrow if it has allocated it in one block. Any other is copied."""
+    image.load()  # That may change its mode.
     if image.mode not in _LENT:
         if image.mode not in _CONVERTED:
             raise ValueError(
@@ -74,7 +75,6 @@ def from_pillow(image: Any) -> tuple[str, list[Any]]:
                 "pass a uint8 array, or an image of mode L or RGB"
             )
         image = image.convert(_CONVERTED[image.mode])
-    image.load()
     (width, height), depth = image.size, 1 if image.mode == "L" else 4
     if width and height and not image.readonly and hasattr(image, "__arrow_c_array__"):
         try:

@@ -1,8 +1,8 @@
 """One value as the bytes of an element."""
 
+import math
 import sys
 import warnings
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,18 @@ from armcl._arrays.operand import Operand
 
 def element(name: str, value: Any, like: Operand) -> bytes:
     """A float is rounded. Any other value must be one that the dtype holds."""
-    if getattr(value, "ndim", 0) or isinstance(value, (list, tuple, dict, set)) or value is None:
+    if (
+        getattr(value, "ndim", 0)
+        or isinstance(value, (list, tuple, dict, set))
+        or value is None
+        or value is np.ma.masked
+    ):
         raise TypeError(f"{name} must be one value, not {value!r}")
     if hasattr(value, "item") and not isinstance(value, (np.datetime64, np.timedelta64)):
         value = value.item()
     if type(value) is int and not value and "e8m0" not in like.dtype_name():
         return bytes(like.dtype.itemsize)
-    found = _encoded(value, repr(value), like.dtype, like.dtype_name())
+    found = _encoded(value, like.dtype, like.dtype_name())
     if found is None:
         raise ValueError(
             f"{name} is {value!r}, which {like.dtype_name()} cannot hold; pass one of its values"
@@ -26,9 +31,7 @@ def element(name: str, value: Any, like: Operand) -> bytes:
     return found
 
 
-@lru_cache(maxsize=64)
-def _encoded(value: Any, spelled: str, dtype: Any, name: str) -> bytes | None:
-    """`spelled` tells 0.0 from -0.0."""
+def _encoded(value: Any, dtype: Any, name: str) -> bytes | None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error")
@@ -45,8 +48,8 @@ def _encoded(value: Any, spelled: str, dtype: Any, name: str) -> bytes | None:
                 held = torch.tensor([value], dtype=dtype, device="cpu")
                 data, back = bytes(held.view(torch.uint8).tolist()), held.item()
                 rounds = dtype.is_floating_point or dtype.is_complex
-            if rounds:
-                return data if np.isfinite(complex(back)) == np.isfinite(complex(value + 0)) else None
+            if rounds and abs(value) < math.inf:  # A type with no infinity may saturate.
+                return data if abs(back - value) <= max(1, abs(value)) / 4 else None
             return data if back == value or (back != back and value != value) else None
     except (ArithmeticError, RuntimeError, TypeError, ValueError, Warning):
         return None

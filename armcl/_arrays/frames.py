@@ -1,6 +1,7 @@
 """Frames: planes of any array library, with what is needed to read them as colours."""
 
 import copy
+import os
 import sys
 from operator import index
 from typing import Any, NamedTuple
@@ -173,7 +174,17 @@ def _look(
 
 
 def _plane(array: Any) -> Operand:
-    if array is None or isinstance(array, str):
+    pictured = isinstance(array, getattr(sys.modules.get("PIL.Image"), "Image", ()))
+    if pictured and array.mode not in ("L", "RGB", "RGBA"):
+        raise TypeError(
+            f"a plane is a Pillow image in mode {array.mode}, whose values are not levels; "
+            "pass the image itself to preprocess"
+        )
+    if isinstance(array, (list, tuple)) and array and hasattr(array[0], "shape"):
+        raise TypeError(
+            "a plane is a list of arrays; pass each plane by itself, as in Frame(format, *planes)"
+        )
+    if array is None or isinstance(array, (str, os.PathLike)):
         raise TypeError(f"a frame is an array, an armcl.Frame, a PyAV frame or a Pillow image, not {array!r}")
     plane = source(array)
     if plane.lazy:

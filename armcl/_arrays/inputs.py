@@ -19,9 +19,7 @@ Listed = tuple[int, int, bytes | tuple[RawLayout, ...]]
 
 
 class Inputs(Group):
-    """Arrays of one dtype on one device. Plain NumPy ones are looked at in compiled code, 50 times as
-    fast.
-    """
+    """Arrays of one dtype on one device. Plain NumPy ones are looked at in compiled code."""
 
     def __init__(self, arrays: Any, name: str = "arrays") -> None:
         self._name = name
@@ -33,17 +31,17 @@ class Inputs(Group):
         self._arrays = arrays = tuple(arrays)
         if not arrays:
             raise ValueError(f"{name} is empty, so the result has no shape or dtype; pass at least one array")
-        first, table = self._operand(0), None
+        self.first, table = self._operand(0), None
         if type(arrays[0]) is np.ndarray:
             self.addresses, table = load("armcl._cpu.mosaic.survey").survey(arrays)
         if table is None:
             self.addresses = array("q", [operand.address for operand in self.operands])
             table = tuple([operand.layout for operand in self.operands])
-        super().__init__(first, (len(arrays), first.layout[2], table))
+        super().__init__(self.first, (len(arrays), self.first.layout[2], table))
 
     @cached_property
     def operands(self) -> list[Operand]:
-        first, *others = found = list(map(self._operand, range(len(self._arrays))))
+        first, *others = found = [self.first, *map(self._operand, range(1, len(self._arrays)))]
         for i, other in enumerate(others, 1):
             if other.dtype is not first.dtype and other.dtype_name() != first.dtype_name():
                 raise TypeError(

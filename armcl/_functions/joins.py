@@ -29,6 +29,8 @@ def rearrange(x: Any, pattern: str, /, *, dtype: Any = None, out: Any = None, **
     """
     if not isinstance(pattern, str):
         raise TypeError(f"pattern must be a string such as 'h w c -> c h w', not {pattern!r}")
+    if pattern.count("->") != 1:
+        raise ValueError(f"pattern {pattern!r} needs one '->', between the axes of x and those of the result")
     src, named = Rearrange.source(x), tuple([(name, _integer(name, size)) for name, size in sizes.items()])
     for name, size in named:
         if size < 0:

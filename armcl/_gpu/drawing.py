@@ -20,7 +20,7 @@ _DEFINES = (
 )
 
 
-class Drawing:
+class Program:
     def __init__(self, scene: Scene, device: Device) -> None:
         self._scene, self._device, self._kept = scene, device, None
         self._source = Source("drawing.cl", ("draw",), scene.rule, _DEFINES)

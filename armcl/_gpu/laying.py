@@ -19,7 +19,7 @@ _SOURCE = Source(
 )
 
 
-class Laying:
+class Program:
     """`skipped` says which pieces' own elements are left out."""
 
     def __init__(self, mosaic: Mosaic, skipped: Any, device: Device) -> None:

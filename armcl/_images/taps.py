@@ -4,6 +4,7 @@ Each function follows another library's arithmetic to the bit, so the order of o
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from armcl._plan.guard import check_bounds
 
 Array = np.ndarray[Any, Any]
 COPY, NEAREST, LINEAR, WEIGHTED = range(4)  # How kernels use the taps.
+_AT_ONCE = 1 << 14
 PADDED = 16  # The last pixel is repeated until they number a multiple of this.
 
 
@@ -49,9 +51,12 @@ def taps_of(method: str, n: int, m: int, start: int, count: int, down: bool) -> 
     elif n == m:
         first, weights, point = np.arange(start, start + count), np.full((count, 1), 1 << 14), 14
     else:
-        first, real, largest = _cubic(n, m) if method == "bicubic" else _antialiased(n, m, *_KERNELS[method])
+        weigh = _cubic if method == "bicubic" else partial(_antialiased, *_KERNELS[method])
+        first, real, largest = weigh(n, m, np.arange(start, start + count))
+        # The largest weight sets the point, even if it belongs to a pixel that is cut off.
+        for at in range(0, m if count < m else 0, _AT_ONCE):
+            largest = max(largest, weigh(n, m, np.arange(at, min(at + _AT_ONCE, m)))[2])
         point = next((bits for bits in range(22) if int(0.5 + largest * (2 << bits)) >= 1 << 15), 22)
-        first, real = first[start : start + count], real[start : start + count]
         weights = np.trunc(real * (1 << point) + np.copysign(0.5, real))
     width = 1 if weights is None else weights.shape[1]
     low, high = max(int(first.min()), 0), min(int(first.max()) + width, n)
@@ -90,10 +95,12 @@ _KERNELS: dict[str, tuple[Callable[[Array], Array], int]] = {
 }
 
 
-def _antialiased(n: int, m: int, kernel: Callable[[Array], Array], radius: int) -> tuple[Array, Array, float]:
+def _antialiased(
+    kernel: Callable[[Array], Array], radius: int, n: int, m: int, pixels: Array
+) -> tuple[Array, Array, float]:
     """PyTorch's, for uint8: the first taps, the weights, and the largest of those."""
     scale = n / m
-    centre, reach = (np.arange(m) + 0.5) * scale, radius * max(scale, 1)
+    centre, reach = (pixels + 0.5) * scale, radius * max(scale, 1)
     first = np.maximum((centre - reach + 0.5).astype(np.int64), 0)
     stop = np.minimum((centre + reach + 0.5).astype(np.int64), n)
     taps = first[:, None] + np.arange((stop - first).max())
@@ -102,15 +109,15 @@ def _antialiased(n: int, m: int, kernel: Callable[[Array], Array], radius: int) 
     return first, weights, weights.max()
 
 
-def _cubic(n: int, m: int) -> tuple[Array, Array, float]:
+def _cubic(n: int, m: int, pixels: Array) -> tuple[Array, Array, float]:
     """The same without antialiasing. Taps beyond an edge add up in its own, and partial sums count as
     large.
     """
-    position = (np.arange(m) + 0.5) * (n / m) - 0.5
+    position = (pixels + 0.5) * (n / m) - 0.5
     whole = np.minimum(np.floor(position.astype(np.float32)).astype(np.int64), n - 1)
     part, first = (position - whole).clip(0, 1), np.maximum(whole - 1, 0)
-    weights, largest, pixels = np.zeros((m, 4)), 0.0, np.arange(m)
+    weights, largest, rows = np.zeros((len(pixels), 4)), 0.0, np.arange(len(pixels))
     for k in range(-1, 3):
-        weights[pixels, (whole + k).clip(0, n - 1) - first] += _keys(np.abs(k - part), -0.75)
+        weights[rows, (whole + k).clip(0, n - 1) - first] += _keys(np.abs(k - part), -0.75)
         largest = max(largest, weights.max())
     return first, weights, largest

@@ -58,11 +58,11 @@ class Drawing(Work):
         ]
         self._bound: tuple[Values, Values, Any] = None, None, None
         if device is None:
-            self.program = load("armcl._cpu.images.drawing").Drawing(scene, len(self._apart))
+            self.program = load("armcl._cpu.images.drawing").Program(scene, len(self._apart))
         else:
-            from armcl._gpu.drawing import Drawing
+            from armcl._gpu.drawing import Program
 
-            self.program = Drawing(scene, device)
+            self.program = Program(scene, device)
 
     def run(self, src: Any, dst: Operand, a: Values = None, b: Values = None) -> None:
         for plane, (near, far) in zip(src.planes, self._apart, strict=True):

@@ -144,10 +144,10 @@ class Joining(Pieces):
 
     def _program(self, skipped: Any) -> Any:
         if self._device is None:
-            return load("armcl._cpu.mosaic.laying").Laying(self._mosaic, skipped, self._fresh)
-        from armcl._gpu.laying import Laying
+            return load("armcl._cpu.mosaic.laying").Program(self._mosaic, skipped, self._fresh)
+        from armcl._gpu.laying import Program
 
-        return Laying(self._mosaic, skipped, self._device)
+        return Program(self._mosaic, skipped, self._device)
 
     @property
     def nbytes(self) -> int:

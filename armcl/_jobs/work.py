@@ -1,5 +1,6 @@
 """What the one road carries: work that is checked and planned for any addresses."""
 
+import math
 from typing import Any
 
 from armcl._arrays import source
@@ -18,7 +19,9 @@ class Work:
     __slots__ = ()
 
     result: Layout
-    program: Any  # The back end's part.
+    program: (
+        Any  # The back end's part. Each kind of work has a pair, for the CPU and for GPUs, with one face.
+    )
 
     @property
     def nbytes(self) -> int:
@@ -72,6 +75,8 @@ class Recipe:
 def result_layout(shape: tuple[int, ...], itemsize: int, dst: RawLayout | str, whose: str) -> Layout:
     """That of a new array, or that of `out` once it is known to fit. `whose` is for the message."""
     if isinstance(dst, str):
+        if math.prod(shape) * itemsize >> 62:
+            raise ValueError(f"{whose} would have shape {shape}, which no memory holds")
         return Layout.dense(shape, itemsize, dst)
     result = Layout.of(*dst)
     if result.shape != shape:

@@ -33,7 +33,7 @@ ENTRY = 10
 BYTE_TIME, PIXEL_TIME, SHARE = 0.04, 0.2, 8
 
 
-class Drawing:
+class Program:
     """`planes` is how many arrays all frames have."""
 
     def __init__(self, scene: Scene, planes: int) -> None:

@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from armcl._cpu.codegen.emit import Emitter, Table, Value, operation, vector, word
-from armcl._cpu.codegen.memory import words
+from armcl._cpu.codegen.emit import Emitter, Table, Value, inlined, operation, vector, word
+from armcl._cpu.codegen.memory import address_of, call, stack, words
 from armcl._cpu.kernels.family import Block, Stage, Store, is_even
 from armcl._cpu.machine import HOST, LANE
 from armcl._cpu.runtime.jit import routine
@@ -11,6 +11,7 @@ from armcl._cpu.walk.loops import DST, SRC, CutLoop, volume
 from armcl._cpu.walk.traffic import pump
 
 SIZES, CHANNELS = (1, 2, 4, 8), (2, 3, 4)
+_WIDTH = HOST.vector
 ALPHA = 5  # Stands for 3 channels in pixels of 4, which are de-interleaved as well.
 
 
@@ -76,6 +77,20 @@ def interleaver(size: int) -> int:
     return _kernel(size, HOST.vector, 1)
 
 
+@inlined
+def interleave_row(kernel: int, channels: int, pixels: int, size: int, planes: Table, dst: int) -> None:
+    """Call `interleaver(size)` once, on planes at these addresses. A row is at least a lane long."""
+    table, zero = stack(7), stack(1)
+    zero[0], table[0], table[1], table[2], table[3] = 0, 1, address_of(zero), address_of(zero), 0
+    table[4], table[5], table[6] = (
+        _code(channels, 1 + (pixels * size >= _WIDTH > LANE)),
+        pixels,
+        address_of(planes),
+    )
+    call(kernel, address_of(table), 0, dst, 0)
+
+
+@inlined
 def _code(channels: int, lanes: int) -> int:
     return 2 * channels + (lanes > 1)
 

@@ -25,7 +25,7 @@ from armcl._plan.mosaic import CONSTANT, EDGE, REFLECT, WRAP, Mosaic
 # two edges, whether its own elements are left to another copy, and its extents and strides.
 RANK, JOIN, SIZE, MODE, AXES, PIECES, COUNT, FILLS, STREAM, WEAVE, BOX, ONE_PIECE = range(12)
 EXTENT, STRIDE, BEFORE, FILL, BAND, BANDS, AXIS_WORDS = range(7)
-MAX_RANK, VECTOR = 64, HOST.vector
+MAX_RANK = 64
 
 # Measured on 2 Zen 5 cores. The bytes of a band through the caches, and of a streamed one; nanoseconds a
 # byte.
@@ -33,7 +33,7 @@ BAND_BYTES, STREAMED_BAND, BYTE_TIME = 64 << 10, 16 << 10, 0.03
 SHARE_BYTES, SHORT_ROW = 64 << 10, 256
 
 
-class Laying:
+class Program:
     """`skipped` says which pieces' own elements are left out. A `fresh` result is streamed only for short
     rows: the system clears each of its pages just before it is written, and so leaves it in the caches.
     """
@@ -283,17 +283,17 @@ def move_box(box: Table, src: int, dst: int, size: int, filled: int, fetched: in
 @inlined
 def _weave(job: Table, src: int, low: Table, high: Table, to: int) -> bool:
     """Interleave a band of planes, unless its rows are too short for the kernel."""
-    rank, count, table, planes = job[RANK], job[COUNT], stack(8), stack(4)
+    rank, count, planes = job[RANK], job[COUNT], stack(4)
     pixels, size = high[rank - 2] - low[rank - 2], _piece(job, 0)[3 + 2 * rank - 2]
     if pixels * size < LANE:
         return False
-    table[0], table[1], table[2], table[3], table[7] = 1, address_of(table) + 56, address_of(table) + 56, 0, 0
-    table[4], table[5], table[6] = 2 * count + (pixels * size >= VECTOR > LANE), pixels, address_of(planes)
     for depth in range(high[rank - 3] - low[rank - 3]):
         for p in range(count):
             strides = words(address_of(_piece(job, p)) + 8 * (3 + rank))
             planes[p] = words(src)[p] + depth * strides[rank - 3]
             for i in range(rank - 1):
                 planes[p] += low[i] * strides[i]
-        call(job[WEAVE], address_of(table), 0, to + depth * _axis(job, rank - 3)[STRIDE], 0)
+        weave.interleave_row(
+            job[WEAVE], count, pixels, size, planes, to + depth * _axis(job, rank - 3)[STRIDE]
+        )
     return True
