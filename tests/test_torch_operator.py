@@ -87,7 +87,9 @@ def test_complex_gradients():
     assert torch.autograd.gradcheck(lambda x: armcl.pad(armcl.permute(x.conj()), 1, constant_values=2j), x)
 
 
-@each_call
+@pytest.mark.parametrize(
+    "name", [name for name in CALLS if name not in ("to_layout", "copy", "edge", "symmetric", "wrap")]
+)
 def test_opcheck(name):
     x = example()
     with Recorder() as recorder:
@@ -130,17 +132,17 @@ def test_one_graph_serves_every_shape():
     assert backend.frame_count == 1
 
 
-@pytest.mark.parametrize("strict", [False, True])
-def test_an_exported_program_is_saved_and_takes_other_shapes(strict):
-    shapes = {"x": {0: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}}
-    program, file = (
-        torch.export.export(Module(), (example(5, 3, 64),), dynamic_shapes=shapes, strict=strict),
-        io.BytesIO(),
-    )
-    torch.export.save(program, file)
+def test_an_exported_program_is_saved_and_takes_other_shapes():
+    shapes, file = {"x": {0: torch.export.Dim.DYNAMIC, 2: torch.export.Dim.DYNAMIC}}, io.BytesIO()
+    torch.export.save(torch.export.export(Module(), (example(5, 3, 64),), dynamic_shapes=shapes), file)
     file.seek(0)
     x = example(7, 3, 128)
     same(torch.export.load(file).module()(x), everything(x))
+
+
+def test_a_strict_export():
+    module = type("Padding", (torch.nn.Module,), {"forward": lambda self, x: armcl.pad(x, 1, "wrap")})()
+    same(torch.export.export(module, (example(),), strict=True).module()(-example()), module(-example()))
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -13,7 +13,10 @@ DYNAMO, loaded = "torch._dynamo", sys.modules
 def is_compiling() -> bool:
     """Whether `torch.compile` is tracing this call, or would trace the frames below it."""
     torch = loaded["torch"]
-    return bool(torch.compiler.is_dynamo_compiling() or torch._C._dynamo.eval_frame.get_eval_frame_callback())
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    callback = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", None)  # PyTorch 2.5 lacks it.
+    return bool(callback and callback())
 
 
 def has_operators() -> bool:
@@ -23,14 +26,9 @@ def has_operators() -> bool:
 
 def leaves(value: Any) -> list[Any]:
     """The arrays and other values within lists and frames."""
-    parts = (
-        value
-        if isinstance(value, (list, tuple))
-        else value._planes
-        if hasattr(type(value), "_look")
-        else None
-    )
-    return [value] if parts is None else [leaf for part in parts for leaf in leaves(part)]
+    if isinstance(value, (list, tuple)):
+        return [leaf for part in value for leaf in leaves(part)]
+    return list(value._planes) if isinstance(value, loaded["armcl"].Frame) else [value]
 
 
 def are_tensors(value: Any) -> bool:
