@@ -248,27 +248,26 @@ def test_mistakes_are_refused_as_ever(call, text):
 TRAINING = """
 import sys, torch, armcl
 
-def ours(x, conv, weight):
-    x = conv(armcl.pad(armcl.to_layout(x, "NHWC", "NCHW"), {2: 1, 3: 1}, "reflect"))
-    x = armcl.rearrange(armcl.concatenate([x, x.tanh()], 1), "b c (h p) (w q) -> b (h w) (p q c)", p=2, q=2)
+def ours(x, mix, weight):
+    x = armcl.to_layout(x @ mix, "NHWC", "NCHW")
+    x = armcl.rearrange(x, "b c (h p) (w q) -> b (h w) (p q c)", p=2, q=2)
     return armcl.convert(x, "float64", flip=1, scale=0.5) @ armcl.permute(weight)
 
-def theirs(x, conv, weight):
-    x = conv(torch.nn.functional.pad(x.permute(0, 3, 1, 2), (1, 1, 1, 1), "reflect"))
-    x = torch.cat([x, x.tanh()], 1).reshape(-1, 8, 3, 2, 3, 2).permute(0, 2, 4, 3, 5, 1).reshape(-1, 9, 32)
+def theirs(x, mix, weight):
+    x = (x @ mix).permute(0, 3, 1, 2).reshape(-1, 4, 3, 2, 3, 2).permute(0, 2, 4, 3, 5, 1).reshape(-1, 9, 16)
     return x.flip(1) * 0.5 @ weight.T
 
 def trained(model):
     torch.manual_seed(0)
-    conv, x = torch.nn.Conv2d(3, 4, 3), torch.randn(5, 6, 6, 3)
-    weight = torch.randn(2, 32, requires_grad=True)
-    weights, first = [weight, *conv.parameters()], weight.clone()
+    x = torch.randn(5, 6, 6, 3)
+    weights = [torch.randn(size, requires_grad=True) for size in ((3, 4), (2, 16))]
+    before = [one.clone() for one in weights]
     for _ in range(10):
-        steps = torch.autograd.grad((model(x, conv, weight) - 1).square().mean(), weights)
+        steps = torch.autograd.grad((model(x, *weights).tanh() - 1).square().mean(), weights)
         with torch.no_grad():
             for one, step in zip(weights, steps):
                 one -= 0.05 * step
-    assert (weight - first).abs().max() > 0.01
+    assert all((new - old).abs().max() > 0.01 for new, old in zip(weights, before))
     return weights
 
 torch.set_default_dtype(torch.float64)
