@@ -6,38 +6,41 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parent.parent / "docs"
-PANELS = {"performance.md": "2 Intel Ice Lake cores", "gpu.md": "NVIDIA H100"}
-COLOURS = {"armcl": "#0969da", "NumPy": "#c9ced4", "CuPy": "#c9ced4", "PyTorch": "#9aa2ab", "XLA": "#656d76"}
+# Each bar's label, its page, and how its row and its column begin there.
+BARS = [
+    ("1080p BGR to a 640 letterbox", "performance.md", "BGR", "1080p"),
+    ("1080p NV12 to a 640 letterbox", "performance.md", "NV12", "1080p"),
+    ("Photograph to a classifier's crop", "performance.md", "375 x 500", "Times"),
+    ("Ragged images to a float batch", "performance.md", "32 ragged images, padded into", "Times"),
+    ("Patchify", "performance.md", "Patchify, float32", "Times"),
+    ("Pad 64 MB of planes", "performance.md", "Pad planes", "Times"),
+    ("Weights to int4 groups", "weights.md", "Packed int4 in groups of 128", "Times"),
+    ("fp8 blocks to bfloat16", "weights.md", "fp8 with 128", "Times"),
+    ("GGUF's Q4_K to float32", "weights.md", "Dequantize Q4_K", "Times"),
+]
 
 
-def means(page):
-    """Each group's mean for each contender, from the first table of geometric means on a page."""
-    table = re.search(r"^\| Geometric mean.*?\n\n", (DOCS / page).read_text(), re.M | re.S)[0]
-    (_, *names), _, *rows = (line.strip("|").split("|") for line in table.strip().splitlines())
-    return {
-        group.split("`")[1]: {n.strip(): float(cell.split()[0]) for n, cell in zip(names, cells, strict=True)}
-        for group, *cells in rows
-    }
+def figure(page, row, column):
+    """The first number in a cell of the first table that has such a row and such a column."""
+    for table in re.findall(r"(?m)(?:^\|.*\n)+", (DOCS / page).read_text()):
+        head, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+        for cells in rows:
+            for name, cell in zip(head, cells, strict=True):
+                if cells[0].startswith(row) and name.startswith(column):
+                    return float(cell.split()[0])
+    raise LookupError(f"{page} has no row {row!r} with a column {column!r}")
 
 
 def main():
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "armcl", "font.family": "sans-serif"})
-    tables = [means(page) for page in PANELS]
-    widths = [len(table) for table in tables]
-    figure, panels = plt.subplots(1, 2, figsize=(9, 3.2), sharey=True, width_ratios=widths, layout="tight")
-    for panel, title, table in zip(panels, PANELS.values(), tables, strict=True):
-        names = list(next(iter(table.values())))
-        for k, name in enumerate(names):
-            places = [i + 0.22 * (k - (len(names) - 1) / 2) for i in range(len(table))]
-            bars = panel.bar(places, [row[name] for row in table.values()], 0.2, color=COLOURS[name])
-            bars.set_label(name)
-            panel.bar_label(bars, fmt="%.2f", fontsize=8)
-        panel.axhline(1, color="black", linestyle=":", linewidth=1)
-        panel.set(title=title, xticks=range(len(table)), xticklabels=list(table), ylim=(0, 1.25))
-        panel.legend(ncols=len(names), loc="upper center", frameon=False, fontsize=8, columnspacing=1)
-        panel.spines[["top", "right"]].set_visible(False)
-    panels[0].set(ylabel="Share of a plain copy's speed", yticks=[0, 0.25, 0.5, 0.75, 1])
-    figure.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
+    _, ax = plt.subplots(figsize=(8, 3.2), layout="tight")
+    bars = ax.barh([bar[0] for bar in BARS], [figure(*bar[1:]) for bar in BARS], color="#0969da")
+    ax.bar_label(bars, fmt="%g", padding=3)
+    ax.axvline(1, color="black", linestyle=":", linewidth=1)
+    ax.set_xlabel("Times as fast as the best peer, on 2 AMD Zen 5 cores")
+    ax.invert_yaxis()
+    ax.spines[["top", "right"]].set_visible(False)
+    plt.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":
