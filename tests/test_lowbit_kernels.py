@@ -29,6 +29,7 @@ def tiles(request, monkeypatch):
     if request.param == "small tiles":
         for name, value in {
             "TILE": 64,
+            "FOUND_TILE": 64,
             "TRANSPOSED_TILE": 512,
             "TRANSPOSED_ROWS": 8,
             "LARGEST_TILE": 600,
@@ -71,6 +72,13 @@ def test_quantizing_to_a_small_type_divides_and_saturates(dtype):
     x = hard_values("f4")
     for scale in (1, -0.3):
         assert_same(armcl.quantize(x, dtype, scale), model.quantize(x, dtype, scale))
+
+
+def test_every_fp8_code_under_any_scale_rounds_once_to_bfloat16():
+    scale = hard_values("f4")[::7, None]
+    q = np.tile(hard_values("float8_e4m3fn"), (len(scale), 1))
+    got = armcl.dequantize(q, scale, block=256, dtype="bfloat16")
+    assert_same(got, codes.dequantize(q, scale, 0, "bfloat16", (1, 256)))
 
 
 def test_any_blocks_match_the_model_and_write_nothing_else(tiles):

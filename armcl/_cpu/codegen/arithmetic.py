@@ -16,7 +16,8 @@ from armcl._plan.op import MINIFLOATS, NARROW, POWER, SCALARS, Rule, Scalar, Ste
 
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 NAN, INFINITY = 0x7FC00000, 0x7F800000  # As float32.
-_SUBNORMAL = 0x90  # LLVM's two classes of them.
+_SUBNORMAL = 0x20  # As x86 names that class of floats.
+_EXACT = ["contract"]  # A product that is never rounded may fuse with the step after it.
 _FRACTION = {4: 23, 8: 52}  # Bits.
 _SCALARS = [
     Scalar(name, swapped) for name, own in SCALARS.items() if name == own.name for swapped in (False, True)
@@ -65,7 +66,11 @@ class Lanes:
             bits = self.from_float(self.to_float(self.sticky(bits), src, 8), dst)  # Or it would round twice.
         else:
             x = self.to_float(bits, src, rule.work.size)
-            x = self.ir.fmul(self.ir.fsub(x, a), b) if step is Step.AFFINE else x
+            x = (
+                self.ir.fmul(self.ir.fsub(x, a, flags=_EXACT * (src.name in MINIFLOATS)), b)
+                if step is Step.AFFINE
+                else x
+            )
             x = self.ir.fdiv(x, a) if step is Step.QUANTIZE else x
             if dst.floating:  # Taking the zero point's negative away keeps the sign of a zero.
                 x = self.ir.fsub(x, self.ir.fsub(self.all(b, 0.0), b)) if step is Step.QUANTIZE else x
@@ -119,7 +124,7 @@ class Lanes:
         result = self.emit.variable(
             self.emit.join([self.emit.external(name, vector(32, 2), *two) for two in pairs])
         )
-        name, flags = "llvm.is.fpclass.v16f32", ir.VectorType(ir.IntType(1), 16)
+        name, flags = "llvm.x86.avx512.fpclass.ps.512", ir.VectorType(ir.IntType(1), 16)
         tiny = reduce(self.ir.or_, [self.emit.external(name, flags, part, I32(_SUBNORMAL)) for part in parts])
         with self.ir.if_then(
             self.ir.icmp_unsigned("!=", self.ir.bitcast(tiny, ir.IntType(16)), ir.IntType(16)(0)),
@@ -177,9 +182,9 @@ class Lanes:
             half = self.apply("shl", self.resize(bits, 2), 16 - src.bits)
             if spare := 6 + fraction - src.bits:
                 half = self.apply("and_", self.apply("ashr", half, spare), 0x8000 | 0x7FFF >> spare)
-            half = half if is_nan is None else self.pick(is_nan, 0x7E00, half)
+            half = half if is_nan is None else self.pick(is_nan, self.apply("or_", half, 0x7E00), half)
             x = self.to_float(half, Scalar("float16"), 4)
-            return self.as_bits(self.apply("fmul", x, 2.0 ** (15 - bias)))
+            return self.as_bits(self.ir.fmul(x, self.all(x, 2.0 ** (15 - bias)), flags=_EXACT))
         code = self.resize(size, 4)
         normal = self.apply("add", self.apply("shl", code, 23 - fraction), 127 - bias << 23)
         tiny = self.apply("fmul", self.ir.sitofp(code, self.floats(4)), 2.0 ** (1 - bias - fraction))

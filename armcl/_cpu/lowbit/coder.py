@@ -22,11 +22,12 @@ from armcl._plan.guard import check_bounds
 from armcl._plan.layout import reach
 from armcl._plan.op import Scalar
 
-# In elements, measured on 2 Zen 5 cores. A tile stays in the nearest cache between its two readings. One that
-# is transposed has rows enough for long runs on both sides. The largest that is measured and coded in one go
-# stays in the second cache.
-TILE, TRANSPOSED_TILE, TRANSPOSED_ROWS, LARGEST_TILE = 4096, 32768, 128, 1 << 17
-MERGED_ROWS = 64
+# In elements, measured on 2 Zen 5 cores. A tile whose scales are found stays in the nearest cache between its
+# two readings, and any other is long enough to hide what it costs to begin one. One that is transposed has
+# rows enough for long runs on both sides. The largest that is measured and coded in one go stays in the
+# second cache.
+FOUND_TILE, TILE, TRANSPOSED_TILE, LARGEST_TILE = 4096, 16384, 65536, 1 << 17
+TRANSPOSED_ROWS = MERGED_ROWS = 64
 ELEMENT_TIME, SHARE = 0.15, 1 << 16  # Nanoseconds of one core, and the least that a thread takes.
 
 
@@ -41,7 +42,7 @@ class Coder:
     def __init__(self, grid: Grid, blocks: int, fresh: bool, copy: Callable[..., Any]) -> None:
         self._grid, self._blocks, self._copy = grid, blocks, copy
         self._step = max(ggml.BLOCK, grid.code.elements) if grid.code.name in GGUF else rows.STEP
-        self._streams = not (grid.encodes or fresh) and grid.traffic > HOST.shared_cache
+        self._streams = not (grid.encodes or fresh) and grid.elements * grid.plain.size > HOST.shared_cache
         whole = self._whole_blocks() if grid.finding else None
         self._way = t.OWN if not grid.constants else t.FOUND if whole else t.GIVEN
         self._tile = whole or self._any_tile()
@@ -84,7 +85,8 @@ class Coder:
     def _any_tile(self, down: int = 1, across: int = 1) -> tuple[int, int]:
         """Its sides are multiples of these, or whole axes."""
         rows, columns = self._grid.axes[-2:]
-        elements, height = TRANSPOSED_TILE if self._is_strided() else TILE, down
+        elements = TRANSPOSED_TILE if self._is_strided() else FOUND_TILE if self._grid.finding else TILE
+        height = down
         if self._grid.is_transposed:
             height = -(-TRANSPOSED_ROWS // down) * down
         elif (
