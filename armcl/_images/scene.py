@@ -66,4 +66,6 @@ def picture_of(
         check_bounds("a picture", (low, low + along.needed), (0, pixels.size[axis]))
         found.append(along)
         origin.append(low)
+    if kind == LINEAR and not any(along.weights[:, 1].any() or along.first[0] < 0 for along in found):
+        kind = NEAREST  # Shrinking by an odd whole number takes samples as they are.
     return Picture(pixels, matrix, (origin[0], origin[1]), (top, left, *counts), kind, *found)

@@ -27,9 +27,7 @@ def filter_of(kind: int, step: int) -> int:
 
     def nearest_row(record: Table, own: int, y: int, to: int) -> None:
         call(record[r.READ], address_of(record), own, index_at(record[r.DOWN], y), 0)
-        pixels, first = words(own)[r.PIXELS], record[r.ACROSS]
-        for x in range(record[r.WIDTH]):
-            copy_bytes(to + 4 * x, pixels + step * index_at(first, x), 4)
+        pick_pixels(step, address_of(record), words(own)[r.PIXELS], to)
 
     def linear_row(record: Table, own: int, y: int, to: int) -> None:
         state, weights = words(own), index_at(record[r.DOWN + 1], y)
@@ -105,6 +103,14 @@ def _neighbours(p: Packed, step: int, first: Value, pixels: Value) -> Value:
         with far:
             build.store(one_by_one(), found)
     return build.load(found)
+
+
+@operation(constants=1)
+def pick_pixels(emit: Emitter, step: int, record: Value, pixels: Value, to: Value) -> None:
+    p, first = Packed(emit), emit.entry(record, r.ACROSS)
+    with emit.walk(word(0), emit.ir.mul(emit.entry(record, r.WIDTH), word(4)), WIDTH // 2) as at:
+        both = p.cast(_neighbours(p, step, emit.ir.add(first, at), pixels), 4)
+        emit.store(emit.shuffle(both, both, range(0, p.count, 2)), to, at)
 
 
 @operation(constants=1)
