@@ -163,6 +163,17 @@ def test_a_list_of_torch_tensors_gives_a_tensor():
         stack(rows, fill=0.5)
 
 
+def test_a_lazy_data_array_is_read_once_by_a_join_and_never_by_prepare():
+    xarray, dask, reads = pytest.importorskip("xarray"), pytest.importorskip("dask.array"), []
+    x = xarray.DataArray(
+        dask.ones((4, 4)).map_blocks(lambda chunk: reads.append(1) or chunk, meta=np.ones((0, 0)))
+    )
+    job = armcl.prepare(stack, [x, x])
+    assert not reads
+    assert job([x, x]).sum() == 32
+    assert len(reads) == 2
+
+
 def test_dask_arrays_are_sent_to_dasks_own_functions():
     x = pytest.importorskip("dask.array").ones((4, 4))
     for call, name in [

@@ -68,6 +68,8 @@ CALLS = {
     "preprocess": lambda x: armcl.preprocess(
         levels(x).transpose(1, 2), (6, 8), fit="letterbox", mean=(1, 2, 3)
     ),
+    "frame": lambda x: armcl.preprocess(armcl.Frame("NV12", levels(x), matrix="BT709")),
+    "cropped": lambda x: armcl.preprocess(armcl.Frame("BGR", levels(x).permute(2, 0, 1)[:8, :2])[1:], 4),
     "batch": lambda x: armcl.preprocess(
         [levels(x)[0], levels(x)[..., None]], fit="pad", channels="gray", layout="hwc"
     ),

@@ -16,8 +16,13 @@ class Unread:
         self.shape, self.dtype = store.shape, store.dtype
 
 
-def example(x: Any) -> Any:
-    """`x`, or its stand-in if it is a Zarr array, a Dask-backed DataArray or the like."""
+def example(x: Any, joined: bool = False) -> Any:
+    """`x`, or its stand-in if it is a Zarr array, a Dask-backed DataArray or the like.
+
+    A list that is `joined` by armcl, rather than by NumPy, gets one for each such member.
+    """
+    if joined and isinstance(x, (list, tuple)):
+        return list(map(example, x))
     chunked = getattr(x, "chunks", None) and isinstance(getattr(x, "dtype", None), np.dtype)
     return Unread(x) if chunked and not type(x).__module__.startswith("dask.") else x
 

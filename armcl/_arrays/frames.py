@@ -1,6 +1,5 @@
 """Frames: planes of any array library, with what is needed to read them as colours."""
 
-import copy
 import os
 import sys
 from operator import index
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from armcl._arrays import decoded, source
 from armcl._arrays.groups import Group, check_one_device
 from armcl._arrays.operand import Operand
+from armcl._arrays.tracing import DYNAMO, are_tensors, frame_extents, is_compiling, loaded, need_operator
 from armcl._images.formats import FORMATS, MATRICES, NAMES, YUV, Box, Pixels, Size, pixels_of
 
 
@@ -41,15 +41,15 @@ class Frame:
             raise TypeError(f"{name} needs its planes: Frame({format!r}, *planes)")
         self._format, self._planes, self._crop = name, planes, None
         self._colours = spelled, bool(full_range) or format.lower() == "yuvj420p"
-        header, found = _look(name, planes, self._colours, None)
-        self._seen: tuple[Any, Any] = [(plane.layout, plane.dtype, plane.device) for plane in found], header
+        self._seen: tuple[Any, Any] = None, None
+        self._box()
 
     _crop: Box | None
 
     @property
     def size(self) -> Size:
         """`(height, width)`."""
-        return self._look()[0].crop[2:]
+        return self._box()[2:]
 
     def __getitem__(self, where: Any) -> "Frame":
         parts = (
@@ -59,16 +59,31 @@ class Frame:
             raise TypeError(
                 f"a frame is cropped as frame[top:bottom, left:right], with no steps, not by {where!r}"
             )
-        top, left, *size = self._look()[0].crop
-        rows, columns = (range(*part.indices(n)) for part, n in zip(parts, size, strict=True))
+        top, left, *size = self._box()
+        rows, columns = (range(n)[part] for part, n in zip(parts, size, strict=True))
         if not (rows and columns):
             raise ValueError(f"the crop {where!r} of a frame of {size[0]} x {size[1]} is empty")
-        cropped = copy.copy(self)
+        cropped = object.__new__(type(self))
+        cropped._format, cropped._planes, cropped._colours = self._format, self._planes, self._colours
+        cropped._seen = None, None
         cropped._crop = top + index(rows[0]), left + index(columns[0]), len(rows), len(columns)
         return cropped
 
     def __repr__(self) -> str:
         return f"<{self._look()[0]}>"
+
+    def _box(self) -> Box:
+        """Tensors that only PyTorch's operator can take are checked when that runs."""
+        if not (DYNAMO in loaded and is_compiling() and are_tensors(self._planes)):
+            try:
+                header, planes = _look(self._format, self._planes, self._colours, self._crop)
+            except (RuntimeError, TypeError, ValueError):
+                if not need_operator(self._planes):
+                    raise
+            else:
+                self._seen = [(plane.layout, plane.dtype, plane.device) for plane in planes], header
+                return header.crop
+        return self._crop or (0, 0, *frame_extents(self._format, self._planes)[1:])
 
     def _look(self) -> tuple["Header", list[Operand]]:
         """The planes are checked at each use, since an array's memory can shrink."""

@@ -53,8 +53,12 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
 def _job(
     call: str, describe: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], compiled: bool
 ) -> Job:
-    args = *map(example, args[:1]), *args[1:]
-    kwargs = {name: example(value) if name == "x" else value for name, value in kwargs.items()}
+    first, joined = (
+        describe.__code__.co_varnames[0],
+        call in ("stack", "concatenate", "rearrange", "preprocess"),
+    )
+    args = *[example(x, joined) for x in args[:1]], *args[1:]
+    kwargs = {name: example(value, joined) if name == first else value for name, value in kwargs.items()}
     try:
         return Job(describe.__name__, describe(*args, **kwargs), compiled)
     except Exception as error:
