@@ -87,6 +87,12 @@ def test_found_constants_give_the_same_codes_to_quantize(where, shape, symmetric
     assert_same(q, codes.pack(armcl.quantize(x, "int4", scale, zero_point, axes=(1, 0), **where)))
 
 
+@pytest.mark.parametrize(("block", "twice"), [((128, 128), False), ((128, 101), False), ((512, 4000), True)])
+def test_a_block_is_read_once_if_a_tile_can_hold_it(block, twice):
+    job = armcl.prepare(armcl.quantize_dynamic, np.empty((512, 4000), "f4"), "int4", block=block, packed=True)
+    assert ("read twice" in str(job)) == twice
+
+
 def test_threads_agree_on_a_large_tensor():
     x = weights((1500, 1111), "f4")
     for block in ((1, 32), (128, 128), (1500, 1), x.shape):

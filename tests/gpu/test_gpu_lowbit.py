@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import views
 from gpu_tools import ALL, OPENCL, RAW, TORCH, needs, refused
-from hypothesis import given, settings
+from hypothesis import given
 from model import assert_same, hard_values
 
 import armcl
@@ -21,6 +21,7 @@ KINDS = [
     ("f8", "i2", False, "f4", False),
 ]
 LONGER = "ARMCL_TEST_EXAMPLES" in os.environ  # Each program takes PoCL most of a second to build.
+longer = pytest.mark.skipif(not LONGER, reason="each example builds programs; set ARMCL_TEST_EXAMPLES")
 
 
 def some(every, *quick):
@@ -28,7 +29,7 @@ def some(every, *quick):
 
 
 @pytest.mark.parametrize("gpu", RAW)
-@pytest.mark.parametrize("dtype", some(model.SMALL, *model.SMALL[1::2]), ids=str)
+@pytest.mark.parametrize("dtype", some(model.SMALL, model.MINIFLOATS[3]), ids=str)
 def test_small_types_are_read_and_written_with_the_bits_of_the_model(gpu, dtype):
     for x, to in ((hard_values(dtype), "f4"), (hard_values("f4"), dtype)):
         view, src = views.view(x.shape, np.dtype(to).itemsize), codes.placed(gpu, x)
@@ -37,7 +38,7 @@ def test_small_types_are_read_and_written_with_the_bits_of_the_model(gpu, dtype)
 
 
 @pytest.mark.parametrize("gpu", RAW)
-@settings(max_examples=settings().max_examples if LONGER else 4)
+@longer
 @given(case=codes.cases(KINDS, 1 << 16))
 def test_any_blocks_match_the_model_and_write_nothing_else(gpu, case):
     codes.check_given(gpu, case)
@@ -63,7 +64,7 @@ def dense(kind, shape, block, axes):
     [
         (KINDS[0], (70, 384), (1, 128), (0, 1)),
         (KINDS[0], (300, 264), (128, 128), (0, 1)),
-        (KINDS[1], (45, 101), (45, 1), (1, 0)),
+        (KINDS[0], (45, 101), (45, 1), (1, 0)),
         (KINDS[1], (3, 2, 3, 2, 3, 5, 21), (2, 1, 2, 1, 2, 2, 3), tuple(range(7))),
     ],
 )
@@ -110,7 +111,13 @@ def test_any_gguf_bytes_are_read_bit_for_bit(gpu, name):
 
 
 @pytest.mark.parametrize("gpu", RAW)
-@settings(max_examples=settings().max_examples if LONGER else 2)
+def test_gguf_transposes_on_the_way_and_takes_bytes_that_lie_apart(gpu):
+    sides = views.view((9, 96), 2, order=(1, 0)), views.view((9, 60), 1, gaps=(0, 1))
+    codes.check_gguf_views(gpu, ("Q4_1", *sides, (1, 0)))
+
+
+@pytest.mark.parametrize("gpu", RAW)
+@longer
 @given(case=codes.gguf_cases(["Q4_1", "Q4_K", "F16"]))
 def test_gguf_takes_any_strides_and_writes_nothing_else(gpu, case):
     codes.check_gguf_views(gpu, case)

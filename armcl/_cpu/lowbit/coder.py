@@ -45,7 +45,7 @@ class Coder:
         self._streams = not (grid.encodes or fresh) and grid.elements * grid.plain.size > HOST.shared_cache
         whole = self._whole_blocks() if grid.finding else None
         self._way = t.OWN if not grid.constants else t.FOUND if whole else t.GIVEN
-        self._tile = whole or self._any_tile()
+        self._tile = whole or self._any_tile(1, self._step)
 
     def run(self, src: Any, dst: Any, constants: list[Any]) -> None:
         a, b = [one.address for one in constants] or (0, 0)
@@ -82,7 +82,7 @@ class Coder:
         columns = self._grid.axes[-1]
         return columns.extent > 1 and columns.plain != self._grid.plain.size
 
-    def _any_tile(self, down: int = 1, across: int = 1) -> tuple[int, int]:
+    def _any_tile(self, down: int, across: int) -> tuple[int, int]:
         """Its sides are multiples of these, or whole axes."""
         rows, columns = self._grid.axes[-2:]
         elements = TRANSPOSED_TILE if self._is_strided() else FOUND_TILE if self._grid.finding else TILE
@@ -93,7 +93,7 @@ class Coder:
             self._grid.finding and columns.block < VECTOR < rows.block
         ):  # Threads merge extremes once a tile.
             elements, height = LARGEST_TILE, -(-MERGED_ROWS // down) * down
-        across, height = lcm(across, self._step), min(height, rows.extent)
+        height = min(height, rows.extent)
         width = min(max(1, elements // height // across) * across, columns.extent) or 1
         return min(max(height, elements // (width + -width % self._step) // down * down), rows.extent), width
 
@@ -101,9 +101,12 @@ class Coder:
         *outer, rows, columns = self._grid.axes
         if not self._grid.elements or any(axis.block > 1 for axis in outer):
             return None
-        height, width = self._any_tile(rows.block, columns.block)
-        height = min(height, max(1, LARGEST_TILE // width // rows.block) * rows.block)
-        return (height, width) if height * (width + -width % VECTOR) <= LARGEST_TILE else None
+        for least in (self._step, self._grid.code.elements):  # Only tiles of whole steps are read in place.
+            height, width = self._any_tile(rows.block, lcm(columns.block, least))
+            height = min(height, max(1, LARGEST_TILE // width // rows.block) * rows.block)
+            if height * (width + -width % self._step) <= LARGEST_TILE:
+                return height, width
+        return None
 
     def _count(self) -> int:
         return prod(self._counts()) * prod([axis.extent for axis in self._grid.axes[:-2]])
