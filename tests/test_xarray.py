@@ -124,3 +124,11 @@ def test_blocks_by_name_and_a_packed_dimension_loses_its_labels():
         ),
     )
     assert (dict(q.sizes), set(q.coords)) == ({"lon": 5, "time": 3, "lat": 2}, {"time", "run"})
+
+
+def test_scales_for_blocks_of_one_row_go_by_their_labels():
+    x = xr.DataArray(np.ones((3, 64), "i1"), {"a": [1, 2, 3]}, ("a", "b"))
+    scale = xr.DataArray([[1.0, 1], [2, 2], [3, 3]], {"a": [1, 2, 3]}, ("a", "b"))
+    assert armcl.dequantize(x, scale[::-1], block=32, axes=...)[:, 0].values.tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match="scale has no value for a 1"):
+        armcl.dequantize(x, scale.assign_coords(a=[7, 8, 9]), block=32, axes=...)

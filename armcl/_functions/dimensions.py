@@ -82,13 +82,18 @@ def _aligned(name: str, given: dict[str, Any], like: Any, flipped: list[Hashable
             f"{name} has dimensions {values.dims}, but x has {like.dims}; rename them, or pass {name}.values"
         )
     if given.get("block") is not None:
+        for dim in values.dims:  # Labels name positions only where each is a block of its own.
+            values = _by_labels(name, values, like, dim) if values.sizes[dim] == like.sizes[dim] else values
         return values.transpose(*like.dims, missing_dims="ignore").data
     dim, channel = values.dims[0], given.get("channel_axis")
     if values.ndim > 1 or (channel is not None and like.dims[channel] != dim):
         wanted = "one dimension" if channel is None else f"channel_axis, {like.dims[channel]!r}"
         raise ValueError(f"{name} has dimensions {values.dims}, but must run along {wanted}")
     given["channel_axis"] = like.dims.index(dim)
-    values = values[::-1] if dim in flipped else values
+    return _by_labels(name, values[::-1] if dim in flipped else values, like, dim).data
+
+
+def _by_labels(name: str, values: Any, like: Any, dim: Hashable) -> Any:
     if dim in values.indexes and dim in like.indexes and not values.indexes[dim].equals(like.indexes[dim]):
         missing = like.indexes[dim].difference(values.indexes[dim])
         if len(missing):
@@ -97,7 +102,7 @@ def _aligned(name: str, given: dict[str, Any], like: Any, flipped: list[Hashable
                 f"{name}.values"
             )
         values = values.sel({dim: like.indexes[dim]})
-    return values.data
+    return values
 
 
 def _is_on_disk(x: Any) -> bool:
