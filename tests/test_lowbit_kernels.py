@@ -48,7 +48,7 @@ def test_every_bit_pattern_of_a_small_type_is_read_as_ml_dtypes_reads_it(dtype):
 
 @pytest.mark.parametrize("dtype", model.SMALL, ids=str)
 def test_hard_values_round_to_a_small_type_in_vectors_and_singly(dtype):
-    x = np.r_[hard_values("f4"), hard_values("f2").astype("f4")]
+    x = np.r_[hard_values("f4"), model.cast(hard_values("f2"), "f4")]
     expected = model.convert(x, dtype)
     assert_same(armcl.convert(x, dtype), expected)
     for start in range(0, len(x), 397):
