@@ -14,9 +14,7 @@ _times = []  # Of the last `lead`.
 
 
 def lead(ours, *peers, timer=None):
-    """The best peer's time over armcl's. Before each turn, the last one's threads have time to stop
-    spinning.
-    """
+    """The best peer's time over armcl's. Pauses let the last turn's threads stop spinning."""
 
     def turn(function):
         time.sleep(0.03)

@@ -1,6 +1,4 @@
-"""Tell when PyTorch must see a call, since its tensors have gradients or no memory, or a graph is being
-made.
-"""
+"""Tell when PyTorch must see a call: for gradients, a graph, or tensors with no memory."""
 
 import sys
 from typing import Any

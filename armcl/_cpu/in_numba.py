@@ -158,9 +158,7 @@ def _call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _checked_run(job: Table, x: int, out: int) -> int:
-    """`x` and `out` are addresses of words: the array's own, its dtype's code, its rank, extents and
-    strides.
-    """
+    """`x` and `out` each point to an array's address, dtype code, rank, extents and strides."""
     script = words(job[0])
     for side in range(2):
         at = out if side == DST else x

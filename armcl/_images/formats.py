@@ -12,9 +12,7 @@ GRAY, RGB, YUV = range(3)
 
 
 class Format(NamedTuple):
-    """Each plane is a string of its interleaved components. Chroma has `ceil(n >> shifts)` rows and
-    columns.
-    """
+    """Each plane is a string of its interleaved components. `shifts` subsample the chroma."""
 
     planes: tuple[str, ...]
     shifts: Size = (0, 0)

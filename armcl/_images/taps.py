@@ -110,9 +110,7 @@ def _antialiased(
 
 
 def _cubic(n: int, m: int, pixels: Array) -> tuple[Array, Array, float]:
-    """The same without antialiasing. Taps beyond an edge add up in its own, and partial sums count as
-    large.
-    """
+    """The same without antialiasing. Taps beyond an edge add up there, and partial sums count."""
     position = (pixels + 0.5) * (n / m) - 0.5
     whole = np.minimum(np.floor(position.astype(np.float32)).astype(np.int64), n - 1)
     part, first = (position - whole).clip(0, 1), np.maximum(whole - 1, 0)

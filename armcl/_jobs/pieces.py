@@ -19,9 +19,7 @@ Operands = Callable[[], list[Operand]]  # Making them is slow, and the CPU's ker
 
 
 class Pieces(Work):
-    """`near` and `far` are, for each source, the distances to the result between which the two may
-    overlap.
-    """
+    """`lows` and `highs` are the reach of each source."""
 
     def __init__(self, lows: Any, highs: Any, result: Layout) -> None:
         low, high = reach(result)

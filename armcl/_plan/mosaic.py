@@ -32,9 +32,7 @@ class Axis(NamedTuple):
 
 
 class Mosaic(NamedTuple):
-    """`axes` are the result's, by falling stride. Along `axes[join]`, piece `i` has `edges[i]` to
-    `edges[i + 1]`.
-    """
+    """`axes` are the result's, by falling stride. Along `axes[join]`, pieces lie between `edges`."""
 
     axes: list[Axis]
     join: int

@@ -1,6 +1,4 @@
-"""`preprocess`, joins, pads and patterns on each kind of GPU array, against the references of the CPU's
-tests.
-"""
+"""`preprocess`, joins, pads and patterns on each kind of GPU array, against the CPU's references."""
 
 import joins
 import numpy as np

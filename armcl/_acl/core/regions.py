@@ -39,9 +39,7 @@ class PaddingSize(_Sides):
         return len(set(self)) == 1
 
     def limit(self, limit: "PaddingSize") -> "PaddingSize":
-        """A copy with no side above that of `limit`. Keep the result: unlike ACL's, a border never
-        changes.
-        """
+        """A copy with no side above that of `limit`. Unlike ACL's, a border never changes."""
         return PaddingSize(*map(min, self, expect(limit, PaddingSize, "limit")))
 
     def __mul__(self, scale: Any) -> "PaddingSize":

@@ -137,9 +137,7 @@ class CLFunction(Function):
     """Listed before a function in the bases of a class, it takes the function to OpenCL."""
 
     def configure(self, *arguments: Any, **named: Any) -> None:
-        """As the NE class does. Given a `CLCompileContext` before the rest, it builds the copies and
-        conversions now.
-        """
+        """As the NE class does. Given a `CLCompileContext` first, it builds its programs now."""
         context = named.pop("compile_context", None)
         if arguments and isinstance(arguments[0], CLCompileContext):
             context, arguments = arguments[0], arguments[1:]

@@ -97,9 +97,7 @@ class NEReverse(Function):
 
 
 class NETile(Function):
-    """`(input, output, multiples)`: repeat along each dimension, x first, as `np.tile(a,
-    multiples[::-1])`.
-    """
+    """`(input, output, multiples)`: `np.tile(a, multiples[::-1])`, since x comes first."""
 
     @staticmethod
     def _define(moves: Moves, input: Any, output: Any, multiples: Sequence[int]) -> None:

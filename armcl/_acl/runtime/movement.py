@@ -67,9 +67,7 @@ def result_of(src: ITensorInfo, perm: PermutationVector) -> TensorInfo:
 def resolve(
     shape: Slots, perm: Slots, src: Geometry, src_bytes: int, dst: Geometry, dst_bytes: int, ranges: Ranges
 ) -> tuple[Run, ...]:
-    """A window of a kernel that was configured to permute a tensor of `shape`: a run for each of its
-    boxes.
-    """
+    """A run for each box of a window, for a kernel that permutes a tensor of `shape`."""
     for name, geometry, wanted in (("src", src, shape), ("dst", dst, tuple(shape[d] for d in perm))):
         if geometry.shape != wanted:
             raise ValueError(

@@ -97,9 +97,7 @@ class Program:
 
 
 class _Record:
-    """The `words` of a picture. `starts` has each channel's plane and offset, and `scratch` the bytes in
-    all.
-    """
+    """The `words` of a picture, each channel's plane and offset in `starts`, and its `scratch`."""
 
     def __init__(self, picture: Picture, scene: Scene, scratch: int) -> None:
         self.words = words = [0] * (r.CHANNEL + 3 * r.CHANNEL_WORDS)
@@ -132,9 +130,7 @@ class _Record:
         self.scratch = whole_lines(ring + ring_rows * ring_pitch + 8 * rows.width)
 
     def _reading(self, picture: Picture, gray: bool, slack: int) -> tuple[int, list[int]]:
-        """Choose how rows are read. The result is the bytes of a pixel, and which hold red, green and
-        blue.
-        """
+        """Choose how rows are read. It gives a pixel's bytes, and which are red, green and blue."""
         words, pixels, matrix = self.words, picture.pixels, picture.matrix
         channels, (down, across), size = pixels.channels, pixels.shifts, 1 + (pixels.low_bit is not None)
         first = picture.origin[1] >> across << across
