@@ -155,7 +155,7 @@ class _Writer(_Blocks):
                 self._whole(self.apply("fadd", y, 0.5 if self.has_least else most / 2 + 1)), most
             )
         if self.has_fifth:
-            self._store(build.bitcast(self.compare(">", codes, 15), one.ints(4)), self.fifths)
+            self._store(build.bitcast(self.compare(">", codes, 15, signed=True), one.ints(4)), self.fifths)
             codes = self.apply("and_", codes, 15)
         low, high = self._halves(codes)
         self._store(self.half.resize(build.or_(low, self.half.apply("shl", high, 4)), 1), self.nibbles)
@@ -193,7 +193,16 @@ class _Writer(_Blocks):
         self._store(self.one.pick(self.one.is_nan(x), 0x7E00, self.one.from_float(x, _HALF)), offset)
 
     def _whole(self, x: Value) -> Value:
-        """Towards zero."""
+        """Towards zero. What is not finite is at most 0, with 0 in its low byte, as x86 leaves it by
+        itself.
+        """
+        if HOST.vector == 64:
+            name, rest = (
+                "llvm.x86.avx512.mask.cvttps2dq.512",
+                (vector(16, 4)(None), ir.IntType(16)(-1), I32(4)),
+            )
+            parts = [self.emit.shuffle(x, x, range(at, at + 16)) for at in range(0, self.count, 16)]
+            return self.emit.join([self.emit.external(name, vector(16, 4), part, *rest) for part in parts])
         return self.pick(self.compare("<", self.magnitude(x), 256.0), self.ir.fptosi(x, self.ints(4)), 0)
 
     def _ordered(self, lanes: Lanes, bits: Value) -> Value:
