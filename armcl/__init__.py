@@ -7,7 +7,10 @@ from armcl._arrays.frames import Frame as Frame
 from armcl._cpu.runtime.loading import loading as _loading
 from armcl._cpu.runtime.threads import get_num_threads as get_num_threads
 from armcl._cpu.runtime.threads import set_num_threads as set_num_threads
-from armcl._functions.conversions import *  # noqa: F403
+from armcl._functions.conversions import convert as convert
+from armcl._functions.conversions import dequantize as dequantize
+from armcl._functions.conversions import quantize as quantize
+from armcl._functions.conversions import quantize_dynamic as quantize_dynamic
 from armcl._functions.copies import copy as copy
 from armcl._functions.copies import permute as permute
 from armcl._functions.copies import to_layout as to_layout

@@ -16,8 +16,7 @@ __all__ = ["dequantize", "quantize"]
 
 @_operation
 def quantize(x: _Any, type: _Any, *, axes: _Iterable[_Index] | None = None, out: _Any = None) -> _Any:
-    """`x.transpose(axes)` as uint8 rows of blocks, with the bytes and the shape that the `gguf` package
-    gives.
+    """`x.transpose(axes)` as uint8 rows of blocks, with the `gguf` package's bytes and shape.
 
     `type` is Q8_0, Q4_0, Q4_1, Q5_0, Q5_1 or MXFP4, by name or as gguf's enum. Rows must hold whole blocks of
     32. Arithmetic is float32. `x` and `out` are as for `armcl.permute`.
@@ -52,7 +51,9 @@ def dequantize(
     src, code = _source(data), _code(type, list(_formats.GGUF), "reads")
     have, name = src.dtype_name(), _conversions.dtype_name(dtype)
     if have not in ("uint8", "int8", _formats.GGUF_FLOATS.get(code.name)):
-        raise TypeError(f"data has dtype {have}, but {code.name} lies in bytes; pass a view of it as uint8")
+        raise TypeError(
+            f"data has dtype {have}, but {code.name} lies in little-endian bytes; pass those as uint8"
+        )
     if name not in ("float16", "bfloat16", "float32", "float64"):
         raise TypeError(f"dtype is {name}, but must be float16, bfloat16, float32 or float64")
     change = _Step.CAST, have, name, (), None, (), ()

@@ -395,6 +395,9 @@ X, BYTES, ONES = np.ones((2, 64), "f4"), np.ones((2, 32), "u1"), np.ones((2, 2),
     ],
 )
 def test_bad_arguments_are_named(function, arguments, options, message):
-    with pytest.raises((TypeError, ValueError), match=f"^{function.__name__}: .*{re.escape(message)}"):
+    name = f"{function.__module__}.{function.__name__}".removeprefix("armcl.").removeprefix(
+        "_functions.conversions."
+    )
+    with pytest.raises((TypeError, ValueError), match=f"^{name}: .*{re.escape(message)}"):
         function(*arguments, **options)
     assert not np.any(options.get("out", 0))

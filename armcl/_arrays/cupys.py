@@ -31,6 +31,9 @@ class CupyOperand(CudaOperand):
                 self.check_allocation(name)
 
     def allocate(self, shape: tuple[int, ...], order: str, dtype: Any) -> tuple[Any, int]:
+        if dtype.itemsize == 1 and dtype.type.__module__ == "ml_dtypes":  # CuPy holds these, but makes none.
+            raw, address = self.allocate(shape, order, cupy.dtype("uint8"))
+            return cupy.ndarray(shape, dtype, raw.data, raw.strides), address
         if cupy.cuda.runtime.getDevice() == self.device.index:
             array = cupy.ndarray(shape, dtype, order=order)
         else:

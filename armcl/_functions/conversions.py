@@ -18,8 +18,6 @@ from armcl._lowbit.formats import SCALE_RANGES, Finding
 from armcl._plan.axes import Axes, as_axes
 from armcl._plan.op import CONSTANT_NAMES, NARROW, POWER, SIZES, Scalar, Step, checked_rule
 
-__all__ = ["convert", "dequantize", "quantize", "quantize_dynamic"]
-
 _Axes = Iterable[SupportsIndex]
 _CAST, _AFFINE = Step.CAST, Step.AFFINE
 
@@ -125,7 +123,7 @@ def dequantize(
             raise TypeError(
                 f"x has dtype {name}, but packed elements lie in bytes; pass a view of it as uint8"
             )
-        name, shape, rank = dtype_name(packed), getattr(out, "shape", ()), len(axes)
+        name, shape, rank = dtype_name(packed).removesuffix("_x2"), getattr(out, "shape", ()), len(axes)
         length = next((int(n) for n, axis in zip(shape, axes, strict=False) if axis in (-1, rank - 1)), None)
     elif name not in SIZES:
         checked_rule(Step.DEQUANTIZE, name, dtype_name(dtype))

@@ -9,7 +9,7 @@ from armcl._arrays.operand import Operand, on_host
 from armcl._arrays.records import field_runs
 from armcl._cpu.runtime.loading import load
 from armcl._functions.operation import DYNAMO, eagerly, is_compiling, loaded, name_call
-from armcl._jobs.prepared import Prepared, overlaps, prepare
+from armcl._jobs.prepared import Prepared, new_work, overlaps
 from armcl._jobs.results import Request, destination, move_fields, needs_out
 from armcl._jobs.work import Recipe, Rows
 from armcl._plan.layout import RawLayout
@@ -56,10 +56,10 @@ class Job:
         self._load()
 
     def _plan(self, target: RawLayout | str, a: Any, b: Any, beside: Operand) -> None:
-        self._into = self._fresh = prepare(self._layout, self._how, target, self._change, self._device)
+        self._into = self._fresh = new_work(self._layout, self._how, target, self._change, self._device)
         self._a, self._b = self._into.keep(a, b, beside)
         if not isinstance(target, str):
-            fresh = prepare(self._layout, self._how, self._order, self._change, self._device)
+            fresh = new_work(self._layout, self._how, self._order, self._change, self._device)
             self._fresh = self._into if fresh.result == target else fresh
 
     def _load(self) -> None:

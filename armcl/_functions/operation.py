@@ -62,7 +62,7 @@ def operation(describe: _Function) -> _Function:
             return deliver(*request)
         except Exception as error:
             if not (_takes_tensors(first, args, kwargs) and need_operator([*args, *kwargs.values()])):
-                name_call(describe.__name__, error)
+                name_call(name, error)
                 raise
         _register_operator()
         return _calls.enter(name, args, kwargs)

@@ -18,6 +18,8 @@
 #define CAST 0
 #define AFFINE 1
 #define QUANTIZE 2
+#define TRUNCATE 3
+#define WRAP 4
 
 #ifdef __OPENCL_VERSION__
 #pragma OPENCL FP_CONTRACT OFF
@@ -218,6 +220,10 @@ INLINE word convert_element(word bits, work a, work b) {
     if (SRC_KIND == BOOLEAN) bits = bits != 0;
     if (SRC_BITS < 8) bits &= ~(word)0 >> SPARE(SRC_BITS);
     if (STEP == CAST && SAME_TYPE) {
+    } else if (STEP == WRAP) {
+        if (SRC_KIND == SIGNED) bits = extend(bits);
+    } else if (STEP == TRUNCATE) {
+        bits = to_integer(to_float(bits));
     } else if (STEP == CAST && SRC_KIND < IEEE && DST_KIND < IEEE) {
         bits = saturate(bits);
     } else if (STEP == CAST && SRC_KIND < IEEE && (DST_KIND == BFLOAT || DST_KIND == POWER) && SRC_SIZE > 2) {

@@ -10,6 +10,7 @@ from armcl._images import formats, taps
 from armcl._images.scene import Picture, Scene
 from armcl._plan.op import Constant
 
+# On an H100 these draw letterboxes at about half the speed of a plain copy. No others were tried.
 LANES, ACROSS, ROWS = 128, 32, 8  # Of a work-group, of a row of it, and the rows that one lane draws.
 _RECORD, _ENTRY = struct.Struct("=9q32i"), struct.Struct("=3q4i")
 _DEFINES = (

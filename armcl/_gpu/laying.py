@@ -10,6 +10,7 @@ from armcl._gpu.program import Call, Device, Side
 from armcl._gpu.programs import Source
 from armcl._plan.mosaic import CONSTANT, MODES, Mosaic
 
+# As the copying kernels have them. They have not been tuned.
 LANES, EACH = 256, 4  # Of a work-group, and the words that one lane moves.
 _SOURCE = Source(
     "laying.cl",

@@ -122,8 +122,9 @@ class Coded(Recipe):
                     f"{name} has shape {have}, but a result of shape {shape} in blocks of {block} needs "
                     f"{counts}; "
                     "both count the axes after they are reordered"
-                    + ", and spare bits count as elements unless out is shorter"
-                    * spare
+                    + ", and spare bits count as elements unless out is shorter" * spare
+                    + "; if x holds packed codes, pass packed too"
+                    * (not self.encodes and self.code.elements == 1 and self.code.name in ("uint8", "int8"))
                 )
         return block, counts
 

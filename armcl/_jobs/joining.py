@@ -19,8 +19,8 @@ from armcl._plan.layout import Layout, RawLayout
 from armcl._plan.mosaic import CONSTANT, MODES, Array, Border, plan_mosaic
 from armcl._plan.op import Change
 
-# From these bytes on, a piece that is strided along the result's rows pays for a copy of its own. On Zen 5,
-# its elements take 0.3 ns each otherwise, and that copy's call 5 us.
+# From these bytes on, a piece that is strided along the result's rows takes a copy of its own. Estimated from
+# that call's 5 us on Zen 5, against a cycle for each element.
 CROSSED = 32 << 10
 
 

@@ -168,16 +168,16 @@ def prepared(
     device: Any,
     lanes: int = 0,
 ) -> Work:
-    """`prepare`, from the cache."""
+    """`new_work`, from the cache."""
     key = src, how, dst, change, device, lanes
     found: Work | None = cache.recent(key)
     if found is None:
-        found = cache.older(key) or prepare(*key)
+        found = cache.older(key) or new_work(*key)
         cache.keep(key, found)
     return found
 
 
-def prepare(
+def new_work(
     src: Any,
     how: Axes | Recipe | None,
     dst: RawLayout | str,

@@ -48,6 +48,7 @@ def destination(out: Any, src: Operand, change: Change | None) -> Operand:
         if dst.dtype_name() != change[2]:
             raise TypeError(
                 f"out has dtype {dst.dtype_name()}, but dtype is {change[2]}; pass the same for both"
+                + ", or the bytes that hold a packed or 4-bit result" * (change[2] in ("int8", "uint8"))
             )
     elif src.dtype is not dst.dtype and not _same_dtype(src, dst):
         raise TypeError(

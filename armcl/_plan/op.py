@@ -94,7 +94,6 @@ class Step(IntEnum):
     CAST = 0  # x
     AFFINE = 1  # (x - a) * b
     QUANTIZE = 2  # round(x / a) + b, with NaN rounded to 0. To a float, x / a + b, saturated.
-    # Only NECast takes these, so GPUs lack them.
     TRUNCATE = 3  # x, rounded towards zero: from a float to an integer
     WRAP = 4  # The low bits of x: from an integer to an integer
     DEQUANTIZE = 5  # As it is asked for and checked. Its `Rule` is AFFINE.

@@ -121,3 +121,16 @@ class OnEitherDevice:
             "Cast", self.device.holding([-5, 5, 300], "S16"), dst := self.device.holding([1] * 3), 1
         )
         assert self.device.values(dst).tolist() == [0, 5, 255]
+
+    @pytest.mark.parametrize(
+        ("have", "values", "want", "expected"),
+        [
+            ("F32", [1.9, -1.9, 127.9, 300, -300, np.nan, np.inf], "S8", [1, -1, 127, 127, -128, 0, 127]),
+            ("S32", [-1, 256, 300], "U8", [255, 0, 44]),
+            ("S8", [-1, 5], "U64", [2**64 - 1, 5]),
+        ],
+    )
+    def test_a_wrapping_cast_keeps_low_bits_and_truncates_floats(self, have, values, want, expected):
+        dst = self.device.holding([3] * len(values), want)
+        self.device.run("Cast", self.device.holding(values, have), dst, 0)
+        assert self.device.values(dst).tolist() == expected

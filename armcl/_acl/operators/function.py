@@ -19,7 +19,7 @@ from armcl._acl.runtime.host import check_writable
 from armcl._acl.runtime.pack import TensorType
 from armcl._acl.runtime.tensor import ITensor
 from armcl._arrays.operand import Operand, on_host
-from armcl._jobs.prepared import move, overlaps, prepare, prepared
+from armcl._jobs.prepared import move, new_work, overlaps, prepared
 from armcl._plan.layout import Layout, Span
 from armcl._plan.op import op_of
 
@@ -204,7 +204,7 @@ def _beside(operand: Any, slot: Slot) -> Any:
 def _step(step: Move, beside: Operand) -> tuple[Any, ...]:
     src, how, dst, change, a, b = step
     key = src.layout(), how, dst.layout(), change, beside.device
-    work = prepared(*key) if a is None else prepare(*key)  # One that keeps constants is not for sharing.
+    work = prepared(*key) if a is None else new_work(*key)  # One that keeps constants is not for sharing.
     a, b = (a, b) if a is None else work.keep(a, b, beside)
     sides = [(view.slot, view.offset, view.layout()) for view in (src, dst)]
     return *sides, work, a, b

@@ -16,7 +16,7 @@ from armcl._cpu.runtime.jit import routine
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, Words, cut, offsets, volume
 from armcl._cpu.walk.traffic import pump
 
-WORTH_ASKING = 0.14
+WORTH_ASKING = 0.14  # Cycles a byte. The tiles that it won on Zen 5 count 0.10 to 0.22.
 PAIRS = (1, 2, 3, 4, 6, 8)  # Of registers that hold a tile's source.
 RUNS = (LINE // 2, LINE, 2 * LINE, 4 * LINE)  # The unbroken bytes that a tile may aim for on one side.
 MOST_STORES = 32

@@ -22,7 +22,7 @@ _OFFERS: list[tuple[float, Callable[[Block], Stage | None]]] = sorted(
 
 # Above this many cycles a byte, two transpositions are worth planning. On Zen 3, none won below it.
 COSTLY = 0.19
-FEW_CYCLES = 2000  # A block that takes fewer is not worth an offer that is slow to make.
+FEW_CYCLES = 2000  # A block that takes fewer is not worth an offer that takes tens of microseconds.
 
 
 def fastest(loops: list[CutLoop], size: int, width: int) -> Stage:
