@@ -113,6 +113,11 @@ class Program:
         return found
 
 
+def tile_launches(plan: Plan, tiles: int) -> Launches:
+    """For one of so many tiles that another kernel goes through, on its own thread."""
+    return launches(plan, *costs.choose(plan, HOST, None, tiles))
+
+
 def machine() -> Machine:
     """This one, with the threads that may now be used. A schedule is right with any other number, too."""
     return HOST._replace(threads=threads.usable(threads.most()))

@@ -10,7 +10,7 @@ from armcl._arrays.ndarrays import address_of
 from armcl._arrays.operand import Operand, on_host
 from armcl._cpu.runtime.loading import load
 from armcl._jobs.constants import Values, located
-from armcl._jobs.prepared import Prepared, move, overlaps
+from armcl._jobs.prepared import move, overlaps
 from armcl._jobs.work import Recipe, Rows, Work, result_layout
 from armcl._lowbit.formats import GGUF, Code, Finding
 from armcl._lowbit.grid import UNIT, Axis, Grid, merged
@@ -29,6 +29,7 @@ from armcl._plan.op import (
     checked_scalar,
     op_of,
 )
+from armcl._plan.plan import plan_copy
 
 _FLOAT32 = Scalar("float32")
 
@@ -264,8 +265,8 @@ class Coding(Work):
         ]
 
 
-def _tile_copy(src: RawLayout, dst: RawLayout) -> Any:
-    return Prepared(src, (0, 1), dst).script(None, None)
+def _tile_copy(src: RawLayout, dst: RawLayout, tiles: int) -> Any:
+    return load("armcl._cpu.program").tile_launches(plan_copy(src, dst), tiles)
 
 
 def _own(values: Values, beside: Operand) -> Values:

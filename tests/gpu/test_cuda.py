@@ -146,7 +146,8 @@ def test_autograd_is_told_of_a_write_and_a_gradient_is_never_lost(torch):
     armcl.permute(x, out=out)
     assert out._version > version
     with refused(ValueError, "gradient"):
-        armcl.permute(x.requires_grad_())
+        armcl.permute(x.requires_grad_(), out=out)
+    assert armcl.permute(x).grad_fn is not None
 
 
 @pytest.mark.parametrize("gpu", [TORCH, CUPY], ids=["torch", "cupy"])

@@ -26,15 +26,15 @@ from armcl._plan.op import Scalar
 # two readings, and any other is long enough to hide what it costs to begin one. One that is transposed has
 # rows enough for long runs on both sides. The largest that is measured and coded in one go stays in the
 # second cache.
-FOUND_TILE, TILE, TRANSPOSED_TILE, LARGEST_TILE = 4096, 16384, 65536, 1 << 17
-TRANSPOSED_ROWS = MERGED_ROWS = 64
+FOUND_TILE, TILE, TRANSPOSED_TILE, LARGEST_TILE = 4096, 16384, 1 << 17, 1 << 17
+TRANSPOSED_ROWS, MERGED_ROWS = 256, 64
 ELEMENT_TIME, SHARE = 0.15, 1 << 16  # Nanoseconds of one core, and the least that a thread takes.
 
 
 class Coder:
     """`blocks` is how many scales there are. A `fresh` result's pages have just passed through the caches.
 
-    `copy(src, dst)` gives the script of a plain copy between two layouts.
+    `copy(src, dst, tiles)` gives the launches of a plain copy between two layouts.
     """
 
     nbytes = 8000
@@ -197,8 +197,8 @@ class Coder:
             if 0 not in shape:
                 sides = (shape, (onto.plain, along.plain), size), (shape, (plain_pitch, size), size)
                 check_bounds("a tile", reach(sides[1]), (0, height * plain_pitch))
-                steps = self._copy(*sides[:: 1 if grid.encodes else -1])
+                steps = self._copy(*sides[:: 1 if grid.encodes else -1], self._count())
                 owned.append(steps)
-                more = max(more, *[launch.owner.work for launch, _ in steps])
-                job[t.MOVES + i] = store.keep([len(steps), *[launch.address for launch, _ in steps]])
+                more = max(more, *[launch.owner.work for launch in steps])
+                job[t.MOVES + i] = store.keep([len(steps), *[launch.address for launch in steps]])
         return job, job[t.MOVE_WORK] + whole_lines(more)

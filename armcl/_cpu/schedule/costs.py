@@ -23,12 +23,18 @@ def is_resident(plan: Plan, machine: Machine) -> bool:
     return plan.traffic <= machine.private_cache * min(machine.threads, 2)
 
 
-def choose(plan: Plan, machine: Machine, shift: int | None) -> tuple[Schedule, float]:
-    """The best schedule for a destination that begins `shift` bytes into a line, and its time."""
+def choose(plan: Plan, machine: Machine, shift: int | None, times_over: int = 1) -> tuple[Schedule, float]:
+    """The best schedule for a destination that begins `shift` bytes into a line, and its time.
+
+    The plan may be one tile of a job that is so many `times_over` as large, and so finds less in the caches.
+    """
     found = list(candidates.cached(plan, machine))
-    if not is_resident(plan, machine):
+    if times_over > 1 or not is_resident(plan, machine):
         found += candidates.streamed(plan, machine, shift)
-    times = [sum(map(mul, counts(plan, schedule, machine), machine.tuning.prices)) for schedule in found]
+    times = [
+        sum(map(mul, counts(plan, schedule, machine, times_over), machine.tuning.prices))
+        for schedule in found
+    ]
     return found[times.index(min(times))], min(times)
 
 
@@ -38,12 +44,12 @@ def rough_time(plan: Plan, cycles: float, machine: Machine) -> float:
     return cycles * prices.cycle + plan.traffic / LINE * prices.line
 
 
-def counts(plan: Plan, schedule: Schedule, machine: Machine) -> Prices:
+def counts(plan: Plan, schedule: Schedule, machine: Machine, times_over: int = 1) -> Prices:
     """How much there is of each thing that has a price, over all threads."""
     block, stages, walk, _, (fetch_src, fetch_dst), run, _ = schedule
     blocks = -(-volume(walk) // machine.threads) * machine.threads  # Some threads may wait for the last.
     (src_lines, src_runs), (dst_lines, dst_runs) = _touched(as_read(plan, block), SRC), _touched(block, DST)
-    footprint = volume(walk) * (src_lines + dst_lines) * LINE
+    footprint = times_over * volume(walk) * (src_lines + dst_lines) * LINE
     # The parts of the lines that come from beyond the private caches, and from beyond the shared one.
     near = _missed(footprint, machine.private_cache * machine.threads)
     far = near * _missed(footprint, min(machine.shared_cache, machine.tuning.shared_cache))
