@@ -45,7 +45,7 @@ class Program:
         for extent, stride, _, _ in reversed(mosaic.axes):
             run, dense = run * extent, dense and (stride == run or extent == 1)
         short = mosaic.axes[-1].extent * mosaic.size < SHORT_ROW and len(skipped) == 1
-        large = 2 * run > min(HOST.shared_cache, 2 * HOST.tuning.shared_cache)
+        large = 2 * run > min(HOST.shared_cache, HOST.tuning.shared_cache)
         self._dense, self._stream = dense, dense and large and (short or not fresh) and not skipped.any()
         room, self._bands = (
             (STREAMED_BAND if self._stream else BAND_BYTES) // mosaic.size,
