@@ -281,7 +281,6 @@ def test_a_public_torch_checkpoint_survives_a_gguf_file(tmp_path):
 
 
 def test_onnx_runtime_multiplies_by_the_weights_of_the_manuals_recipe():
-    import onnxruntime
     from onnx import helper, numpy_helper
 
     w = weights((96, 20), "f4")
@@ -299,7 +298,7 @@ def test_onnx_runtime_multiplies_by_the_weights_of_the_manuals_recipe():
         [node], "test", a, y, [numpy_helper.from_array(one, name) for name, one in inputs.items()]
     )
     opsets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-    session = onnxruntime.InferenceSession(
+    session = pytest.importorskip("onnxruntime").InferenceSession(
         helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
     )
     back = armcl.dequantize(q, scale, zero_point, block=32, packed="uint4").T

@@ -8,7 +8,7 @@ from armcl._cpu.codegen.emit import Table, inlined
 from armcl._cpu.codegen.memory import address_of, call, stack, words
 from armcl._cpu.images import finishing, reading
 from armcl._cpu.images import records as r
-from armcl._cpu.images.filters import AT_ONCE, filter_of
+from armcl._cpu.images.filters import AT_ONCE, PERMUTE_BYTES, filter_of
 from armcl._cpu.images.records import STATE
 from armcl._cpu.kernels.family import Store
 from armcl._cpu.machine import HOST, whole_lines
@@ -127,7 +127,8 @@ class _Record:
             (scratch, buffer),
             (ring, ring_pitch, ring_rows),
         )
-        self.scratch = whole_lines(ring + ring_rows * ring_pitch + 8 * rows.width)
+        lists = PERMUTE_BYTES * (place[3] + 8) if kind == LINEAR else 8 * rows.width  # They follow the ring.
+        self.scratch = whole_lines(ring + ring_rows * ring_pitch + lists)
 
     def _reading(self, picture: Picture, gray: bool, slack: int) -> tuple[int, list[int]]:
         """Choose how rows are read. It gives a pixel's bytes, and which are red, green and blue."""

@@ -15,6 +15,8 @@ from armcl._cpu.runtime.jit import routine
 from armcl._images.taps import COPY, LINEAR, NEAREST
 
 AT_ONCE = WIDTH // LANE  # Rows that weighted taps cross together, one in each lane.
+PERMUTES = WIDTH == LINE and has_byte_permutes()
+PERMUTE_BYTES = 4 * LINE // 8  # Of the list of permutes, for each pixel.
 
 
 @cache
@@ -34,11 +36,18 @@ def filter_of(kind: int, step: int) -> int:
         ring, pitch, first = state[r.WORK] + record[r.RING], record[r.RING_PITCH], index_at(record[r.DOWN], y)
         upper = max(first, 0)
         lower = min(first + 1, record[r.ROWS] - 1) if weights >> 16 else upper
+        permutes = ring + 2 * pitch
+        if PERMUTES and state[r.HELD] == state[r.HELD + 1]:  # This is the first row.
+            state[r.NEAR] = list_permutes(step, address_of(record), permutes)
         for row in range(upper, lower + 1):
             if state[r.HELD + (row & 1)] != row:
                 state[r.HELD + (row & 1)] = row
                 call(record[r.READ], address_of(record), own, row, 0)
-                blend_across(step, address_of(record), state[r.PIXELS], ring + (row & 1) * pitch)
+                pixels, blended = state[r.PIXELS], ring + (row & 1) * pitch
+                if PERMUTES and state[r.NEAR]:
+                    permute_across(step, address_of(record), permutes, pixels, blended)
+                else:
+                    blend_across(step, address_of(record), pixels, blended)
         blend_down(record[r.WIDTH], weights, ring + (upper & 1) * pitch, ring + (lower & 1) * pitch, to)
 
     def weighted_row(record: Table, own: int, y: int, to: int) -> None:
@@ -84,25 +93,77 @@ def _neighbours(p: Packed, step: int, first: Value, pixels: Value) -> Value:
             both = build.insert_element(both, loaded, I32(i))
         return p.cast(both, 1)
 
-    if not (WIDTH == LINE and has_byte_permutes()):
+    if not PERMUTES:
         return one_by_one()
-    start, line, found = _index_at(emit, first, 0), vector(LINE), emit.variable(vector(LINE)(None))
-    span = build.sub(_index_at(emit, first, n - 1), start)
-    with build.if_else(build.icmp_signed("<=", span, word(2 * LINE // step - 2))) as (near, far):
+    found = emit.variable(vector(LINE)(None))
+    with build.if_else(_are_near(emit, step, first)) as (near, far):
         with near:
-            starts = emit.load(vector(n, 4), first)
-            starts = build.mul(build.sub(starts, emit.splat(start, starts.type)), starts.type([step] * n))
-            starts = build.bitcast(starts, vector(4 * n))
-            picks = build.add(
-                emit.shuffle(starts, starts, [i // 8 * 4 for i in range(LINE)]), line([*range(8)] * n)
-            )
-            low, high = (
-                emit.load(line, build.add(pixels, build.mul(start, word(step))), at) for at in (0, LINE)
-            )
-            build.store(emit.external("llvm.x86.avx512.vpermi2var.qi.512", line, low, picks, high), found)
+            build.store(_permute(emit, step, first, pixels, _picks(emit, step, first)), found)
         with far:
             build.store(one_by_one(), found)
     return build.load(found)
+
+
+def _are_near(emit: Emitter, step: int, first: Value) -> Value:
+    """Whether eight pixels and their right neighbours lie within two lines."""
+    span = emit.ir.sub(_index_at(emit, first, 7), _index_at(emit, first, 0))
+    return emit.ir.icmp_signed("<=", span, word(2 * LINE // step - 2))
+
+
+def _picks(emit: Emitter, step: int, first: Value) -> Value:
+    """The indices of eight bytes from each of them."""
+    build, starts = emit.ir, emit.load(vector(8, 4), first)
+    starts = build.mul(build.sub(starts, emit.shuffle(starts, starts, [0] * 8)), starts.type([step] * 8))
+    starts = build.bitcast(starts, vector(32))
+    return build.add(
+        emit.shuffle(starts, starts, [i // 8 * 4 for i in range(LINE)]), vector(LINE)([*range(8)] * 8)
+    )
+
+
+def _permute(emit: Emitter, step: int, first: Value, pixels: Value, picks: Value) -> Value:
+    start = emit.ir.add(pixels, emit.ir.mul(_index_at(emit, first, 0), word(step)))
+    low, high = (emit.load(vector(LINE), start, at) for at in (0, LINE))
+    return emit.external("llvm.x86.avx512.vpermi2var.qi.512", vector(LINE), low, picks, high)
+
+
+def _spread(p: Packed, weights: Value, k: int) -> Value:
+    """The weights of the even or the odd pixels, each across its lane."""
+    own = p.emit.load(vector(WIDTH // 8, 4), weights)
+    return p.emit.shuffle(own, own, [i // 4 * 2 + k for i in range(p.count)])
+
+
+@operation(constants=1)
+def list_permutes(emit: Emitter, step: int, record: Value, to: Value) -> Value:
+    """Work out, for every row to come, the picks and the weights of each eight pixels. Are all near?"""
+    if not PERMUTES:
+        return None
+    p, build, near = Packed(emit), emit.ir, emit.variable(word(1))
+    with emit.walk(word(0), build.mul(emit.entry(record, r.WIDTH), word(4)), 32) as at:
+        first, weights = (build.add(emit.entry(record, r.ACROSS + i), at) for i in (0, 1))
+        build.store(build.and_(build.load(near), build.zext(_are_near(emit, step, first), I64)), near)
+        entry, picks = build.add(to, build.mul(at, word(PERMUTE_BYTES // 4))), _picks(emit, step, first)
+        for k in (0, 1):
+            emit.store(p.each_lane(picks, None, _pairs(step, 8 * k)), entry, 2 * k * LINE)
+            emit.store(_spread(p, weights, k), entry, (2 * k + 1) * LINE)
+    return build.load(near)
+
+
+@operation(constants=1)
+def permute_across(
+    emit: Emitter, step: int, record: Value, permutes: Value, pixels: Value, to: Value
+) -> None:
+    """`blend_across` in half the instructions."""
+    if not PERMUTES:
+        return
+    p, build, first, sums = Packed(emit), emit.ir, emit.entry(record, r.ACROSS), []
+    with emit.walk(word(0), build.mul(emit.entry(record, r.WIDTH), word(4)), 32) as at:
+        entry = build.add(permutes, build.mul(at, word(PERMUTE_BYTES // 4)))
+        for k in (0, 1):
+            picks, weights = (emit.load(vector(LINE), entry, (2 * k + i) * LINE) for i in (0, 1))
+            pairs = _permute(emit, step, build.add(first, at), pixels, picks)
+            pairs = emit.shuffle(pairs, pairs.type(None), [i + i % 2 * LINE for i in range(LINE)])
+            sums.append(p.apply("lshr", p.multiply_pairs(pairs, weights), 4))
+        emit.store(p.narrow(2, *sums), to, build.add(at, at))
 
 
 @operation(constants=1)
@@ -120,9 +181,9 @@ def blend_across(emit: Emitter, step: int, record: Value, pixels: Value, to: Val
     first, weights = emit.entry(record, r.ACROSS), emit.entry(record, r.ACROSS + 1)
     with emit.walk(word(0), emit.entry(record, r.WIDTH), n) as x:
         both = _neighbours(p, step, build.add(first, build.mul(x, word(4))), pixels)
-        own, sums = emit.load(vector(n, 4), weights, build.mul(x, word(4))), []
+        sums = []
         for k in (0, 1):
-            spread = emit.shuffle(own, own, [i // 4 * 2 + k for i in range(p.count)])
+            spread = _spread(p, build.add(weights, build.mul(x, word(4))), k)
             sums.append(
                 p.apply("lshr", p.multiply_pairs(p.each_lane(both, None, _pairs(step, 8 * k)), spread), 4)
             )

@@ -27,7 +27,7 @@ MATRIX, LOW_BIT, SAMPLE, CHANNELS, CHANNEL = _after(_AT, len(Matrix._fields), 1,
 PAIR, ODD, SHIFT, SAMPLES, GATHER, STEP, USED, TOUCHED, CHANNEL_WORDS = range(9)
 
 # A thread's state: where each channel starts and its plane ends; the rows that were read; what the ring
-# holds.
-STARTS, LIMITS, PIXELS, HELD, WORK, STATE = _after(0, 3, 3, 4, 2, 1)
+# holds; whether permutes reach all taps.
+STARTS, LIMITS, PIXELS, HELD, NEAR, WORK, STATE = _after(0, 3, 3, 4, 2, 1, 1)
 
 SLACK = 256  # Vectors read and write at most this many bytes beyond a row, and beyond its taps.
