@@ -16,7 +16,7 @@ from armcl._plan.op import CONSTANT_NAMES, Constant, Rule, Shape, Step
 # A number; a tuple of at most `FEW`; a one-dimensional NumPy array; or an operand on the device of `x`.
 Values = Any
 
-FEW = 32  # Up to here, Python checks and packs values sooner than NumPy does, on Zen 3.
+FEW = 32  # Up to here, Python checks and packs values sooner than NumPy does. Estimated on Zen 3.
 PLAIN = frozenset((float, int, bool))
 _CODES = {"float32": "f", "float64": "d", "int32": "i", "int64": "q"}
 _ON_DEVICES = "torch", "cupy", "pyopencl"

@@ -21,7 +21,7 @@ from armcl._plan.guard import check_bounds
 from armcl._plan.op import Rule
 
 # A row whose constants repeat is cut to about this many elements, so that its table stays in the nearest
-# cache. On Zen 3, 192 to 768 are alike.
+# cache. It then takes 3 KB of the 32 that Zen 3 has.
 REPEATING = 384
 
 

@@ -34,7 +34,8 @@ from armcl._cpu.runtime.tasks import (
 Constants = tuple[int, int, int, int, object]  # The four words of `tasks`, and what keeps the values alive.
 NO_CONSTANTS: Constants = 0, 0, 0, 0, None
 
-# Measured on 2 Zen 3 cores in a virtual machine. Work is in nanoseconds of one thread.
+# Estimated on 2 Zen 3 cores in a virtual machine, and checked by `asv_benchmarks.pipelines` on 2 of Zen 5.
+# Work is in nanoseconds of one thread.
 AWAKE_WORK, WOKEN_WORK = 6_000, 100_000  # For how much a thread pays: one that is spinning, and one asleep.
 BACK_TO_BACK, SPINS = 100e-6, 200  # After a pause under these seconds, workers spin about as long again.
 LARGE = 128 << 20  # Bytes read and written. Numba's workers spin for 5 ms, less than this takes one thread.

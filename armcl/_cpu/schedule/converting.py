@@ -12,7 +12,7 @@ from armcl._cpu.schedule.stages import once_or_twice
 from armcl._cpu.walk.loops import CutLoop, pitch, volume
 from armcl._plan.op import Rule
 
-LONG_ROW = 16  # From this many elements, a row does not pay for a shuffle. Measured on Zen 3.
+LONG_ROW = 16  # From this many elements, a row does not pay for a shuffle. Estimated on Zen 3.
 
 
 def stages(loops: list[CutLoop], rule: Rule, channel: int | None, width: int, quick: bool) -> list[Stage]:

@@ -20,7 +20,7 @@ _OFFERS: list[tuple[float, Callable[[Block], Stage | None]]] = sorted(
     key=lambda offer: offer[0],
 )
 
-# Above this many cycles a byte, two transpositions are worth planning. On Zen 3, none won below it.
+# Above this many cycles a byte, two transpositions are worth planning. Estimated on Zen 3.
 COSTLY = 0.19
 FEW_CYCLES = 2000  # A block that takes fewer is not worth an offer that takes tens of microseconds.
 
