@@ -158,7 +158,7 @@ def test_an_out_that_overlaps_codes_or_scales_gets_what_they_held():
 
 
 def test_nothing_the_size_of_the_tensor_is_allocated():
-    x, scale = weights((1024, 1024), "f4"), np.ones((1024, 512), "f2")
+    x, scale = weights((2048, 2048), "f4"), np.ones((2048, 1024), "f2")
     calls = [
         lambda: armcl.quantize_dynamic(x, "int4", axes=(1, 0), packed=True)[0],
         lambda: armcl.quantize(x, "int4", scale, axes=(1, 0), block=2, packed=True),
@@ -169,7 +169,7 @@ def test_nothing_the_size_of_the_tensor_is_allocated():
         call()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak < nbytes + (400 << 10) * armcl.get_num_threads()
+        assert peak < nbytes + (700 << 10) * armcl.get_num_threads()
 
 
 def test_a_job_keeps_its_scales_and_can_be_pickled_and_called_from_numba():

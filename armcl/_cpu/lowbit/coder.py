@@ -26,7 +26,7 @@ from armcl._plan.op import Scalar
 # two readings, and any other is long enough to hide what it costs to begin one. One that is transposed has
 # rows enough for long runs on both sides. The largest that is measured and coded in one go stays in the
 # second cache.
-FOUND_TILE, TILE, TRANSPOSED_TILE, LARGEST_TILE = 4096, 16384, 1 << 17, 1 << 17
+FOUND_TILE, TILE, TRANSPOSED_TILE, LARGEST_TILE = 4096, 16384, 65536, 1 << 17
 TRANSPOSED_ROWS, MERGED_ROWS = 256, 64
 ELEMENT_TIME, SHARE = 0.15, 1 << 16  # Nanoseconds of one core, and the least that a thread takes.
 
