@@ -166,7 +166,7 @@ def test_a_list_of_torch_tensors_gives_a_tensor():
 def test_a_lazy_data_array_is_read_once_by_a_join_and_never_by_prepare():
     xarray, dask, reads = pytest.importorskip("xarray"), pytest.importorskip("dask.array"), []
     x = xarray.DataArray(
-        dask.ones((4, 4)).map_blocks(lambda chunk: reads.append(1) or chunk, meta=np.ones((0, 0)))
+        dask.ones((4, 4)).map_blocks(lambda chunk: reads.append(1) or chunk.copy(), meta=np.ones((0, 0)))
     )
     job = armcl.prepare(stack, [x, x])
     assert not reads

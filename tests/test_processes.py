@@ -259,6 +259,7 @@ def test_short_copies_use_sleeping_workers_and_leave_numbas_pool_alone():
 
 
 def test_dask_flips_under_query_planning():
+    pytest.importorskip("dask", "2025.2")
     script = """
         import armcl, dask.array as da
         x = np.arange(35).reshape(5, 7)

@@ -134,6 +134,7 @@ def test_a_data_frame_of_mixed_columns_is_told_what_to_pass():
 
 @pytest.mark.parametrize(("format", "shape"), [("gray", (5, 7)), ("rgb24", (5, 7, 3)), ("yuv420p", (6, 10))])
 def test_a_video_plane_has_the_same_shape_as_x_and_as_out(format, shape):
+    pytest.importorskip("av", "18")  # Before that, it does not describe the pixels of these planes.
     av = pytest.importorskip("av")
     plane, pixels = av.VideoFrame(shape[1], shape[0], format).planes[0], noise(shape, "u1")
     armcl.copy(pixels, out=plane)

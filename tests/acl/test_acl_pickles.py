@@ -5,9 +5,12 @@ import zlib
 from base64 import b64decode
 
 import numpy as np
+import pytest
 from acl_tools import make_info, make_window
 
 import armcl
+
+pytest.importorskip("numpy._core", reason="they hold arrays of NumPy 2")
 
 # Written by commit 7e6de4b, with protocol 4: a shape, an info, half of a window, and a tensor.
 RELEASED = """
