@@ -8,7 +8,7 @@ import matplotlib.pyplot as plt
 DOCS = Path(__file__).parent.parent / "docs"
 # Each bar's label, its page, and how its row and its column begin there.
 BARS = [
-    ("1080p BGR to a 640 letterbox", "performance.md", "BGR", "1080p"),
+    ("720p BGR to a 640 letterbox", "performance.md", "BGR", "720p"),
     ("1080p NV12 to a 640 letterbox", "performance.md", "NV12", "1080p"),
     ("Photograph to a classifier's crop", "performance.md", "375 x 500", "Times"),
     ("Ragged images to a float batch", "performance.md", "32 ragged images, padded into", "Times"),
