@@ -2,9 +2,7 @@
 
 import itertools
 import math
-import mmap
 import sys
-from ctypes import CDLL, c_int, c_size_t
 
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ import schedules
 from hypothesis import given
 from hypothesis import strategies as st
 from schedules import every_way, runner
-from views import check, copies, shapes, view, views
+from views import check, copies, guarded, shapes, view, views
 
 from armcl._cpu.machine import has_byte_permutes
 from armcl._plan.layout import Layout
@@ -134,15 +132,9 @@ def check_beside_pages(run, pair, at_end):
     arrays = []
     for side in pair:
         low, high = Layout(side.shape, side.strides, side.itemsize).span()
-        usable = -(-(high - low) // mmap.PAGESIZE) * mmap.PAGESIZE
-        pages = np.frombuffer(mmap.mmap(-1, usable + 2 * mmap.PAGESIZE), np.uint8)
+        pages = guarded(high - low)
         pages[:] = np.random.default_rng(len(arrays)).integers(0, 256, pages.size, np.uint8)
-        for start in (0, mmap.PAGESIZE + usable):
-            assert (
-                CDLL(None).mprotect(c_size_t(pages.ctypes.data + start), c_size_t(mmap.PAGESIZE), c_int(0))
-                == 0
-            )
-        arrays.append(side._replace(offset=mmap.PAGESIZE + (usable - high if at_end else -low)).over(pages))
+        arrays.append(side._replace(offset=pages.size - high if at_end else -low).over(pages))
     run(*arrays)
     assert arrays[0].tobytes() == arrays[1].tobytes()
 

@@ -16,7 +16,7 @@ import armcl
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch")
 
-from torch_calls import CALLS, SMOOTH, Module, Recorder, everything, example, same  # noqa: E402
+from torch_calls import CALLS, SMOOTH, Module, Recorder, check_operator, everything, example, same  # noqa: E402
 
 each_smooth = pytest.mark.parametrize("name", SMOOTH)
 each_call = pytest.mark.parametrize("name", CALLS)
@@ -91,14 +91,7 @@ def test_complex_gradients():
     "name", [name for name in CALLS if name not in ("to_layout", "copy", "edge", "symmetric", "wrap")]
 )
 def test_opcheck(name):
-    x = example()
-    with Recorder() as recorder:
-        CALLS[name](x)
-    function, arrays, *others = [args for op, args in recorder.seen if op == "armcl.call.default"][-1]
-    arrays = [one.clone().requires_grad_(name in SMOOTH) for one in arrays]
-    assert set(torch.library.opcheck(torch.ops.armcl.call.default, (function, arrays, *others)).values()) == {
-        "SUCCESS"
-    }
+    check_operator(name, example())
 
 
 @each_call

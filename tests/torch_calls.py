@@ -97,3 +97,13 @@ class Recorder(TorchDispatchMode):
 
 def same(got, expected):
     torch.testing.assert_close(got, expected, rtol=0, atol=0)
+
+
+def check_operator(name, x):
+    """`opcheck` of the last operator that a call makes."""
+    with Recorder() as recorder:
+        CALLS[name](x)
+    function, arrays, *others = [args for op, args in recorder.seen if op == "armcl.call.default"][-1]
+    arrays = [one.clone().requires_grad_(name in SMOOTH) for one in arrays]
+    found = torch.library.opcheck(torch.ops.armcl.call.default, (function, arrays, *others))
+    assert set(found.values()) == {"SUCCESS"}

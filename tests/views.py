@@ -128,14 +128,20 @@ def shifted(export, offset):
     return shifting
 
 
+def guarded(nbytes):
+    """Whole pages that hold `nbytes`, between two that allow no access."""
+    usable = -(-nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, usable + 2 * mmap.PAGESIZE), np.uint8)
+    for start in (0, mmap.PAGESIZE + usable):
+        assert CDLL(None).mprotect(c_size_t(pages.ctypes.data + start), c_size_t(mmap.PAGESIZE), 0) == 0
+    return pages[mmap.PAGESIZE : mmap.PAGESIZE + usable]
+
+
 def beside_a_page(array, at_end):
     """A dense copy that ends where a page that allows no access begins, or begins where one ends."""
     if sys.platform == "win32":
         return array.copy()
-    usable = -(-array.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, usable + 2 * mmap.PAGESIZE), np.uint8)
-    for start in (0, mmap.PAGESIZE + usable):
-        assert CDLL(None).mprotect(c_size_t(pages.ctypes.data + start), c_size_t(mmap.PAGESIZE), 0) == 0
-    copy = np.ndarray(array.shape, array.dtype, pages, mmap.PAGESIZE + (usable - array.nbytes) * at_end)
+    pages = guarded(array.nbytes)
+    copy = np.ndarray(array.shape, array.dtype, pages, (pages.size - array.nbytes) * at_end)
     copy[...] = array
     return copy

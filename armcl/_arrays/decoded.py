@@ -28,8 +28,7 @@ def from_pyav(frame: Any) -> tuple[str, list[Any], tuple[str, bool], Box]:
     if matrix is None:
         raise ValueError(
             f"the frame has FFmpeg's colorspace {frame.colorspace}, and armcl has only BT601, BT709 and "
-            "BT2020; "
-            "pass frame.reformat(format='rgb24')"
+            "BT2020; pass frame.reformat(format='rgb24')"
         )
     size, arrays = 1 + (low_bit is not None), []
     for i, (letters, plane) in enumerate(zip(components, frame.planes, strict=False)):
@@ -71,8 +70,7 @@ def from_pillow(image: Any) -> tuple[str, list[Any]]:
         if image.mode not in _CONVERTED:
             raise ValueError(
                 f"the image has mode {image.mode}, whose values are not 8-bit levels; scale them to 0..255 "
-                "and "
-                "pass a uint8 array, or an image of mode L or RGB"
+                "and pass a uint8 array, or an image of mode L or RGB"
             )
         image = image.convert(_CONVERTED[image.mode])
     (width, height), depth = image.size, 1 if image.mode == "L" else 4

@@ -60,9 +60,8 @@ class CudaOperand(DeviceOperand):
         return self.address, 0
 
     def like(self, layout: Layout, order: str, dtype: Any) -> Operand:
-        new = object.__new__(type(self))
-        new.array, new.address = self.allocate(layout[0], order, dtype)
-        new.dtype, new.layout, new.device = dtype, layout, self.device
+        new = Operand.like(self, layout, order, dtype)
+        new.device = self.device
         return new
 
     def upload(self, data: bytes) -> Operand:

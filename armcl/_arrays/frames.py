@@ -9,7 +9,7 @@ from armcl._arrays import decoded, source
 from armcl._arrays.groups import Group, check_one_device
 from armcl._arrays.operand import Operand
 from armcl._arrays.tracing import DYNAMO, are_tensors, frame_extents, is_compiling, loaded, need_operator
-from armcl._images.formats import FORMATS, MATRICES, NAMES, YUV, Box, Pixels, Size, pixels_of
+from armcl._images.formats import FORMATS, MATRICES, NAMES, PLANAR, YUV, Box, Pixels, Size, pixels_of
 
 
 class Frame:
@@ -94,7 +94,7 @@ class Frame:
         return self._seen[1], planes
 
     def __getstate__(self) -> dict[str, Any]:
-        """Neither a pickle nor a crop may keep the header."""
+        """Without the header, which names a device."""
         return {**vars(self), "_seen": (None, None)}
 
 
@@ -164,11 +164,9 @@ def _seen(frame: Any) -> tuple[Header, list[Operand]]:
     name = "GRAY" if len(shape) == 2 else _BY_DEPTH.get(shape[-1]) if len(shape) in (3, 4) else None
     if name is None and dtype == "uint8":
         planar = len(shape) in (3, 4) and shape[-3] in _BY_DEPTH
-        hint = "; that is planar, so pass a view with its channels last, such as numpy.moveaxis(x, -3, -1)"
         raise ValueError(
             f"an array of shape {shape} is no frame: pass (H, W), (H, W, 3), (H, W, 4), a batch (N, H, W, "
-            "C), "
-            f"or an armcl.Frame{hint * planar}"
+            f"C), or an armcl.Frame{PLANAR * planar}"
         )
     pixels = pixels_of(name or "RGB", (plane.layout,), dtype)
     return Header(pixels, _PLAIN, (0, 0, *pixels.size)), [plane]

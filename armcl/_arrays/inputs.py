@@ -76,14 +76,14 @@ class Inputs(Group):
 
 
 def layouts_of(listed: Listed) -> tuple[RawLayout, ...]:
-    count, size, table = listed
+    _, size, table = listed
     if not isinstance(table, bytes):
         return table
-    both = np.frombuffer(table, np.int64).reshape(count, 2, len(table) // (16 * count)).tolist()
+    both = zip(*[side.tolist() for side in table_of(listed)], strict=True)
     return tuple([(tuple(shape), tuple(strides), size) for shape, strides in both])
 
 
-def table_of(listed: Listed, name: str = "arrays") -> tuple[Any, Any]:
+def table_of(listed: Listed) -> tuple[Any, Any]:
     """The extents and the strides of each array, which must all have one rank."""
     count, _, table = listed
     if isinstance(table, bytes):
@@ -92,7 +92,7 @@ def table_of(listed: Listed, name: str = "arrays") -> tuple[Any, Any]:
     for i, (shape, _, _) in enumerate(table):
         if len(shape) != len(table[0][0]):
             raise ValueError(
-                f"{name}[{i}] has shape {shape}, but {name}[0] has {table[0][0]}; all need as many axes"
+                f"arrays[{i}] has shape {shape}, but arrays[0] has {table[0][0]}; all need as many axes"
             )
     both = np.array([layout[:2] for layout in table], np.int64)
     return both[:, 0], both[:, 1]

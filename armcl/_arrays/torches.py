@@ -34,9 +34,8 @@ _WAY_OUT = (
     "2.5 on)"
 )
 
-HUGE = (
-    4 << 20
-)  # From this size NumPy asks for huge pages, and PyTorch does not: its first touch is 4 times slower.
+# From this size NumPy asks for huge pages, and PyTorch does not: its first touch is 4 times slower.
+HUGE = 4 << 20
 _madvise = hasattr(mmap, "MADV_HUGEPAGE") and ctypes.CDLL(None).madvise
 
 
@@ -47,8 +46,7 @@ class TorchOperand(Operand):
         if _is_tracing() or ((_dispatch_modes() or _has_function_mode()) and _is_recording()):
             raise TypeError(
                 f"{name} is a tensor in a trace, as by torch.jit.trace, make_fx or an export, whose graph "
-                "would "
-                f"leave out what armcl writes; call armcl outside it, or {_WAY_OUT}"
+                f"would leave out what armcl writes; call armcl outside it, or {_WAY_OUT}"
             )
         self.array = tensor
         self.dtype = dtype = tensor.dtype
@@ -84,10 +82,9 @@ class TorchOperand(Operand):
         return tensor, tensor.data_ptr()
 
     def like(self, layout: Layout, order: str, dtype: Any) -> Operand:
-        new = _new(TorchOperand)
-        tensor, address = new.array, new.address = self.allocate(layout[0], order, dtype)
-        new.dtype, new.layout = dtype, layout
-        if _madvise and (nbytes := tensor.nbytes) >= HUGE:
+        new = Operand.like(self, layout, order, dtype)
+        if _madvise and (nbytes := new.array.nbytes) >= HUGE:
+            address = new.address
             skipped = -address % mmap.PAGESIZE
             _madvise(
                 ctypes.c_void_p(address + skipped), ctypes.c_size_t(nbytes - skipped), mmap.MADV_HUGEPAGE

@@ -27,7 +27,7 @@ class Script:
         self, steps: list[tuple[Launch, Constants]], src: RawLayout, dst: RawLayout, *dtypes: Any
     ) -> None:
         store = Store()
-        self._owned, self.ranks, self.dtypes = (store, steps), (len(src[0]), len(dst[0])), dtypes
+        self._owned, self.dtypes = (store, steps), dtypes
         (low, high), (dst_low, dst_high) = reach(src), reach(dst)
         table = [store.keep([len(shape), *shape, *strides]) for shape, strides, _ in (src, dst)]
         table += *map(id, dtypes), id(np.ndarray), low - dst_high, high - dst_low, low, high, len(steps)

@@ -26,7 +26,7 @@ class Program:
     def __init__(self, mosaic: Mosaic, skipped: Any, device: Device) -> None:
         self._mosaic, self._device, self._kept = mosaic, device, None
         axes, join, size, mode, fills, edges, extents, strides = mosaic
-        pieces = np.column_stack([edges[:-1], edges[1:], skipped, extents, strides])
+        pieces = mosaic.pieces(skipped)
         self._room = size + 16 + -size % 16  # Of one fill, which is repeated so that any word is there.
         self._table = (
             np.array(axes).tobytes()

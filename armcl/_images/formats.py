@@ -9,6 +9,7 @@ from armcl._plan.layout import RawLayout, reach
 Size = tuple[int, int]
 Box = tuple[int, int, int, int]  # Top, left, height and width.
 GRAY, RGB, YUV = range(3)
+PLANAR = "; that is planar, so pass a view with its channels last, such as numpy.moveaxis(x, -3, -1)"
 
 
 class Format(NamedTuple):
@@ -230,5 +231,5 @@ def _refuse_dtype(name: str, dtype: str, shape: tuple[int, ...], deep: bool) -> 
 def _refuse_shape(name: str, shape: tuple[int, ...], depth: int) -> NoReturn:
     form, hint = f"H, W, {depth}" if depth > 1 else "H, W", ""
     if len(shape) in (3, 4) and shape[-3] == depth > 1:
-        hint = "; that is planar, so pass a view with its channels last, such as numpy.moveaxis(x, -3, -1)"
+        hint = PLANAR
     raise ValueError(f"{name}'s first plane has shape ({form}), or (N, {form}) in a batch, not {shape}{hint}")

@@ -102,8 +102,7 @@ class Coded(Recipe):
         if nbytes % code.nbytes:
             raise ValueError(
                 f"data has shape {shape}, with rows of {nbytes} bytes, but {code.name} has blocks of "
-                f"{code.nbytes} "
-                f"bytes for {code.elements} elements; check the type, and pass whole blocks"
+                f"{code.nbytes} bytes for {code.elements} elements; check the type, and pass whole blocks"
             )
         fits = self.length is not None and code.bytes_of(self.length) == nbytes
         return self.length if fits else nbytes // code.nbytes * code.elements  # type: ignore[return-value]
@@ -121,8 +120,7 @@ class Coded(Recipe):
                 spare = not self.encodes and self.code.elements > 1 and self.length is None
                 raise ValueError(
                     f"{name} has shape {have}, but a result of shape {shape} in blocks of {block} needs "
-                    f"{counts}; "
-                    "both count the axes after they are reordered"
+                    f"{counts}; both count the axes after they are reordered"
                     + ", and spare bits count as elements unless out is shorter" * spare
                     + "; if x holds packed codes, pass packed too"
                     * (not self.encodes and self.code.elements == 1 and self.code.name in ("uint8", "int8"))

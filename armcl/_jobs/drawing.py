@@ -14,9 +14,9 @@ from armcl._images.scene import Picture, Scene, Shown, picture_of
 from armcl._images.taps import taps_of
 from armcl._jobs import cache
 from armcl._jobs.constants import Values, located
-from armcl._jobs.prepared import move, overlaps
+from armcl._jobs.prepared import move_through_scratch, overlaps
 from armcl._jobs.work import Recipe, Rows, Work, result_layout
-from armcl._plan.layout import Layout, RawLayout, reach
+from armcl._plan.layout import RawLayout, reach
 from armcl._plan.op import Change, Rule, Scalar, Step, op_of
 
 _taps = partial(cache.kept, taps_of)
@@ -40,7 +40,7 @@ class Preprocess(Recipe):
 
 class Drawing(Work):
     def __init__(self, recipe: Preprocess, src: Any, dst: RawLayout | str, change: Any, device: Any) -> None:
-        (listed, headers), self._recipe, self._change = src, recipe, change
+        (listed, headers), self._recipe = src, recipe
         rule = op_of(change, (), ()).rule or Rule(Scalar("uint8"), Scalar("uint8"), Step.CAST)
         size = recipe.size or _common_size(headers, recipe.fit)
         pictures, frames = _arranged(recipe, headers, size)
@@ -67,9 +67,7 @@ class Drawing(Work):
     def run(self, src: Any, dst: Operand, a: Values = None, b: Values = None) -> None:
         for plane, (near, far) in zip(src.planes, self._apart, strict=True):
             if near < dst.address - plane.address < far and overlaps(plane, dst):
-                staged = dst.scratch(Layout.dense(self.result.shape, self.result.itemsize))
-                move(src, self._recipe, staged, self._change, a, b)
-                return move(staged, tuple(range(len(self.result.shape))), dst)
+                return move_through_scratch(src, self._recipe, dst, self.asked[1], a, b)
         self.program.run(src.planes, dst, self._bind(a, b))
 
     def _bind(self, a: Values, b: Values) -> Any:

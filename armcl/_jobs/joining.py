@@ -82,7 +82,7 @@ class Pad(Recipe):
             )
         result = result_layout(padded, size, dst, f"x of shape {shape}, padded,")
         if padded == shape:
-            return Copies(lambda result: [(src, result, 0)], result, None, device)
+            return Copies([(src, result, 0)], result, None, device)
         border = Border(tuple([pair[0] for pair in self.widths]), self.mode, self.fills)
         return Joining(
             np.array([shape]), np.array([strides]), result, 0, border, device, isinstance(dst, str)
@@ -95,11 +95,8 @@ class Pad(Recipe):
 def _flattened(layouts: tuple[RawLayout, ...], dst: RawLayout | str, device: Any) -> Work:
     counts = [math.prod(layout[0]) for layout in layouts]
     result = result_layout((sum(counts),), layouts[0][2], dst, "this join")
-
-    def views(result: Layout) -> list[tuple[RawLayout, RawLayout, int]]:
-        (step,), starts = result.strides, accumulate(counts, initial=0)
-        return [(one, (*Layout.dense(one[0], step)[:2], one[2]), step * next(starts)) for one in layouts]
-
+    (step,), starts = result.strides, accumulate(counts, initial=0)
+    views = [(one, (*Layout.dense(one[0], step)[:2], one[2]), step * next(starts)) for one in layouts]
     return Copies(views, result, None, device)
 
 
@@ -119,26 +116,25 @@ class Joining(Pieces):
     ) -> None:
         spans = (extents - 1) * strides
         super().__init__(np.minimum(spans, 0).sum(1), np.maximum(spans, 0).sum(1) + result.itemsize, result)
-        self._view: Layout = view or result
-        self._fresh = fresh
-        self._given, self._device, self.program = (extents, strides, axis, border), device, None
+        view, self._table_bytes = view or result, extents.nbytes
+        self._fresh, self._device, self.program = fresh, device, None
         self._crossed: list[tuple[int, Layout, Layout, int]] = []
         if result.empty:
             return
-        self._mosaic = mosaic = plan_mosaic(extents, strides, self._view, axis, border)
+        self._mosaic = mosaic = plan_mosaic(extents, strides, view, axis, border)
         crossed = np.zeros(len(extents), bool)
         if mosaic.nbytes >= CROSSED and mosaic.axes[-1].stride == mosaic.size:
             crossed = (mosaic.extents[:, -1] > 1) & (mosaic.strides[:, -1] != mosaic.size)
         if crossed.any():
             crossed &= (extents.prod(1) * result.itemsize >= CROSSED) & (border.mode == CONSTANT)
-            starts, steps = extents[:, axis].cumsum() - extents[:, axis], self._view.strides
+            starts, steps = extents[:, axis].cumsum() - extents[:, axis], view.strides
             corner = sum([before * step for before, step in zip(border.before, steps, strict=True)])
             for i in np.flatnonzero(crossed).tolist():
                 own = Layout.of(extents[i], strides[i], result.itemsize)
                 self._crossed.append(
                     (i, own, own._replace(strides=steps), corner + int(starts[i]) * steps[axis])
                 )
-            if crossed.all() and not any(map(mosaic.padded, range(len(mosaic.axes)))):
+            if crossed.all() and not mosaic.is_padded:
                 return
         self.program = self._program(crossed)
 
@@ -153,7 +149,7 @@ class Joining(Pieces):
     def nbytes(self) -> int:
         return (
             OWN_BYTES
-            + 4 * self._given[0].nbytes
+            + 4 * self._table_bytes
             + 500 * len(self._crossed)
             + (self.program.nbytes if self.program else 0)
         )
@@ -163,11 +159,6 @@ class Joining(Pieces):
             self.program.run(addresses, operands, dst)
         for i, own, view, offset in self._crossed:
             move(operands()[i].part(0, own), tuple(range(len(own.shape))), dst.part(offset, view))
-
-    def on_dense(self) -> Pieces:
-        result = Layout.dense(self.result.shape, self.result.itemsize)
-        view = Layout.dense(self._view.shape, result.itemsize)
-        return Joining(*self._given[:2], result, *self._given[2:], self._device, True, view)
 
     def keep(self, a: Values, b: Values, beside: Operand) -> tuple[Values, Values]:
         if self.program:
@@ -185,7 +176,7 @@ class Joining(Pieces):
         if self.result.empty:
             return [("kernel", "none: there is nothing to move")]
         axes, _, size, mode, _, _, extents, _ = self._mosaic
-        padded = f", padded in mode {MODES[mode]}" * any(map(self._mosaic.padded, range(len(axes))))
+        padded = f", padded in mode {MODES[mode]}" * self._mosaic.is_padded
         shape = " x ".join([str(axis.extent) for axis in axes if axis.extent > 1] or "1")
         rows = [("pieces", f"{len(extents)}{padded}, on {shape} elements of {size} bytes")]
         if self._crossed:

@@ -9,7 +9,7 @@ import numpy as np
 from armcl._arrays.inputs import Inputs
 from armcl._arrays.operand import Operand
 from armcl._jobs.constants import Values
-from armcl._jobs.prepared import Prepared, move, overlaps
+from armcl._jobs.prepared import Prepared, move_through_scratch, overlaps
 from armcl._jobs.work import OWN_BYTES, Rows, Work
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, RawLayout, Span, reach
@@ -29,41 +29,32 @@ class Pieces(Work):
         """To a destination that overlaps no source."""
         raise NotImplementedError
 
-    def on_dense(self) -> "Pieces":
-        """The same work, for a dense result."""
-        raise NotImplementedError
-
     def run(self, src: Operand, dst: Operand, a: Values = None, b: Values = None) -> None:
-        listed = isinstance(src, Inputs)
         addresses = src.addresses if isinstance(src, Inputs) else array("q", [src.address])
 
         def operands() -> list[Operand]:
-            return src.operands if listed else [src]  # type: ignore[attr-defined]
+            return src.operands if isinstance(src, Inputs) else [src]
 
         distances = dst.address - np.frombuffer(addresses, np.int64)
         near = ((self._near < distances) & (distances < self._far)).nonzero()[0]
         if len(near) and any(overlaps(operands()[i], dst) for i in near):
-            dense = self.on_dense()
-            dense.write(addresses, operands, staged := dst.scratch(dense.result))
-            move(staged, tuple(range(len(self.result.shape))), dst)
+            recipe, change = self.asked
+            move_through_scratch(src, recipe, dst, change, a, b)
         else:
             self.write(addresses, operands, dst)
 
 
 class Copies(Pieces):
-    """One strided copy for each source. `views(result)` gives, for each, a view of it, a view of the result
-    of the same shape, and where that begins.
-    """
+    """One strided copy for each source: from a view of it, to a view of the result at some offset."""
 
     def __init__(
         self,
-        views: Callable[[Layout], list[tuple[RawLayout, RawLayout, int]]],
+        found: list[tuple[RawLayout, RawLayout, int]],
         result: Layout,
         change: Change | None,
         device: Any,
     ) -> None:
-        self._given, self._views = (change, device), views
-        found, shared = views(result), dict[Any, Prepared]()
+        shared = dict[Any, Prepared]()
         lows, highs = np.array([reach(src) for src, _, _ in found]).T
         super().__init__(lows, highs, result)
         self._copies = []
@@ -87,9 +78,6 @@ class Copies(Pieces):
     def write(self, addresses: "array[int]", operands: Operands, dst: Operand) -> None:
         for src, (copy, offset) in zip(operands(), self._copies, strict=True):
             copy.run(src, dst.part(offset, copy.result))
-
-    def on_dense(self) -> Pieces:
-        return Copies(self._views, Layout.dense(self.result.shape, self.result.itemsize), *self._given)
 
     def phases(self, src: Operand, dst: Operand | None) -> Any:
         return self._first.phases(getattr(src, "first", src), dst)

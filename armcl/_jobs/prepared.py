@@ -151,9 +151,7 @@ class Prepared(Work):
         same, lanes = _same(self.axes), self._lanes
         src, dst = src.part(0, self._src), dst.part(0, self.result)  # A caller may have split their axes.
         if self.program.takes(src):
-            staged = dst.scratch(Layout.dense(self.result.shape, self.result.itemsize))
-            move(src, self.axes, staged, self._change, a, b, lanes)
-            move(staged, same, dst, lanes=lanes)
+            move_through_scratch(src, self.axes, dst, self._change, a, b, lanes)
         else:
             staged = dst.scratch(Layout.dense(src.layout[0], src.layout[2]))
             move(src, same, staged, lanes=lanes)
@@ -186,7 +184,9 @@ def new_work(
     lanes: int = 0,
 ) -> Work:
     if isinstance(how, Recipe):
-        return how.prepare(src, dst, change, device)
+        work = how.prepare(src, dst, change, device)
+        work.asked = how, change
+        return work
     return Prepared(src, how, dst, change, device, lanes)
 
 
@@ -201,6 +201,22 @@ def move(
 ) -> None:
     """Copy between two operands on one device."""
     prepared(src.layout, axes, dst.layout, change, dst.device, lanes).run(src, dst, a, b)
+
+
+def move_through_scratch(
+    src: Operand,
+    how: Axes | Recipe,
+    dst: Operand,
+    change: Change | None,
+    a: Values,
+    b: Values,
+    lanes: int = 0,
+) -> None:
+    """`move` by way of new memory, which overlaps nothing."""
+    shape, _, size = dst.layout
+    staged = dst.scratch(Layout.dense(shape, size))
+    move(src, how, staged, change, a, b, lanes)
+    move(staged, _same(shape), dst, lanes=lanes)
 
 
 def overlaps(a: Operand, b: Operand) -> bool:

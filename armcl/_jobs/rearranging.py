@@ -95,7 +95,7 @@ class Rearrange(Recipe):
         )
         if result.empty:
             nothing = ((0,), (0,), size), ((0,), (0,), result.itemsize), 0
-            return Copies(lambda _: [nothing] * len(layouts), result, change, device)
+            return Copies([nothing] * len(layouts), result, change, device)
 
         def strides(before: tuple[int, ...], own: tuple[int, ...]) -> tuple[int, ...]:
             return steps.view(split(Layout(stacked, before * self.listed + own, size), steps.parts).strides)
@@ -103,23 +103,16 @@ class Rearrange(Recipe):
         counts = strides((1,), (0,) * len(shape))  # How each axis steps through the list.
         extents = tuple([1 if step else n for n, step in zip(steps.extents, counts, strict=True)])
         reads = {one: strides((0,), one.strides) for one in set(layouts)}
-        along = [axis for axis, step in enumerate(counts) if step]
+        along, view = [axis for axis, step in enumerate(counts) if step], split(result, steps.extents)
         if len(along) == 1 and not rule:
             table = np.array([extents] * len(layouts)), np.array([reads[one] for one in layouts])
-            border, view = Border((0,) * len(extents)), split(result, steps.extents)
-            return Joining(*table, result, along[0], border, device, isinstance(dst, str), view)
-
-        def views(result: Layout) -> list[tuple[RawLayout, RawLayout, int]]:
-            view = split(result, steps.extents)._replace(shape=extents)
-            return [
-                (
-                    (extents, reads[one], size),
-                    view,
-                    sum([i // counts[a] % steps.extents[a] * view.strides[a] for a in along]),
-                )
-                for i, one in enumerate(layouts)
-            ]
-
+            return Joining(
+                *table, result, along[0], Border((0,) * len(extents)), device, isinstance(dst, str), view
+            )
+        views: list[tuple[RawLayout, RawLayout, int]] = []
+        for i, one in enumerate(layouts):
+            offset = sum([i // counts[axis] % view.shape[axis] * view.strides[axis] for axis in along])
+            views.append(((extents, reads[one], size), view._replace(shape=extents), offset))
         return Copies(views, result, change, device)
 
     def _steps(self, shape: tuple[int, ...]) -> Steps:

@@ -16,12 +16,12 @@ Rows = list[tuple[str, str]]  # Labelled lines, for people.
 class Work:
     """Nothing is compiled before `run` or `load`. Threads may share one."""
 
-    __slots__ = ()
+    __slots__ = ("asked",)
 
     result: Layout
-    program: (
-        Any  # The back end's part. Each kind of work has a pair, for the CPU and for GPUs, with one face.
-    )
+    # The back end's part. Each kind of work has a pair, for the CPU and for GPUs, with one face.
+    program: Any
+    asked: tuple["Recipe", Change | None]  # What it was made from, if that was a recipe.
 
     @property
     def nbytes(self) -> int:

@@ -50,6 +50,16 @@ class Mosaic(NamedTuple):
             total *= axis.extent
         return total
 
+    @property
+    def is_padded(self) -> bool:
+        return any(map(self.padded, range(len(self.axes))))
+
+    def pieces(self, skipped: Any) -> Array:
+        """For each, as kernels read it: its two edges, whether it is left out, its extents and its
+        strides.
+        """
+        return np.column_stack([self.edges[:-1], self.edges[1:], skipped, self.extents, self.strides])
+
     def padded(self, axis: int) -> bool:
         room = np.diff(self.edges) if axis == self.join else self.axes[axis].extent
         return bool((self.extents[:, axis] != room).any())

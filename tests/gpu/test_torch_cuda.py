@@ -8,7 +8,7 @@ import armcl
 torch = pytest.importorskip("torch")
 pytestmark = [needs("torch"), pytest.mark.filterwarnings("ignore")]
 
-from torch_calls import CALLS, SMOOTH, Module, Recorder, everything, example, same  # noqa: E402
+from torch_calls import SMOOTH, Module, check_operator, everything, example, same  # noqa: E402
 
 
 def on_cpu(tensors):
@@ -32,14 +32,7 @@ def test_values_and_two_derivatives_are_those_of_the_cpu():
 
 @pytest.mark.parametrize("name", ["convert", "stack_filled", "reflect", "quantize", "preprocess"])
 def test_opcheck(name):
-    x = example().cuda()
-    with Recorder() as recorder:
-        CALLS[name](x)
-    function, arrays, *others = [args for op, args in recorder.seen if op == "armcl.call.default"][-1]
-    arrays = [one.clone().requires_grad_(name in SMOOTH) for one in arrays]
-    assert set(torch.library.opcheck(torch.ops.armcl.call.default, (function, arrays, *others)).values()) == {
-        "SUCCESS"
-    }
+    check_operator(name, example().cuda())
 
 
 def test_vmap_and_export():

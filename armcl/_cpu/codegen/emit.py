@@ -60,6 +60,10 @@ class Emitter:
         mask = list(picks)
         return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(mask)), mask))
 
+    def permute_bytes(self, low: Value, high: Value, picks: Value) -> Value:
+        """`shuffle` of two lines, by indices that are known only when it runs. It needs AVX-512 VBMI."""
+        return self.external("llvm.x86.avx512.vpermi2var.qi.512", low.type, low, picks, high)
+
     def splat(self, value: Value, kind: ir.VectorType) -> Value:
         """The low bits of a word, in every element."""
         one = self.ir.insert_element(kind(None), self.ir.trunc(value, kind.element), I32(0))

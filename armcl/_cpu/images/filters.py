@@ -123,7 +123,7 @@ def _picks(emit: Emitter, step: int, first: Value) -> Value:
 def _permute(emit: Emitter, step: int, first: Value, pixels: Value, picks: Value) -> Value:
     start = emit.ir.add(pixels, emit.ir.mul(_index_at(emit, first, 0), word(step)))
     low, high = (emit.load(vector(LINE), start, at) for at in (0, LINE))
-    return emit.external("llvm.x86.avx512.vpermi2var.qi.512", vector(LINE), low, picks, high)
+    return emit.permute_bytes(low, high, picks)
 
 
 def _spread(p: Packed, weights: Value, k: int) -> Value:

@@ -20,18 +20,17 @@ MOVES = (
     (2048, LINE, 3),
     (1 << 63, 0, 0),
 )
+_LARGEST = tuple([move[0] for move in MOVES[:-1]])
 _ONCE = CutLoop(1, 0, 0)
 
 
 @inlined
 def move_code(size: int) -> int:
     """The index in `MOVES` for an element."""
-    if size >= 2 * LINE:
-        return 13 + (size > 2048)
-    bits = 0
-    while size >> bits + 1:
-        bits += 1
-    return 2 * bits - (bits > 0 and size == 1 << bits)
+    code = 0
+    for largest in _LARGEST:
+        code += size > largest
+    return code
 
 
 def offer(block: Block) -> Stage:

@@ -153,7 +153,7 @@ def shuffle_tiles(
             with emit.walk(stores, build.add(stores, build.mul(count, word(each))), each) as entry:
                 picks = emit.load(line, entry, each - LINE)
                 result, *others = (
-                    emit.external("llvm.x86.avx512.vpermi2var.qi.512", line, low, picks, high)
+                    emit.permute_bytes(low, high, picks)
                     for low, high in zip(held[::2], held[1::2], strict=True)
                 )
                 for i, other in enumerate(others, 2):

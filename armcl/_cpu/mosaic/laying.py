@@ -8,8 +8,6 @@ from array import array
 from functools import cache, cached_property
 from typing import Any
 
-import numpy as np
-
 from armcl._cpu.codegen.emit import Table, inlined
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, stack, stream_line, words
 from armcl._cpu.kernels import weave
@@ -96,7 +94,7 @@ class Program:
             return 0
         each = axes[-1].extent // len(extents)
         alike = (extents[:, -1] == each).all() and (each == 1 or (strides[:, -1] == size).all())
-        whole = not any(map(mosaic.padded, range(len(axes))))
+        whole = not mosaic.is_padded
         return (
             each
             * size
@@ -105,13 +103,13 @@ class Program:
 
     @cached_property
     def _launch(self) -> Launch:
-        (axes, join, size, mode, fills, edges, extents, strides), store = self._mosaic, Store()
+        (axes, join, size, mode, fills, *_), store = self._mosaic, Store()
         listed = [
             word
             for axis, band in zip(axes, self._bands, strict=True)
             for word in (*axis, band, -(-axis.extent // band))
         ]
-        pieces = np.column_stack([edges[:-1], edges[1:], self._skipped, extents, strides])
+        pieces = self._mosaic.pieces(self._skipped)
         rows = {
             fill: store.keep(fill * self._bands[-1] + bytes(-size * self._bands[-1] % 8))
             for fill in set(fills)
