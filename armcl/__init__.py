@@ -4,7 +4,6 @@ import importlib as _importlib
 import typing as _typing
 
 from armcl._arrays.frames import Frame as Frame
-from armcl._cpu.runtime.loading import loading as _loading
 from armcl._cpu.runtime.threads import get_num_threads as get_num_threads
 from armcl._cpu.runtime.threads import set_num_threads as set_num_threads
 from armcl._functions.conversions import convert as convert
@@ -23,6 +22,7 @@ from armcl._functions.joins import stack as stack
 from armcl._functions.prepare import explain as explain
 from armcl._functions.prepare import prepare as prepare
 from armcl._images.placement import Placement as Placement
+from armcl._process.loading import importing as _importing
 from armcl._version import VERSION as _VERSION
 
 __version__ = _VERSION
@@ -39,7 +39,7 @@ else:
     def __getattr__(name: str) -> object:
         """ACL's classes, `capi`, `armnn` and `gguf` load on first use, which keeps `import armcl` quick."""
         if not name.startswith("_") or name == "__all__":
-            with _loading():
+            with _importing:
                 if name in ("armnn", "capi", "gguf"):
                     return _importlib.import_module(f"{__name__}.{name}")
                 public = _importlib.import_module(f"{__name__}._acl.public")

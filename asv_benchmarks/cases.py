@@ -38,7 +38,7 @@ class Case(NamedTuple):
 
 def suite():
     """The listed cases, by name."""
-    rows = map(json.loads, Path(__file__).with_name("permute.jsonl").read_text().splitlines())
+    rows = map(json.loads, Path(__file__).with_name("permute.jsonl").read_text(encoding="utf-8").splitlines())
     return {
         row["name"]: Case(**row | {"shape": tuple(row["shape"]), "axes": tuple(row["axes"])}) for row in rows
     }

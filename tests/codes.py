@@ -175,6 +175,18 @@ def check_given(device, case):
     assert_same(written(device, decode, x_view, plain, axes), dequantize(q, scale, zero, plain, block))
 
 
+def check_fractional_zero_points(device, dtype):
+    """Quarters, so that ties show whether a zero point came before the rounding or after it."""
+    rng, limits = np.random.default_rng(0), ml_dtypes.iinfo(dtype)
+    x, zero = rng.integers(-40, 40, (5, 96)).astype("f4") / 4, rng.integers(0, 28, (5, 24)).astype("f4") / 4
+    each = np.repeat(zero, 4, 1)
+    expected = np.where(each % 1, np.rint(x + each), np.rint(x) + each).clip(limits.min, limits.max)
+    for kind in ("f4", "f2"):
+        constants = device.put(np.ones_like(zero)), device.put(zero.astype(kind))
+        got = device.get(armcl.quantize(device.put(x), dtype, *constants, block=4))
+        assert np.array_equal(got.astype("f4"), expected)
+
+
 def check_found(device, case, x=None):
     plain, code, packed, scale_type, symmetric, block, axes, (x_view, *_) = case
     x = weights(x_view.shape, plain) if x is None else x

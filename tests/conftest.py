@@ -21,9 +21,9 @@ settings.load_profile("armcl")
 
 
 def pytest_collection_modifyitems(items):
-    """PyPI's PoCL cannot compile for a processor newer than it is. Only CI insists on another device."""
+    """PyPI's PoCL cannot compile for a processor newer than it is. ARMCL_TEST_OPENCL=1 forbids skipping."""
     on_gpu = [item for item in items if "gpu" in (item.path.parent.name, item.path.stem)]
-    if on_gpu and "CI" not in os.environ and not compiles_an_empty_kernel():
+    if on_gpu and "ARMCL_TEST_OPENCL" not in os.environ and not compiles_an_empty_kernel():
         for item in on_gpu:
             item.add_marker(pytest.mark.skip(reason="the OpenCL driver cannot compile even an empty kernel"))
 

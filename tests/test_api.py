@@ -1,5 +1,6 @@
 """The public names. `released.txt` has those of the last release, with their parameters."""
 
+import ast
 import inspect
 import re
 from enum import Enum
@@ -34,7 +35,9 @@ def parameters(thing):
 
 def test_every_released_call_is_still_valid():
     found = dict(callables())
-    for name, *released in map(str.split, (ROOT / "tests" / "released.txt").read_text().splitlines()):
+    for name, *released in map(
+        str.split, (ROOT / "tests" / "released.txt").read_text(encoding="utf-8").splitlines()
+    ):
         now = parameters(found[name])
         added = [p for p in now if p.name not in released]
         assert [p.name for p in now if p not in added] == released, name
@@ -63,7 +66,19 @@ PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
 def test_every_example_that_needs_no_gpu_is_a_doctest(page):
-    examples = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    examples = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     scripts = [code for code in examples if not code.startswith(">>> ") and '"cuda"' not in code]
     recipes = ["import dask.array as da"] * (page.name == "large-arrays.md")  # test_dask.py runs it.
     assert [code.splitlines()[0] for code in scripts] == recipes
+
+
+def test_no_file_is_read_or_written_in_the_locales_encoding():
+    found = []
+    for folder in ("armcl", "asv_benchmarks", "tests", "tools"):
+        for path in (ROOT / folder).rglob("*.py"):
+            for node in ast.walk(ast.parse(path.read_bytes())):
+                name = isinstance(node, ast.Call) and ast.unparse(node.func)
+                is_text = name and (name == "open" or name.endswith((".read_text", ".write_text")))
+                if is_text and "encoding" not in [keyword.arg for keyword in node.keywords]:
+                    found.append(f"{path.relative_to(ROOT)}:{node.lineno}")
+    assert not found

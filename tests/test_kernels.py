@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from schedules import every_way, runner
 from views import check, copies, guarded, shapes, view, views
 
-from armcl._cpu.machine import has_byte_permutes
+from armcl._cpu.isa import ISA
 from armcl._plan.layout import Layout
 
 protects_pages = pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
@@ -100,7 +100,7 @@ def test_many_tiny_axes_are_shuffled_in_registers(way, size):
     assert size > 2 or {"transpose+transpose", "shuffle"} & seen
 
 
-@pytest.mark.skipif(not has_byte_permutes(), reason="needs AVX-512 VBMI")
+@pytest.mark.skipif(not ISA.permutes_bytes, reason="needs AVX-512 VBMI")
 @every_way
 @pytest.mark.parametrize("size", [1, 2, 3])
 def test_short_axes_and_odd_channels_go_through_byte_permutes(shuffles, way, size):

@@ -39,6 +39,11 @@ def tiles(request, monkeypatch):
         monkeypatch.setattr(cache, "recent", lambda key: None)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int4", "int16"])
+def test_a_zero_point_between_whole_numbers_is_added_before_rounding(dtype):
+    codes.check_fractional_zero_points(HOST, dtype)
+
+
 @pytest.mark.parametrize("dtype", model.SMALL, ids=str)
 def test_every_bit_pattern_of_a_small_type_is_read_as_ml_dtypes_reads_it(dtype):
     x = hard_values(dtype)

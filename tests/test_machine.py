@@ -30,9 +30,9 @@ def plan_of(shape, itemsize, axes):
 def test_cache_sizes_are_read_as_linux_lists_them(tmp_path, levels, expected):
     for i, (level, size) in enumerate(levels):
         (tmp_path / f"index{i}").mkdir()
-        (tmp_path / f"index{i}" / "level").write_text(f"{level}\n")
+        (tmp_path / f"index{i}" / "level").write_text(f"{level}\n", encoding="utf-8")
         if size:
-            (tmp_path / f"index{i}" / "size").write_text(f"{size}\n")
+            (tmp_path / f"index{i}" / "size").write_text(f"{size}\n", encoding="utf-8")
     assert machine._cache_bytes(tmp_path) == expected
 
 

@@ -164,7 +164,7 @@ for short in (0, 63):
 
 
 def test_prange_from_the_cache_and_no_thread_drops_an_error(tmp_path):
-    (tmp_path / "user.py").write_text(SCRIPT)
+    (tmp_path / "user.py").write_text(SCRIPT, encoding="utf-8")
     for hits, layer in enumerate(["workqueue", "default"]):
         environment = {**os.environ, "NUMBA_THREADING_LAYER": layer, "NUMBA_NUM_THREADS": "2"}
         done = subprocess.run(

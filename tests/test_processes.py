@@ -24,7 +24,8 @@ def pool_started():
     return parallel._is_initialized
 
 def workers():
-    return sum(thread.name == "armcl" for thread in threading.enumerate())
+    from armcl._cpu.runtime import pool
+    return pool.staff - 1
 
 LARGE = 4200  # The side of a matrix that goes to Numba's pool.
 """

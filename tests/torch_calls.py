@@ -1,5 +1,7 @@
 """A call of every function on a float64 tensor of shape (n, 3, 32 * m), for PyTorch's modes on any device."""
 
+import warnings
+
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -105,5 +107,8 @@ def check_operator(name, x):
         CALLS[name](x)
     function, arrays, *others = [args for op, args in recorder.seen if op == "armcl.call.default"][-1]
     arrays = [one.clone().requires_grad_(name in SMOOTH) for one in arrays]
-    found = torch.library.opcheck(torch.ops.armcl.call.default, (function, arrays, *others))
+    with warnings.catch_warnings():
+        # PyTorch 2.14's own check looks at the `grad` of the copies that it makes, for any operator.
+        warnings.filterwarnings("ignore", "The .grad attribute of a Tensor that is not a leaf")
+        found = torch.library.opcheck(torch.ops.armcl.call.default, (function, arrays, *others))
     assert set(found.values()) == {"SUCCESS"}

@@ -8,7 +8,6 @@ of 1, 2 or 4 bytes, which is what the compiler falls back on when it finds no sh
 """
 
 import argparse
-import platform
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from pathlib import Path
 from numba import config
 
 from armcl._cpu.codegen.tiles import TILE_SIZES
+from armcl._cpu.isa import ISA
 from armcl._cpu.kernels import convert, pick, runs, streamed, transpose, weave
 from armcl._cpu.machine import HOST
 from armcl._cpu.runtime import jit
@@ -48,7 +48,7 @@ BRANCH, VECTOR, STACK, SINGLE = map(
             r"\[(sp|x29)\b",
             r"^(mov|[us]mov|ld1|st1)\s.*\.[bhs]( })?\[",
         ),
-    }[platform.machine()],
+    }[ISA.target.architecture],
 )
 
 
@@ -97,7 +97,7 @@ def main() -> None:
                 address = compile_kernel()
                 (routine,) = (found for found in jit._compiled.values() if found.address == address)
                 assembly = routine._library.get_asm_str()
-                (arguments.folder / f"{name}.s").write_text(assembly)
+                (arguments.folder / f"{name}.s").write_text(assembly, encoding="utf-8")
                 found = [row for row in map(counts, blocks(assembly)) if row[1]]
                 worst = [max(found, key=lambda row: (row[i], row)) for i in (0, 2, 3)]
                 print(f"{name:<26}" + "".join(f"{'/'.join(map(str, row)):>20}" for row in worst), flush=True)

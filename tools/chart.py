@@ -22,7 +22,7 @@ BARS = [
 
 def figure(page, row, column):
     """The first number in a cell of the first table that has such a row and such a column."""
-    for table in re.findall(r"(?m)(?:^\|.*\n)+", (DOCS / page).read_text()):
+    for table in re.findall(r"(?m)(?:^\|.*\n)+", (DOCS / page).read_text(encoding="utf-8")):
         head, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
         for cells in rows:
             for name, cell in zip(head, cells, strict=True):

@@ -60,7 +60,9 @@ def main():
         things = [getattr(module, key) for key in module.__all__]
         things.sort(key=lambda thing: "._acl." in thing.__module__)  # The functions on arrays come first.
         page += f"## `{name}`", *[entry(package, thing) for thing in things if not isinstance(thing, Enum)]
-    (ROOT / "docs" / "api.md").write_text(re.sub(r"\n{3,}", "\n\n", "\n\n".join(page)).rstrip() + "\n")
+    (ROOT / "docs" / "api.md").write_text(
+        re.sub(r"\n{3,}", "\n\n", "\n\n".join(page)).rstrip() + "\n", encoding="utf-8"
+    )
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from numpy import ndarray
 from armcl._arrays import examples, foreign, ndarrays, viewables
 from armcl._arrays.ndarrays import NumpyOperand
 from armcl._arrays.operand import Operand
+from armcl._process.loading import importing
 
 # (library, its array class, our module). A library that the caller has not imported made none of the arrays.
 _ADAPTERS = [
@@ -43,7 +44,8 @@ def _find_adapter(kind: type) -> Any:
         return examples
     for library, base, module in _ADAPTERS:
         if issubclass(kind, getattr(sys.modules.get(library), base, ())):
-            return import_module(f"{__name__}.{module}")
+            with importing:
+                return import_module(f"{__name__}.{module}")
     return viewables if issubclass(kind, viewables.Viewable) else foreign
 
 

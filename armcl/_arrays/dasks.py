@@ -11,6 +11,7 @@ from dask.array.utils import meta_from_array
 from dask.base import tokenize
 
 from armcl import _arrays
+from armcl._arrays.ndarrays import is_masked
 from armcl._arrays.operand import Operand
 from armcl._plan.axes import Axes
 
@@ -23,7 +24,7 @@ class DaskOperand(Operand):
 
     def __init__(self, array: Any) -> None:
         meta = meta_from_array(array)  # An empty chunk, so that what a task would refuse is refused now.
-        if isinstance(meta, np.ma.MaskedArray):
+        if is_masked(meta):
             raise TypeError(
                 f"x is a masked Dask array of shape {array.shape}, and its mask would be left behind; "
                 "pass dask.array.ma.getdata(x) and dask.array.ma.getmaskarray(x) in turn"

@@ -7,6 +7,7 @@ from typing import Any
 from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout
+from armcl._process.loading import importing
 
 _CUDA_DEVICES: dict[int, Any] = {}
 
@@ -49,7 +50,8 @@ class CudaOperand(DeviceOperand):
 
     def check_allocation(self, name: str) -> int:
         """Hold borrowed memory to the allocation that the driver knows. Which device is it on?"""
-        from armcl._gpu import cuda  # Imports cuda.core.
+        with importing:
+            from armcl._gpu import cuda  # Imports cuda.core.
 
         index, owned = cuda.allocation_at(self.address)
         check_bounds(name, Layout(*self.layout).span().shifted(self.address), owned)
@@ -98,7 +100,8 @@ class CudaOperand(DeviceOperand):
 def cuda_device(index: int) -> Any:
     """Threads may each build one, but all get the first."""
     if index not in _CUDA_DEVICES:
-        from armcl._gpu import cuda  # Imports cuda.core.
+        with importing:
+            from armcl._gpu import cuda  # Imports cuda.core.
 
         _CUDA_DEVICES.setdefault(index, cuda.Device(index))
     return _CUDA_DEVICES[index]

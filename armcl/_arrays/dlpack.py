@@ -5,12 +5,12 @@ NumPy and cuda.core each import only the dtypes that NumPy has, so the capsule i
 
 import ctypes
 from ctypes import POINTER, c_int32, c_int64, c_uint8, c_uint16, c_uint64, c_void_p
-from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from armcl._arrays.operand import ml_dtype
 from armcl._plan.layout import Layout
 
 CPU = (1, 0)  # DLPack's device type and number.
@@ -111,10 +111,7 @@ def _dtype(code: int, bits: int, lanes: int) -> np.dtype[Any]:
     name = f"{_KINDS[code]}{bits}" if code in _KINDS else _NAMES.get(code)
     try:
         if name and lanes == 1 and bits % 8 == 0:
-            dtype: np.dtype[Any] = np.dtype(
-                getattr(np if hasattr(np, name) else import_module("ml_dtypes"), name)
-            )
-            return dtype
+            return np.dtype(name) if hasattr(np, name) else ml_dtype(name)
     except ImportError:
         raise TypeError(f"x has dtype {name}, which NumPy lacks; install ml_dtypes") from None
     except AttributeError:

@@ -2,11 +2,11 @@
 
 import math
 import sys
-import warnings
 from typing import Any
 
 import numpy as np
 
+from armcl._arrays.ndarrays import is_masked
 from armcl._arrays.operand import Operand
 
 
@@ -16,7 +16,7 @@ def element(name: str, value: Any, like: Operand) -> bytes:
         getattr(value, "ndim", 0)
         or isinstance(value, (list, tuple, dict, set))
         or value is None
-        or value is np.ma.masked
+        or (is_masked(value) and value.mask)
     ):
         raise TypeError(f"{name} must be one value, not {value!r}")
     if hasattr(value, "item") and not isinstance(value, (np.datetime64, np.timedelta64)):
@@ -32,9 +32,10 @@ def element(name: str, value: Any, like: Operand) -> bytes:
 
 
 def _encoded(value: Any, dtype: Any, name: str) -> bytes | None:
+    if isinstance(value, complex) and "complex" not in name and getattr(dtype, "kind", "") != "c":
+        return None
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("error")
+        with np.errstate(all="ignore"):  # What does not fit shows when it is read back.
             if isinstance(dtype, np.dtype):
                 held = (
                     np.array([value]).astype(dtype)
@@ -51,5 +52,5 @@ def _encoded(value: Any, dtype: Any, name: str) -> bytes | None:
             if rounds and abs(value) < math.inf:  # A type with no infinity may saturate.
                 return data if abs(back - value) <= max(1, abs(value)) / 4 else None
             return data if back == value or (back != back and value != value) else None
-    except (ArithmeticError, RuntimeError, TypeError, ValueError, Warning):
+    except (ArithmeticError, RuntimeError, TypeError, ValueError):
         return None

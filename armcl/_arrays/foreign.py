@@ -1,6 +1,5 @@
 """Arrays of libraries that have no adapter. Those on a CUDA device can be read; NumPy takes the rest."""
 
-from functools import cached_property
 from operator import index
 from typing import Any
 
@@ -10,6 +9,7 @@ from armcl._arrays import dlpack, ndarrays
 from armcl._arrays.devices import CudaOperand, cuda_device
 from armcl._arrays.operand import Operand
 from armcl._plan.layout import Layout
+from armcl._process.lazy import lazy_attribute
 
 _DLPACK_CUDA = (2, 13)  # Ordinary and managed memory.
 _DEFAULT_STREAM = 1  # In both protocols.
@@ -26,7 +26,7 @@ class ForeignOperand(CudaOperand):
         self.array, self.address, self.layout, self.dtype = array, index(address), layout, dtype
         self._stream = stream or _DEFAULT_STREAM
 
-    @cached_property
+    @lazy_attribute
     def device(self) -> Any:
         """Neither protocol says how long the allocation is, so the driver is asked, and names the device."""
         return cuda_device(self.check_allocation("x"))

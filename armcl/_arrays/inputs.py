@@ -2,7 +2,6 @@
 
 import re
 from array import array
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,9 @@ import numpy as np
 from armcl._arrays import source
 from armcl._arrays.groups import Group, check_one_device
 from armcl._arrays.operand import Operand
-from armcl._cpu.runtime.loading import load
 from armcl._plan.layout import RawLayout
+from armcl._process.lazy import lazy_attribute
+from armcl._process.loading import load
 
 # The number of arrays, their element size, and then their layouts: or, if all have one rank, their extents
 # and strides as the bytes of a table.
@@ -39,7 +39,7 @@ class Inputs(Group):
             table = tuple([operand.layout for operand in self.operands])
         super().__init__(self.first, (len(arrays), self.first.layout[2], table))
 
-    @cached_property
+    @lazy_attribute
     def operands(self) -> list[Operand]:
         first, *others = found = [self.first, *map(self._operand, range(1, len(self._arrays)))]
         for i, other in enumerate(others, 1):

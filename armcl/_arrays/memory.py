@@ -2,14 +2,16 @@
 
 import sys
 from functools import cache
-from importlib import import_module
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from armcl._arrays import ndarrays
+from armcl._arrays.ndarrays import is_masked
+from armcl._arrays.operand import ml_dtype
 from armcl._plan.layout import Layout
+from armcl._process.loading import importing
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
 
@@ -44,10 +46,9 @@ def zeroed(nbytes: int, alignment: int = 64) -> Memory:
 def bfloat16() -> np.dtype[Any]:
     """That of ml_dtypes, or two opaque bytes if it is not installed."""
     try:
-        dtype: np.dtype[Any] = np.dtype(import_module("ml_dtypes").bfloat16)
+        return ml_dtype("bfloat16")
     except ImportError:
         return np.dtype("V2")
-    return dtype
 
 
 def type_name(dtype: np.dtype[Any]) -> str:
@@ -57,7 +58,7 @@ def type_name(dtype: np.dtype[Any]) -> str:
 
 def borrow(x: Any, name: str) -> np.ndarray[Any, Any]:
     """A view of an array or a buffer. Anything that NumPy would have to copy is refused."""
-    if isinstance(x, np.ma.MaskedArray):  # Even with nothing masked: a tensor may also be written.
+    if is_masked(x):  # Even with nothing masked: a tensor may also be written.
         raise TypeError(f"{name} is a masked array, and its mask would be left behind; pass its data")
     if isinstance(x, np.ndarray):
         array = np.asarray(x)
@@ -148,9 +149,10 @@ def _pitches(layout: Layout) -> set[int]:
 
 
 def _from_torch(x: Any, name: str) -> np.ndarray[Any, Any]:
-    import torch
+    with importing:
+        import torch
 
-    from armcl._arrays.torches import TorchOperand
+        from armcl._arrays.torches import TorchOperand
 
     if not x.is_cpu:
         raise TypeError(f"{name} is on device {x.device}; pass {name}.cpu()")

@@ -11,6 +11,7 @@ from armcl._arrays.operand import Operand
 from armcl._arrays.records import Runs
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, Span
+from armcl._process.loading import is_instance
 
 _DLPACK_HOST = (1, 3, 11)  # Ordinary memory, and that pinned by CUDA or ROCm.
 _DATA = object.__basicsize__  # NumPy's C API fixes the data pointer as the first field after the header.
@@ -81,7 +82,7 @@ def source(x: Any) -> NumpyOperand:
 
 def destination(out: Any, src: Operand) -> NumpyOperand:
     if type(out) is not np.ndarray:
-        if isinstance(out, np.ma.MaskedArray):
+        if is_masked(out):
             raise _masked(out, "out is")
         try:
             out = np.asarray(out if isinstance(out, np.ndarray) else memoryview(out))
@@ -124,9 +125,13 @@ def refuse_masks_within(items: Any, name: str) -> None:
                 raise _masked(item, f"{name} holds")
 
 
+def is_masked(array: object) -> bool:
+    return is_instance(array, "numpy.ma", "MaskedArray")
+
+
 def _hides(array: Any) -> bool:
     """The mask of records has a field for each of theirs, so its bytes are asked."""
-    return isinstance(array, np.ma.MaskedArray) and np.ascontiguousarray(array.mask).view(bool).any().item()
+    return is_masked(array) and np.ascontiguousarray(array.mask).view(bool).any().item()
 
 
 def _masked(array: Any, subject: str) -> TypeError:

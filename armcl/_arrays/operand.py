@@ -1,7 +1,7 @@
 """What the rest of armcl knows of an array, whichever library it comes from."""
 
 import copy
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 from armcl._arrays.records import Runs, field_runs
 from armcl._plan.layout import Layout, RawLayout
 from armcl._plan.op import OF_ML_DTYPES
+from armcl._process.loading import importing
 
 
 class Operand:
@@ -61,7 +62,7 @@ class Operand:
     def dtype_named(self, name: str) -> Any:
         """This library's dtype for the name of a number type."""
         try:
-            return np.dtype(getattr(import_module("ml_dtypes"), name) if name in OF_ML_DTYPES else name)
+            return ml_dtype(name) if name in OF_ML_DTYPES else np.dtype(name)
         except ImportError:
             raise TypeError(
                 f"NumPy has no {name} of its own; install ml_dtypes, or pass a PyTorch tensor as x or out"
@@ -100,3 +101,11 @@ HOST = on_host(((), (), 0), 0)  # For what asks only where something lies.
 def name_of(dtype: Any) -> str:
     """Remembered, since NumPy takes microseconds to spell a dtype."""
     return str(dtype).removeprefix("torch.")
+
+
+@cache
+def ml_dtype(name: str) -> np.dtype[np.generic]:
+    """One of the package ml_dtypes, or ImportError."""
+    with importing:
+        dtype: np.dtype[np.generic] = np.dtype(getattr(import_module("ml_dtypes"), name))
+    return dtype

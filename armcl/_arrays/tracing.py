@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 from armcl._images.formats import DECODED, FORMATS
+from armcl._process.loading import importing
 
 DYNAMO, loaded = "torch._dynamo", sys.modules
 
@@ -38,7 +39,8 @@ def need_operator(values: Any) -> bool:
     """Whether that is why the adapter refuses some tensor among these."""
     if not has_operators():
         return False
-    from armcl._arrays.torches import needs_operator
+    with importing:
+        from armcl._arrays.torches import needs_operator
 
     return any(isinstance(leaf, loaded["torch"].Tensor) and needs_operator(leaf) for leaf in leaves(values))
 

@@ -14,11 +14,12 @@ from numba import types
 from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed, lower_builtin, lower_constant
+from numba.core.registry import cpu_target
 from numba.extending import NativeValue, box, models, register_model, unbox
 from numba.np.numpy_support import as_dtype
 
-from armcl._cpu.codegen.emit import I8, I64, WORD, Emitter, Table
 from armcl._cpu.codegen.memory import words
+from armcl._cpu.emit import I8, I64, WORD, Emitter, Table
 from armcl._cpu.runtime.jit import _DIGEST
 from armcl._cpu.script import DST, fits, run_anywhere
 
@@ -201,3 +202,8 @@ def _emit_refusal(api: Any, loan: Any, end: Any, found: list[tuple[Any, str, Any
     for reference in made:
         api.decref(reference)
     api.gil_release(gil)
+
+
+# This module is first imported while Numba types a function that names a job, when it has already looked for
+# new lowerings.
+cpu_target.target_context.refresh()

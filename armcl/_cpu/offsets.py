@@ -9,8 +9,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from armcl._cpu.codegen.emit import I32, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import address_of, emit_prefetch, stack, words
+from armcl._cpu.emit import I32, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.machine import HOST, LINE
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.launch import Launch

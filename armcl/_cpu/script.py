@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from armcl._cpu.codegen.emit import Table, inlined
 from armcl._cpu.codegen.memory import copy_bytes, words
 from armcl._cpu.codegen.system import allocate, free
+from armcl._cpu.emit import Table, inlined
 from armcl._cpu.kernels.family import Store
 from armcl._cpu.runtime import objects
 from armcl._cpu.runtime.jit import entry

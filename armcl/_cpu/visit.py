@@ -11,7 +11,7 @@ import numba
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from armcl._cpu.codegen.emit import I64
+from armcl._cpu.emit import I64
 
 
 def _shifted(context: Any, builder: Any, kinds: Any, arrays: Any, count: Any, jumps: Any) -> Any:

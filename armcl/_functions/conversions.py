@@ -17,6 +17,7 @@ from armcl._jobs.results import Request
 from armcl._lowbit.formats import SCALE_RANGES, Finding
 from armcl._plan.axes import Axes, as_axes
 from armcl._plan.op import CONSTANT_NAMES, NARROW, POWER, SIZES, Scalar, Step, checked_rule
+from armcl._process.loading import importing
 
 _Axes = Iterable[SupportsIndex]
 _CAST, _AFFINE = Step.CAST, Step.AFFINE
@@ -250,7 +251,8 @@ def dtype_name(dtype: Any) -> str:
     if type(dtype).__module__ == "torch":
         return name_of(dtype)
     if isinstance(dtype, Enum):
-        from armcl._acl.core.datatypes import DataType, storage_name
+        with importing:
+            from armcl._acl.core.datatypes import DataType, storage_name
 
         if isinstance(dtype, DataType):
             return storage_name(dtype)

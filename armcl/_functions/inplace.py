@@ -6,14 +6,15 @@ from typing import Any, SupportsIndex
 import numpy as np
 
 from armcl import _arrays
+from armcl._arrays.ndarrays import is_masked
 from armcl._arrays.operand import Operand, on_host
 from armcl._arrays.records import is_padded
-from armcl._cpu.runtime.loading import load
 from armcl._functions.operation import DYNAMO, eagerly, is_compiling, loaded, name_call
 from armcl._jobs.prepared import move
 from armcl._plan.axes import as_axes, permutation
 from armcl._plan.layout import Layout, RawLayout
 from armcl._plan.plan import plan_copy
+from armcl._process.loading import load
 
 
 def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
@@ -62,7 +63,7 @@ def _writable(x: Any) -> Operand:
     src = _arrays.source(x)
     if isinstance(x, np.generic):
         raise TypeError(f"x is the scalar {x!r}, which cannot be written to; pass an array")
-    if isinstance(x, np.ma.MaskedArray):
+    if is_masked(x):
         raise TypeError(f"x is a masked array of shape {x.shape}, and its mask would not move; pass x.data")
     if not src.on_host:
         raise TypeError(f"x is on {src.place()}, and only the CPU permutes in place; use permute")

@@ -1,18 +1,18 @@
 """A call that was prepared from examples, and the checks of the arrays that it is later given."""
 
 import math
-from functools import cached_property
 from typing import Any
 
 from armcl import _arrays
 from armcl._arrays.operand import Operand, on_host
 from armcl._arrays.records import field_runs
-from armcl._cpu.runtime.loading import load
 from armcl._functions.operation import DYNAMO, eagerly, is_compiling, loaded, name_call
 from armcl._jobs.prepared import Prepared, new_work, overlaps
 from armcl._jobs.results import Request, destination, move_fields, needs_out
 from armcl._jobs.work import Recipe, Rows
 from armcl._plan.layout import RawLayout
+from armcl._process.lazy import lazy_attribute
+from armcl._process.loading import importing, load
 from armcl._version import VERSION
 
 _DERIVED = (
@@ -68,7 +68,7 @@ class Job:
             if self._device is None and getattr(self._into.program, "is_small", False) and self._script:
                 self._shortcut = self._script.shortcut()
 
-    @cached_property
+    @lazy_attribute
     def _script(self) -> Any:
         """The job as compiled code runs it, or None unless it takes one array on the CPU."""
         if self._device is not None or len(self._members) != 1:
@@ -77,12 +77,12 @@ class Job:
         sides = next(iter(self._members.values()))[0], self._into.result, self._dtype, self._out_dtype
         return None if steps is None else load("armcl._cpu.script").Script(steps, *sides)
 
-    @cached_property
+    @lazy_attribute
     def _numba_type_(self) -> Any:
         """Numba asks any object that it does not know for this."""
         return load("armcl._cpu.in_numba").JOB
 
-    @cached_property
+    @lazy_attribute
     def _native(self) -> Any:
         """The job within `@njit`."""
         fault = None
@@ -197,7 +197,8 @@ class Job:
         return "\n".join(f"{label:<8} {text}" for label, text in self._rows())
 
     def _repr_html_(self) -> str:
-        from armcl._pictures import markup, permutation
+        with importing:
+            from armcl._pictures import markup, permutation
 
         if isinstance(self._into, Prepared):
             return permutation.draw(self._rows(), self._layout[0], self._into.axes)

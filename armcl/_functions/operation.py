@@ -12,6 +12,7 @@ from armcl._arrays.tracing import are_tensors, has_operators, need_operator
 from armcl._arrays.tracing import is_compiling as is_compiling
 from armcl._arrays.tracing import loaded as loaded
 from armcl._jobs.results import deliver
+from armcl._process.loading import importing
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -49,14 +50,16 @@ def operation(describe: _Function) -> _Function:
                 and type(x := args[0] if args else kwargs.get(first)) is not ndarray
                 and isinstance(x, getattr(loaded[XARRAY], "DataArray", ()))
             ):
-                from armcl._functions import dimensions
+                with importing:
+                    from armcl._functions import dimensions
 
                 kwargs, args = dimensions.arguments_of(describe, args, kwargs), ()
                 if dimensions.has_names(kwargs):
                     return dimensions.by_name(function, **kwargs)
             request = describe(*args, **kwargs)
             if request[0].lazy and request[2] is None:
-                from armcl._functions.chunks import lazily
+                with importing:
+                    from armcl._functions.chunks import lazily
 
                 return lazily(*request)
             return deliver(*request)
@@ -80,7 +83,8 @@ def _takes_tensors(first: str, args: tuple[Any, ...], kwargs: dict[str, Any]) ->
 
 def _register_operator() -> bool:
     global _calls
-    _calls = import_module("armcl._torch.calls")
+    with importing:
+        _calls = import_module("armcl._torch.calls")
     return True
 
 

@@ -26,11 +26,21 @@
 #if WORK_SIZE == 8
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #endif
-INLINE float from_half(u16 bits) { return vload_half(0, (const half *)&bits); }
+// vload_half and vstore_half would need the address of a private variable. Behind a barrier, PoCL 3.0 gives
+// every lane the last lane's address.
+INLINE float from_half(u16 bits) {
+    u32 magnitude = bits & 0x7FFF, wide = (magnitude << 13) + (112 << 23);
+    if (magnitude < 0x400) wide = as_uint((float)magnitude * 0x1p-24f);
+    if (magnitude >= 0x7C00) wide |= magnitude > 0x7C00 ? NAN_BITS : INFINITY_BITS;
+    return as_float(wide | (u32)(bits >> 15) << 31);
+}
 INLINE u16 to_half(float x) {
-    u16 bits;
-    vstore_half_rte(x, 0, (half *)&bits);
-    return bits;
+    u32 magnitude = as_uint(x) & 0x7FFFFFFF;
+    u32 bits = min((magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13, 0x7C00u);
+    // Beside 0.5, the last bit of a float is worth what that of a subnormal half is.
+    if (magnitude < 113 << 23) bits = as_uint(as_float(magnitude) + 0.5f) & 0x7FF;
+    if (magnitude > INFINITY_BITS) bits = 0x7E00 | (magnitude >> 13 & 0x3FF);
+    return (u16)(bits | as_uint(x) >> 31 << 15);
 }
 #else
 #define as_uint __float_as_uint
@@ -163,8 +173,13 @@ INLINE word from_float(work x) {
 
 // Beside LARGE, floats are whole numbers: adding it rounds, and leaves the result in the low bits.
 INLINE word to_narrow_integer(work x, work zero_point) {
-    x = (x != x ? 0 : x) + LARGE;
-    if (STEP == QUANTIZE) x += zero_point;
+    x = x != x ? 0 : x;
+    if (STEP == QUANTIZE) {  // A whole zero point is added after rounding, and any other before it.
+        work before = zero_point == rint(zero_point) ? 0 : zero_point;
+        x = (x + before + LARGE) + (zero_point - before);
+    } else {
+        x += LARGE;
+    }
     return bits_of(fmin(fmax(x, LARGE + (work)LOW), LARGE + (work)HIGH));
 }
 
@@ -186,8 +201,8 @@ INLINE float nearest_quotient(float x, float by) {
     float quotient = x / by;
 #ifdef LOOSE_DIVISION
     if (isfinite(x) && isfinite(by) && x != 0 && by != 0) {
-        int exponent, by_exponent;
-        x = frexp(x, &exponent), by = frexp(by, &by_exponent);
+        int exponent = ilogb(x), by_exponent = ilogb(by);  // frexp would take a private address.
+        x = ldexp(x, -exponent), by = ldexp(by, -by_exponent);
         quotient = x / by;
         quotient += fma(-quotient, by, x) / by;
         float rest = fma(-quotient, by, x);

@@ -18,6 +18,7 @@ from armcl._gpu.programs import SLOTS, Key, kernels, source
 from armcl._gpu.schedule import LANES, Limits
 from armcl._plan.layout import Span
 from armcl._plan.plan import Plan
+from armcl._process import forks
 
 try:
     from cuda import core
@@ -84,7 +85,7 @@ class Device:
             ) from error
         self._functions: dict[Key, dict[str, Any]] = {}
         self._deposit: Any = None
-        self._lock = threading.Lock()
+        self._lock = forks.Lock()
 
     def program(self, plan: Plan, lanes: int, grew: Callable[[int], None]) -> Program:
         return Program(plan, self, lanes, grew)

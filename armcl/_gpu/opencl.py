@@ -1,7 +1,6 @@
 """Launch kernels through OpenCL. Imported only once the caller has asked for it."""
 
 import os
-import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from armcl._gpu.schedule import LANES, Limits
 from armcl._gpu.tiles import CHUNK
 from armcl._plan.op import Rule
 from armcl._plan.plan import Plan
+from armcl._process import forks
 
 try:
     import pyopencl as cl
@@ -74,7 +74,7 @@ class Device:
         self.context, self.device, self.name = context, device, f"OpenCL ({device.name.strip()})"
         self.programs: dict[Key, Any] = {}
         self._kernels: dict[tuple[object, ...], Any] = {}
-        self._lock = threading.Lock()  # A kernel holds its arguments until it is enqueued.
+        self._lock = forks.Lock()  # A kernel holds its arguments until it is enqueued.
         self.most_lanes = min(device.max_work_group_size, device.max_work_item_sizes[0])
         self.limits = Limits(
             min(LANES, self.most_lanes), device.local_mem_size - _RESERVED, device.max_compute_units
@@ -183,7 +183,7 @@ class Device:
 
 
 _DEVICES: "WeakValueDictionary[tuple[Any, Any], Device]" = WeakValueDictionary()
-_FINDING = threading.Lock()
+_FINDING = forks.Lock()
 
 
 @lru_cache(maxsize=16)  # Each keeps its context alive, as do the cached jobs on it.

@@ -89,7 +89,7 @@ def source(key: Key) -> str:
         }
         defines |= defines_of("SRC", rule.src) | defines_of("DST", rule.dst)
     names = ["dialects.cl", *["arithmetic.cl"] * bool(rule), *file.split()]
-    texts = [Path(__file__).with_name(name).read_text() for name in names]
+    texts = [Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names]
     return "\n".join(
         [*[f"#define {name} {value}" for name, value in defines.items()], *texts, *kernels(key).values()]
     )

@@ -8,7 +8,6 @@ import numpy as np
 
 from armcl._arrays.ndarrays import address_of
 from armcl._arrays.operand import Operand, on_host
-from armcl._cpu.runtime.loading import load
 from armcl._jobs.constants import Values, located
 from armcl._jobs.prepared import move, overlaps
 from armcl._jobs.work import Recipe, Rows, Work, result_layout
@@ -30,6 +29,7 @@ from armcl._plan.op import (
     op_of,
 )
 from armcl._plan.plan import plan_copy
+from armcl._process.loading import importing, load
 
 _FLOAT32 = Scalar("float32")
 
@@ -156,7 +156,10 @@ class Coding(Work):
             if 0 in plain
             else merged(found, recipe.code, sides[0].itemsize, unit)
         )
-        self._grid = grid = Grid(walk, recipe.encodes, rule, recipe.code, unit, types, recipe.finding)
+        fractional = recipe.encodes and bool(recipe.tables and recipe.tables[1]) and types[1].floating
+        self._grid = grid = Grid(
+            walk, recipe.encodes, rule, recipe.code, unit, types, recipe.finding, fractional
+        )
         if grid.elements:
             grid.check([reach(layout) for layout in (*sides, *self._layouts)])
         self._bound: tuple[Values, Values, Any] = None, None, None  # What `keep` made.
@@ -166,7 +169,8 @@ class Coding(Work):
                 grid, blocks, isinstance(dst, str), _tile_copy
             )
         else:
-            from armcl._gpu.coder import Coder
+            with importing:
+                from armcl._gpu.coder import Coder
 
             self.program = Coder(grid, blocks, device)
 

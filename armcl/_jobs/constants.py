@@ -1,7 +1,5 @@
 """The constants of a conversion: from whatever the caller passed to values that a kernel reads in place."""
 
-import sys
-import warnings
 from array import array
 from math import inf, prod
 from typing import Any
@@ -12,6 +10,7 @@ from armcl import _arrays
 from armcl._arrays.ndarrays import address_of, refuse_masks_within
 from armcl._arrays.operand import Operand
 from armcl._plan.op import CONSTANT_NAMES, Constant, Rule, Shape, Step
+from armcl._process.warning import warn
 
 # A number; a tuple of at most `FEW`; a one-dimensional NumPy array; or an operand on the device of `x`.
 Values = Any
@@ -67,22 +66,13 @@ def _detached(name: str, value: Any) -> Any:
     refuse_masks_within(items, name)
     needy = [item for item in items if getattr(item, "requires_grad", False) is True]
     if needy and needy[0].view_as(needy[0]).grad_fn is not None:  # Not so under `no_grad`.
-        warnings.warn(
+        warn(
             f"{name} needs a gradient, but is used as a constant and will get none; "
-            f"pass {name}.detach(), or use torch.Tensor's own methods",
-            stacklevel=_caller(),
+            f"pass {name}.detach(), or use torch.Tensor's own methods"
         )
     if items is value:
         return [item.tolist() if hasattr(item, "tolist") else item for item in items]
     return value.detach() if needy else value
-
-
-def _caller() -> int:
-    """How many frames above a warning the user's call is."""
-    level = 1
-    while sys._getframe(level).f_globals.get("__name__", "").startswith("armcl."):
-        level += 1
-    return level
 
 
 def _beside(value: Any, src: Operand) -> Operand | None:

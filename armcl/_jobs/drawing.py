@@ -7,7 +7,6 @@ from typing import Any
 
 from armcl._arrays.frames import Frames, Header
 from armcl._arrays.operand import Operand
-from armcl._cpu.runtime.loading import load
 from armcl._images.formats import YUV, Size, matrix_of
 from armcl._images.placement import Placement, fitted
 from armcl._images.scene import Picture, Scene, Shown, picture_of
@@ -18,6 +17,7 @@ from armcl._jobs.prepared import move_through_scratch, overlaps
 from armcl._jobs.work import Recipe, Rows, Work, result_layout
 from armcl._plan.layout import RawLayout, reach
 from armcl._plan.op import Change, Rule, Scalar, Step, op_of
+from armcl._process.loading import importing, load
 
 _taps = partial(cache.kept, taps_of)
 
@@ -60,7 +60,8 @@ class Drawing(Work):
         if device is None:
             self.program = load("armcl._cpu.images.drawing").Program(scene, len(self._apart))
         else:
-            from armcl._gpu.drawing import Program
+            with importing:
+                from armcl._gpu.drawing import Program
 
             self.program = Program(scene, device)
 

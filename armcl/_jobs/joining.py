@@ -10,7 +10,6 @@ import numpy as np
 
 from armcl._arrays.inputs import Inputs, layouts_of, table_of
 from armcl._arrays.operand import Operand
-from armcl._cpu.runtime.loading import load
 from armcl._jobs.constants import Values
 from armcl._jobs.pieces import Copies, Pieces
 from armcl._jobs.prepared import move
@@ -18,6 +17,7 @@ from armcl._jobs.work import OWN_BYTES, Recipe, Rows, Work, result_layout
 from armcl._plan.layout import Layout, RawLayout
 from armcl._plan.mosaic import CONSTANT, MODES, Array, Border, plan_mosaic
 from armcl._plan.op import Change
+from armcl._process.loading import importing, load
 
 # From these bytes on, a piece that is strided along the result's rows takes a copy of its own. Estimated from
 # that call's 5 us on Zen 5, against a cycle for each element.
@@ -141,7 +141,8 @@ class Joining(Pieces):
     def _program(self, skipped: Any) -> Any:
         if self._device is None:
             return load("armcl._cpu.mosaic.laying").Program(self._mosaic, skipped, self._fresh)
-        from armcl._gpu.laying import Program
+        with importing:
+            from armcl._gpu.laying import Program
 
         return Program(self._mosaic, skipped, self._device)
 

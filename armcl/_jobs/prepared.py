@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from armcl._arrays.operand import Operand, on_host
-from armcl._cpu.runtime.loading import load
 from armcl._jobs import cache
 from armcl._jobs.constants import Values, located
 from armcl._jobs.work import Recipe, Rows, Work, result_layout
@@ -14,6 +13,7 @@ from armcl._plan.guard import overlap
 from armcl._plan.layout import Layout, RawLayout, reach
 from armcl._plan.op import CONSTANT_NAMES, COPY, SIZES, Change, Constant, Step, op_of
 from armcl._plan.plan import plan_copy
+from armcl._process.loading import load
 
 _UNBOUND = None, None, None
 

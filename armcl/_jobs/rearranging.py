@@ -17,6 +17,7 @@ from armcl._jobs.work import Recipe, Work, result_layout
 from armcl._plan.layout import Layout, RawLayout, split
 from armcl._plan.mosaic import Border
 from armcl._plan.op import Change, op_of
+from armcl._process.loading import importing
 
 
 class Steps:
@@ -117,7 +118,8 @@ class Rearrange(Recipe):
 
     def _steps(self, shape: tuple[int, ...]) -> Steps:
         try:
-            from einops import EinopsError, array_api
+            with importing:
+                from einops import EinopsError, array_api
         except ImportError as error:
             raise ImportError(
                 "armcl.rearrange needs einops to read its pattern; install 'armcl[einops]'"

@@ -48,6 +48,7 @@ class Grid(NamedTuple):
     unit: int
     constants: tuple[Scalar, ...]  # The types of `a` and `b`. GGUF has none.
     finding: Finding | None
+    fractional: bool  # Whether zero points are floats that nothing has checked to be whole.
 
     @property
     def plain(self) -> Scalar:

@@ -10,7 +10,8 @@ import numba
 import numpy as np
 
 import armcl
-from armcl._cpu.machine import HOST, target
+from armcl._cpu.isa import ISA
+from armcl._cpu.machine import HOST
 from armcl._selfcheck.limit import best_times, plain_copies
 
 Array = np.ndarray[Any, Any]
@@ -59,7 +60,7 @@ def main() -> int:
     print(
         f"armcl {armcl.__version__}, Numba {numba.__version__}, NumPy {np.__version__}, "
         f"Python {platform.python_version()}\n"
-        f"CPU: {target()[0]} ({platform.machine()}), {HOST.vector}-byte registers, "
+        f"CPU: {ISA.target.cpu} ({ISA.target.architecture}), {HOST.vector}-byte registers, "
         f"{armcl.get_num_threads()} threads\n"
         "Times are milliseconds, for a new result. The copy is the fastest that reads and writes as many\n"
         "bytes, into memory that it already has. Each job's first run compiles its kernels.\n\n"

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from armcl._cpu.codegen.emit import Table
 from armcl._cpu.codegen.memory import copy_bytes, fence, stream_line
+from armcl._cpu.emit import Table
 from armcl._cpu.machine import LINE
 from armcl._cpu.runtime import threads
 from armcl._cpu.runtime.jit import routine

@@ -311,7 +311,7 @@ REPLAYS = [
 ]
 REPLAYS = {f.__name__.rstrip("_"): f for f in [*REPLAYS, strided_slice, c_api, armnn_strides, armnn_permute]}
 CASES = {
-    path.stem: [json.loads(line) for line in path.read_text().splitlines()]
+    path.stem: [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
     for path in sorted(Path(__file__).with_name("cases").glob("*.jsonl"))
 }
 VALIDATIONS = CASES.pop("permute_validate")

@@ -39,7 +39,7 @@ from armcl import (
 )
 
 RECORDED = Path(__file__).parents[1] / "acl" / "cases" / "permute_run.jsonl"
-CASES = [json.loads(line) for line in RECORDED.read_text().splitlines()]
+CASES = [json.loads(line) for line in RECORDED.read_text(encoding="utf-8").splitlines()]
 SWAP = PermutationVector(1, 0)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import views
 from gpu_tools import ALL, OPENCL, RAW, TORCH, needs, refused
-from hypothesis import given
+from hypothesis import given, settings
 from model import assert_same, hard_values
 
 import armcl
@@ -21,7 +21,7 @@ KINDS = [
     ("f8", "i2", False, "f4", False),
 ]
 LONGER = "ARMCL_TEST_EXAMPLES" in os.environ  # Each program takes PoCL most of a second to build.
-longer = pytest.mark.skipif(not LONGER, reason="each example builds programs; set ARMCL_TEST_EXAMPLES")
+few = settings() if LONGER else settings(max_examples=8)
 
 
 def some(every, *quick):
@@ -38,7 +38,7 @@ def test_small_types_are_read_and_written_with_the_bits_of_the_model(gpu, dtype)
 
 
 @pytest.mark.parametrize("gpu", RAW)
-@longer
+@few
 @given(case=codes.cases(KINDS, 1 << 16))
 def test_any_blocks_match_the_model_and_write_nothing_else(gpu, case):
     codes.check_given(gpu, case)
@@ -105,9 +105,23 @@ def test_gguf_blocks_are_written_byte_for_byte(gpu, name):
 
 
 @pytest.mark.parametrize("gpu", RAW)
-@pytest.mark.parametrize("name", some(codes.READ, "Q8_0", "Q5_0", "MXFP4", "Q5_K", "Q6_K", "BF16"))
+@pytest.mark.parametrize("name", codes.READ)
 def test_any_gguf_bytes_are_read_bit_for_bit(gpu, name):
     codes.check_gguf_read(gpu, name)
+
+
+@pytest.mark.parametrize("gpu", RAW)
+@pytest.mark.parametrize("dtype", some(["float16", "bfloat16", "float8_e4m3fn"], "float16"))
+@pytest.mark.parametrize("name", some(codes.WRITTEN, "Q8_0", "Q4_0"))
+def test_gguf_scales_of_narrow_floats_are_those_of_the_cpu(gpu, name, dtype):
+    x = codes.weights((64, 256), dtype)
+    assert_same(gpu.get(armcl.gguf.quantize(codes.placed(gpu, x), name)), armcl.gguf.quantize(x, name))
+
+
+@pytest.mark.parametrize("gpu", RAW)
+@pytest.mark.parametrize("dtype", some(["uint8", "int4", "int16"], "uint8"))
+def test_a_zero_point_between_whole_numbers_is_added_before_rounding(gpu, dtype):
+    codes.check_fractional_zero_points(gpu, dtype)
 
 
 @pytest.mark.parametrize("gpu", RAW)
@@ -117,7 +131,7 @@ def test_gguf_transposes_on_the_way_and_takes_bytes_that_lie_apart(gpu):
 
 
 @pytest.mark.parametrize("gpu", RAW)
-@longer
+@few
 @given(case=codes.gguf_cases(["Q4_1", "Q4_K", "F16"]))
 def test_gguf_takes_any_strides_and_writes_nothing_else(gpu, case):
     codes.check_gguf_views(gpu, case)

@@ -1,14 +1,16 @@
 """The OpenCL context, queue and programs that CL tensors and kernels use. The objects are pyopencl's."""
 
-import threading
 from typing import Any
 
 from armcl._acl.runtime.pack import ITensorPack
+from armcl._process import forks
+from armcl._process.loading import importing
 
 
 def launcher() -> Any:
     """The OpenCL back end. Without pyopencl, this raises an ImportError that names the extra."""
-    from armcl._gpu import opencl
+    with importing:
+        from armcl._gpu import opencl
 
     return opencl
 
@@ -36,7 +38,7 @@ class CLScheduler:
     """
 
     _queue: Any = None
-    _lock = threading.Lock()
+    _lock = forks.Lock()
 
     def __new__(cls) -> "CLScheduler":
         return _SCHEDULER

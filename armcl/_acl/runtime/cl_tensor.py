@@ -12,6 +12,7 @@ from armcl._acl.runtime.cl_runtime import CLScheduler, as_cl, launcher
 from armcl._acl.runtime.tensor import ITensor
 from armcl._arrays.memory import Bytes, Memory, zeroed
 from armcl._plan.layout import RawLayout
+from armcl._process.loading import importing
 
 
 class DeviceMemory:
@@ -38,7 +39,8 @@ class DeviceMemory:
         return given
 
     def operand(self, name: str, offset: int, layout: RawLayout, dtype: Any, queue: Any = None) -> Any:
-        from armcl._arrays.clarrays import OpenclOperand  # Imports pyopencl.
+        with importing:
+            from armcl._arrays.clarrays import OpenclOperand  # Imports pyopencl.
 
         if self.mapping is not None:
             raise RuntimeError(f"{name} is mapped, so the device may not use it; call unmap() first")

@@ -13,7 +13,7 @@ from armcl._acl.core.geometry import check_reach
 from armcl._acl.core.window import Window, counted
 from armcl._acl.runtime.tensor import ITensor, as_tensor
 from armcl._arrays.memory import Bytes
-from armcl._cpu.runtime.loading import load
+from armcl._process.loading import load
 
 
 class Iterator:

@@ -10,8 +10,9 @@ from armcl._acl.core.dimensions import Coordinates
 from armcl._acl.core.info import ITensorInfo
 from armcl._acl.core.info_helpers import as_info
 from armcl._acl.core.window import Window, counted
-from armcl._cpu.runtime.loading import load
+from armcl._arrays.ndarrays import is_masked
 from armcl._plan.axes import InnermostFirst
+from armcl._process.loading import load
 
 Offsets = np.ndarray[Any, np.dtype[np.int64]]
 
@@ -62,7 +63,7 @@ def _rows(info: ITensorInfo, given: Any) -> Offsets:
     listed = given if isinstance(given, (list, tuple)) else ()
     if any(isinstance(item, InnermostFirst) for item in (given, *listed)):
         raise TypeError("rows of coordinates are in NumPy order; convert each with Coordinates.to_numpy()")
-    if isinstance(given, np.ma.MaskedArray):
+    if is_masked(given):
         raise TypeError("the coordinates are a masked array; drop or fill the masked rows first")
     rows, least = np.asarray(given), max(info._shape._needed(), 1)
     if rows.ndim != 2 or not least <= rows.shape[1] <= MAX_DIMS:

@@ -5,18 +5,16 @@ the same bits. None of it becomes a call into a C library, which compiled code c
 """
 
 import struct
-from functools import reduce
 from typing import Any
 
 from llvmlite import ir
 
-from armcl._cpu.codegen.emit import I32, Emitter, Value, vector
-from armcl._cpu.machine import HOST, has_half_floats, target
+from armcl._cpu.emit import Emitter, Value, vector
+from armcl._cpu.isa import ISA
 from armcl._plan.op import MINIFLOATS, NARROW, POWER, SCALARS, Rule, Scalar, Step
 
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 NAN, INFINITY = 0x7FC00000, 0x7F800000  # As float32.
-_SUBNORMAL = 0x20  # As x86 names that class of floats.
 _EXACT = ["contract"]  # A product that is never rounded may fuse with the step after it.
 _FRACTION = {4: 23, 8: 52}  # Bits.
 _SCALARS = [
@@ -45,8 +43,13 @@ class Lanes:
     def __init__(self, emit: Emitter, count: int) -> None:
         self.emit, self.ir, self.count = emit, emit.ir, count
 
-    def convert(self, rule: Rule, bits: Value, a: Value = None, b: Value = None) -> Value:
-        """From the bits of source elements to those of their results."""
+    def convert(
+        self, rule: Rule, bits: Value, a: Value = None, b: Value = None, fractional: bool = False
+    ) -> Value:
+        """From the bits of source elements to those of their results.
+
+        Only if it is `fractional` may the zero point of a narrow integer lie between whole numbers.
+        """
         src, dst, step = rule
         bits = self.swap(bits) if src.swapped else bits
         if src.name == "bool":
@@ -78,7 +81,7 @@ class Lanes:
             elif dst.name == "bool":
                 bits = self.ir.zext(self.ir.fcmp_unordered("!=", x, self.all(x, 0.0)), self.ints(1))
             elif dst.size <= 2 and step is not Step.TRUNCATE:
-                bits = self.to_narrow_integer(x, dst, b if step is Step.QUANTIZE else None)
+                bits = self.to_narrow_integer(x, dst, b if step is Step.QUANTIZE else None, fractional)
             elif step is Step.QUANTIZE:
                 bits = self.to_offset_integer(x, dst, self.as_bits(b))
             else:
@@ -99,7 +102,7 @@ class Lanes:
             bits = self.pick(self.compare("==", bits, 255), NAN, wide)
         elif src.name == "bfloat16":
             bits = self.apply("shl", self.resize(bits, 4), 16)
-        elif src.name == "float16" and not has_half_floats():
+        elif src.name == "float16" and not ISA.converts_float16:
             bits = self.widen_half(self.resize(bits, 4))
         x = self.as_floats(bits)
         return x if _size(x) == size else self.ir.fpext(x, self.floats(size))
@@ -112,26 +115,11 @@ class Lanes:
             return self.resize(
                 self.nearest_power(x) if dst.name == POWER else self.narrow_minifloat(x, dst, step), 1
             )
-        if dst.name == "float16" and has_half_floats():
+        if dst.name == "float16" and ISA.converts_float16:
             return self.as_bits(self.ir.fptrunc(x, self.floats(2)))
         if dst.name == "float16":
             return self.resize(self.narrow_half(self.as_bits(x)), 2)
-        if self.count % 32 or HOST.vector < 64 or "+avx512bf16" not in target()[1].split(","):
-            return self.narrow_bfloat(x)
-        # x86's own instruction takes a quarter of the steps, but flushes subnormal numbers.
-        parts = [self.emit.shuffle(x, x, range(at, at + 16)) for at in range(0, self.count, 16)]
-        name, pairs = "llvm.x86.avx512bf16.cvtne2ps2bf16.512", zip(parts[1::2], parts[::2], strict=True)
-        result = self.emit.variable(
-            self.emit.join([self.emit.external(name, vector(32, 2), *two) for two in pairs])
-        )
-        name, flags = "llvm.x86.avx512.fpclass.ps.512", ir.VectorType(ir.IntType(1), 16)
-        tiny = reduce(self.ir.or_, [self.emit.external(name, flags, part, I32(_SUBNORMAL)) for part in parts])
-        with self.ir.if_then(
-            self.ir.icmp_unsigned("!=", self.ir.bitcast(tiny, ir.IntType(16)), ir.IntType(16)(0)),
-            likely=False,
-        ):
-            self.ir.store(self.narrow_bfloat(x), result)
-        return self.ir.load(result)
+        return ISA.round_to_bfloat16(self.emit, x, self.narrow_bfloat)
 
     def narrow_bfloat(self, x: Value) -> Value:
         return self.resize(self.pick(self.is_nan(x), 0x7FC0, self.shift_to_even(self.as_bits(x), 16)), 2)
@@ -178,7 +166,7 @@ class Lanes:
         size, is_nan = self.apply("and_", bits, sign - 1), None
         if src.bits == 8 and nan == top + 1:
             is_nan = self.compare("==", bits if nan == sign else size, nan)
-        if has_half_floats() and top >> fraction < 31:
+        if ISA.converts_float16 and top >> fraction < 31:
             half = self.apply("shl", self.resize(bits, 2), 16 - src.bits)
             if spare := 6 + fraction - src.bits:
                 half = self.apply("and_", self.apply("ashr", half, spare), 0x8000 | 0x7FFF >> spare)
@@ -225,10 +213,15 @@ class Lanes:
         odd = self.apply("and_", self.apply("lshr", bits, by), 1)
         return self.apply("lshr", self.ir.add(self.apply("add", bits, (1 << by - 1) - 1), odd), by)
 
-    def to_narrow_integer(self, x: Value, dst: Scalar, zero_point: Value) -> Value:
+    def to_narrow_integer(self, x: Value, dst: Scalar, zero_point: Value, fractional: bool) -> Value:
         """Beside `large`, floats are whole numbers: adding it rounds, with the result in the low bits."""
         large, (low, high) = 1.5 * 2.0 ** _FRACTION[_size(x)], dst.limits
-        x = self.apply("fadd", self.pick(self.is_nan(x), 0.0, x), large)
+        x = self.pick(self.is_nan(x), 0.0, x)
+        if fractional:  # A whole zero point is added after rounding, and any other before it.
+            is_whole = self.compare("==", zero_point, self.round(zero_point))
+            x = self.ir.fadd(x, self.pick(is_whole, 0.0, zero_point))
+            zero_point = self.pick(is_whole, zero_point, 0.0)
+        x = self.apply("fadd", x, large)
         x = x if zero_point is None else self.ir.fadd(x, zero_point)
         x = self.pick(self.compare(">", x, large + low), x, large + low)
         x = self.pick(self.compare("<", x, large + high), x, large + high)

@@ -7,7 +7,7 @@ from numba.core import cgutils
 from numba.core.types import IntegerLiteral
 from numba.extending import intrinsic
 
-from armcl._cpu.codegen.emit import I8, I32, I64, TABLE, WORD, Emitter, Value, operation, vector, word
+from armcl._cpu.emit import I8, I32, I64, TABLE, WORD, Emitter, Value, operation, vector, word
 from armcl._cpu.machine import LINE
 
 

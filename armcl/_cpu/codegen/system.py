@@ -3,18 +3,15 @@
 Locks and memory are those of Python's C interface, which need no GIL and are the same on every system.
 """
 
-import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from llvmlite import ir
-from numba.core import cgutils
 
-from armcl._cpu.codegen.emit import I8, I32, I64, Emitter, Value, operation
+from armcl._cpu.emit import I8, I32, I64, Emitter, Value, operation
+from armcl._cpu.isa import ISA
 
 _VOID = ir.VoidType()
-# The bits of the control register that flush subnormal numbers, or round otherwise than to nearest.
-_MXCSR_MODES, _FPCR_MODES = 0xE040, 0x1C80000
 
 
 @operation()
@@ -63,28 +60,14 @@ def free(emit: Emitter, address: Value) -> None:
 @contextmanager
 def ieee_arithmetic(emit: Emitter) -> Iterator[None]:
     """Undo, for the calls made within, what `torch.set_flush_denormal` and its like do to one thread."""
-    machine, build = platform.machine().lower(), emit.ir
-    if machine in ("x86_64", "amd64"):
-        slot, modes = cgutils.alloca_once(build, I32), I32(_MXCSR_MODES)
-        emit.external("llvm.x86.sse.stmxcsr", _VOID, build.bitcast(slot, I8.as_pointer()))
-        before = build.load(slot)
-
-        def write(value: Value) -> None:
-            build.store(value, slot)
-            emit.external("llvm.x86.sse.ldmxcsr", _VOID, build.bitcast(slot, I8.as_pointer()))
-
-    elif machine in ("aarch64", "arm64"):
-        before, modes = emit.external("llvm.aarch64.get.fpcr", I64), I64(_FPCR_MODES)
-
-        def write(value: Value) -> None:
-            emit.external("llvm.aarch64.set.fpcr", _VOID, value)
-
-    else:
+    if not ISA.unusual_float_modes:
         yield
         return
+    build, before = emit.ir, ISA.read_float_control(emit)
+    modes = before.type(ISA.unusual_float_modes)
     unusual = build.icmp_unsigned("!=", build.and_(before, modes), modes.type(0))
     with build.if_then(unusual, likely=False):
-        write(build.and_(before, build.not_(modes)))
+        ISA.write_float_control(emit, build.and_(before, build.not_(modes)))
     yield
     with build.if_then(unusual, likely=False):
-        write(before)
+        ISA.write_float_control(emit, before)

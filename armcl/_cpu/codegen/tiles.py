@@ -5,9 +5,10 @@ Everything is a plain `shufflevector`, which LLVM lowers for SSE2, AVX2, AVX-512
 
 from collections.abc import Iterator
 
-from armcl._cpu.codegen.emit import I32, Emitter, Value, operation, vector, word
 from armcl._cpu.codegen.memory import emit_stream
-from armcl._cpu.machine import LANE, LINE, has_byte_permutes
+from armcl._cpu.emit import I32, Emitter, Value, operation, vector, word
+from armcl._cpu.isa import ISA
+from armcl._cpu.machine import LANE, LINE
 
 TILE_SIZES = range(1, 9)  # Element sizes that are transposed in registers.
 
@@ -105,7 +106,7 @@ def _exchange_lanes(emit: Emitter, rows: list[Value]) -> list[Value]:
 
 def _in_one_piece(lanes: int) -> bool:
     """Whether one permute widens or narrows the elements of so many lanes."""
-    return lanes * LANE == LINE and has_byte_permutes()
+    return lanes * LANE == LINE and ISA.permutes_bytes
 
 
 def _load_lanes(emit: Emitter, size: int, lanes: int, address: Value, offset: int) -> Value:

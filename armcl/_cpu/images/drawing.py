@@ -1,11 +1,11 @@
 """A scene as records, and the loop over its rows."""
 
 from array import array
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
-from armcl._cpu.codegen.emit import Table, inlined
 from armcl._cpu.codegen.memory import address_of, call, stack, words
+from armcl._cpu.emit import Table, inlined
 from armcl._cpu.images import finishing, reading
 from armcl._cpu.images import records as r
 from armcl._cpu.images.filters import AT_ONCE, PERMUTE_BYTES, filter_of
@@ -20,6 +20,7 @@ from armcl._images.formats import GRAY, GRAY_WEIGHTS, RGB, YUV
 from armcl._images.scene import Picture, Scene
 from armcl._images.taps import COPY, LINEAR, WEIGHTED, Taps
 from armcl._plan.op import Constant
+from armcl._process.lazy import lazy_attribute
 
 # A job's table goes on from the finisher's words. A frame's entry is its record, and for each channel, the
 # number of its plane, and the offsets in that of its first sample and of the plane's end.
@@ -71,7 +72,7 @@ class Program:
         read = sum([pictures[i].rows.needed * pictures[i].columns.needed for i, _, _ in frames])
         return len(frames) * height, written * BYTE_TIME + read * PIXEL_TIME, written + 3 * read
 
-    @cached_property
+    @lazy_attribute
     def _launch(self) -> Launch:
         scene, store = self._scene, Store()
         (height, width), size, channels = scene.size, scene.rule.dst.size, len(scene.order)

@@ -6,16 +6,17 @@ Rows come in rising order, so what was filtered across for one is kept for the n
 from functools import cache
 
 from armcl._cpu.codegen.arithmetic import Lanes
-from armcl._cpu.codegen.emit import I32, I64, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, words
 from armcl._cpu.codegen.packed import WIDTH, Packed
+from armcl._cpu.emit import I32, I64, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.images import records as r
-from armcl._cpu.machine import LANE, LINE, has_byte_permutes
+from armcl._cpu.isa import ISA
+from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.runtime.jit import routine
 from armcl._images.taps import COPY, LINEAR, NEAREST
 
 AT_ONCE = WIDTH // LANE  # Rows that weighted taps cross together, one in each lane.
-PERMUTES = WIDTH == LINE and has_byte_permutes()
+PERMUTES = WIDTH == LINE and ISA.permutes_bytes
 PERMUTE_BYTES = 4 * LINE // 8  # Of the list of permutes, for each pixel.
 
 
@@ -123,7 +124,7 @@ def _picks(emit: Emitter, step: int, first: Value) -> Value:
 def _permute(emit: Emitter, step: int, first: Value, pixels: Value, picks: Value) -> Value:
     start = emit.ir.add(pixels, emit.ir.mul(_index_at(emit, first, 0), word(step)))
     low, high = (emit.load(vector(LINE), start, at) for at in (0, LINE))
-    return emit.permute_bytes(low, high, picks)
+    return ISA.permute_bytes(emit, low, high, picks)
 
 
 def _spread(p: Packed, weights: Value, k: int) -> Value:
@@ -163,7 +164,7 @@ def permute_across(
             pairs = _permute(emit, step, build.add(first, at), pixels, picks)
             pairs = emit.shuffle(pairs, pairs.type(None), [i + i % 2 * LINE for i in range(LINE)])
             sums.append(p.apply("lshr", p.multiply_pairs(pairs, weights), 4))
-        emit.store(p.narrow(2, *sums), to, build.add(at, at))
+        emit.store(p.to_int16(*sums), to, build.add(at, at))
 
 
 @operation(constants=1)
@@ -187,7 +188,7 @@ def blend_across(emit: Emitter, step: int, record: Value, pixels: Value, to: Val
             sums.append(
                 p.apply("lshr", p.multiply_pairs(p.each_lane(both, None, _pairs(step, 8 * k)), spread), 4)
             )
-        emit.store(p.narrow(2, *sums), to, build.mul(x, word(8)))
+        emit.store(p.to_int16(*sums), to, build.mul(x, word(8)))
 
 
 @operation()

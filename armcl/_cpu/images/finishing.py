@@ -5,8 +5,8 @@ from functools import cache
 from llvmlite import ir
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
-from armcl._cpu.codegen.emit import Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import copy_bytes
+from armcl._cpu.emit import Emitter, Table, Value, operation, vector, word
 from armcl._cpu.runtime.jit import routine
 from armcl._plan.op import Rule
 

@@ -2,9 +2,9 @@
 
 from functools import cache
 
-from armcl._cpu.codegen.emit import Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, stack, words
 from armcl._cpu.codegen.packed import WIDTH, Packed
+from armcl._cpu.emit import Emitter, Table, Value, operation, vector, word
 from armcl._cpu.images import records as r
 from armcl._cpu.runtime.jit import routine
 from armcl._images.formats import GRAY_POINT, POINT

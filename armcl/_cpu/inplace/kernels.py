@@ -11,9 +11,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from armcl._cpu.codegen.emit import WORD, Table, inlined
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, words
 from armcl._cpu.codegen.system import take
+from armcl._cpu.emit import WORD, Table, inlined
 from armcl._cpu.machine import LINE
 
 # A tile: its kind, its offsets in the source and the result, and in an orbit the tile that it lands on.

@@ -10,8 +10,8 @@ from math import lcm
 from llvmlite import ir
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
-from armcl._cpu.codegen.emit import I64, Emitter, Table, Value, inlined, operation, vector, word
 from armcl._cpu.codegen.memory import copy_bytes, words
+from armcl._cpu.emit import I64, Emitter, Table, Value, inlined, operation, vector, word
 from armcl._cpu.kernels.family import Stage, Store
 from armcl._cpu.machine import LINE, whole_lines
 from armcl._cpu.runtime.jit import routine

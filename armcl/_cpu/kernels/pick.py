@@ -2,8 +2,8 @@
 
 from functools import cache, partial
 
-from armcl._cpu.codegen.emit import Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import words
+from armcl._cpu.emit import Emitter, Table, Value, operation, vector, word
 from armcl._cpu.kernels.family import Block, Stage, Store
 from armcl._cpu.machine import HOST, LANE
 from armcl._cpu.runtime.jit import routine

@@ -4,8 +4,8 @@ from functools import cache
 
 from llvmlite import ir
 
-from armcl._cpu.codegen.emit import Emitter, Table, Value, inlined, operation, vector, word
 from armcl._cpu.codegen.memory import emit_memcpy, words
+from armcl._cpu.emit import Emitter, Table, Value, inlined, operation, vector, word
 from armcl._cpu.kernels.family import Block, Stage, Store
 from armcl._cpu.machine import LINE
 from armcl._cpu.runtime.jit import routine

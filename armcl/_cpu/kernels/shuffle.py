@@ -9,9 +9,10 @@ from functools import cache
 import numpy as np
 from llvmlite import ir
 
-from armcl._cpu.codegen.emit import I32, Emitter, Table, Value, operation, vector, word
+from armcl._cpu.emit import I32, Emitter, Table, Value, operation, vector, word
+from armcl._cpu.isa import ISA
 from armcl._cpu.kernels.family import Block, Stage, Store, chain, is_even
-from armcl._cpu.machine import LANE, LINE, has_byte_permutes
+from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, Words, cut, offsets, volume
 from armcl._cpu.walk.traffic import pump
@@ -23,7 +24,7 @@ MOST_STORES = 32
 
 
 def offer(block: Block) -> Stage | None:
-    if block.lanes * LANE != LINE or block.size > LANE or not has_byte_permutes():
+    if block.lanes * LANE != LINE or block.size > LANE or not ISA.permutes_bytes:
         return None
     size, even = block.size, [loop for loop in block.loops if is_even(loop)]
     sides = chain(even, SRC, size), chain(even, DST, size)
@@ -153,7 +154,7 @@ def shuffle_tiles(
             with emit.walk(stores, build.add(stores, build.mul(count, word(each))), each) as entry:
                 picks = emit.load(line, entry, each - LINE)
                 result, *others = (
-                    emit.permute_bytes(low, high, picks)
+                    ISA.permute_bytes(emit, low, high, picks)
                     for low, high in zip(held[::2], held[1::2], strict=True)
                 )
                 for i, other in enumerate(others, 2):

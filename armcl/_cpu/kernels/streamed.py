@@ -7,9 +7,9 @@ from functools import cache
 
 import numpy as np
 
-from armcl._cpu.codegen.emit import Table
 from armcl._cpu.codegen.memory import words
 from armcl._cpu.codegen.tiles import lane_elements, stream_tile
+from armcl._cpu.emit import Table
 from armcl._cpu.kernels.family import Stage, Store, chain
 from armcl._cpu.kernels.transpose import BAND, tile_cycles
 from armcl._cpu.machine import HOST, LANE, LINE

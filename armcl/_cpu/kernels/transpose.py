@@ -6,9 +6,9 @@ rows, so that a few source lines are used up before others, which may share thei
 
 from functools import cache
 
-from armcl._cpu.codegen.emit import Table
 from armcl._cpu.codegen.memory import words
 from armcl._cpu.codegen.tiles import lane_elements, tile_code, transpose_tile
+from armcl._cpu.emit import Table
 from armcl._cpu.kernels.family import Block, Stage, Store
 from armcl._cpu.machine import HOST
 from armcl._cpu.runtime.jit import routine

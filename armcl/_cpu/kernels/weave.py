@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from armcl._cpu.codegen.emit import Emitter, Table, Value, inlined, operation, vector, word
 from armcl._cpu.codegen.memory import address_of, call, stack, words
+from armcl._cpu.emit import Emitter, Table, Value, inlined, operation, vector, word
 from armcl._cpu.kernels.family import Block, Stage, Store, is_even
 from armcl._cpu.machine import HOST, LANE
 from armcl._cpu.runtime.jit import routine

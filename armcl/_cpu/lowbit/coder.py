@@ -1,7 +1,6 @@
 """A grid as tiles, and the launches over them. `_gpu/coder.py` has the same face."""
 
 from collections.abc import Callable
-from functools import cached_property
 from math import lcm, prod
 from typing import Any
 
@@ -21,6 +20,7 @@ from armcl._lowbit.grid import Grid
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import reach
 from armcl._plan.op import Scalar
+from armcl._process.lazy import lazy_attribute
 
 # In elements, measured on 2 Zen 5 cores. A tile whose scales are found stays in the nearest cache between its
 # two readings, and any other is long enough to hide what it costs to begin one. One that is transposed has
@@ -115,7 +115,7 @@ class Coder:
         """Of tiles, down and across."""
         return [-(-axis.extent // side) for axis, side in zip(self._grid.axes[-2:], self._tile, strict=True)]
 
-    @cached_property
+    @lazy_attribute
     def _launches(self) -> list[Launch]:
         grid, store = self._grid, Store()
         owned: list[Any] = [store]
@@ -175,7 +175,9 @@ class Coder:
         job[t.AHEAD] = width * size if across > 1 else height * onto.plain
         is_gguf = code.name in GGUF
         job[t.KERNEL] = (
-            ggml.coder(grid.rule, code, grid.encodes) if is_gguf else rows.coder(grid.rule, code.elements)
+            ggml.coder(grid.rule, code, grid.encodes)
+            if is_gguf
+            else rows.coder(grid.rule, code.elements, int(grid.fractional))
         )
         # Rows and tables are read and filled up to two lines beyond their ends.
         plain_pitch, coded_pitch = pitch(padded * size + 2 * LINE), whole_lines(code.bytes_of(padded) + 8)

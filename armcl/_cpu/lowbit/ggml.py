@@ -10,8 +10,9 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from armcl._cpu.codegen.arithmetic import INFINITY, Lanes, bits_of, code_of, rule_of
-from armcl._cpu.codegen.emit import I32, I64, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import address_of
+from armcl._cpu.emit import I32, I64, Emitter, Table, Value, operation, vector, word
+from armcl._cpu.isa import ISA
 from armcl._cpu.lowbit.rows import AHEAD, COUNT, STREAM, each_row, fetch, put
 from armcl._cpu.machine import HOST
 from armcl._cpu.runtime.jit import routine
@@ -196,14 +197,7 @@ class _Writer(_Blocks):
         """Towards zero. What is not finite is at most 0, with 0 in its low byte, as x86 leaves it by
         itself.
         """
-        if HOST.vector == 64:
-            name, rest = (
-                "llvm.x86.avx512.mask.cvttps2dq.512",
-                (vector(16, 4)(None), ir.IntType(16)(-1), I32(4)),
-            )
-            parts = [self.emit.shuffle(x, x, range(at, at + 16)) for at in range(0, self.count, 16)]
-            return self.emit.join([self.emit.external(name, vector(16, 4), part, *rest) for part in parts])
-        return self.pick(self.compare("<", self.magnitude(x), 256.0), self.ir.fptosi(x, self.ints(4)), 0)
+        return ISA.truncate_quants(self.emit, x)
 
     def _ordered(self, lanes: Lanes, bits: Value) -> Value:
         """Between the bits of floats and integers in the same order."""

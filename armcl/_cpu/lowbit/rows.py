@@ -7,8 +7,8 @@ from functools import cache
 from llvmlite import ir
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
-from armcl._cpu.codegen.emit import I32, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.codegen.memory import address_of, emit_prefetch
+from armcl._cpu.emit import I32, Emitter, Table, Value, operation, vector, word
 from armcl._cpu.machine import HOST, LANE, LINE
 from armcl._cpu.runtime.jit import routine
 from armcl._plan.op import Rule, Scalar, Step
@@ -68,18 +68,20 @@ def unpack(emit: Emitter, packed: Value, each: int) -> Value:
 
 
 @cache
-def coder(rule: Rule, each: int) -> int:
+def coder(rule: Rule, each: int, fractional: int) -> int:
     """The kernel for codes of which `each` share a byte."""
     code = code_of(rule)
 
     def code_band(band: Table, plain: int, coded: int) -> None:
-        code_rows(code, each, address_of(band), plain, coded)
+        code_rows(code, each, fractional, address_of(band), plain, coded)
 
-    return routine(code_band, code, each)
+    return routine(code_band, code, each, fractional)
 
 
-@operation(constants=2)
-def code_rows(emit: Emitter, code: int, each: int, band: Value, plain: Value, coded: Value) -> None:
+@operation(constants=3)
+def code_rows(
+    emit: Emitter, code: int, each: int, fractional: int, band: Value, plain: Value, coded: Value
+) -> None:
     rule, build, lanes = rule_of(code), emit.ir, Lanes(emit, STEP)
     encodes, size = rule.step is Step.QUANTIZE, rule.work.size
     element, stored = (rule.src, rule.dst) if encodes else (rule.dst, rule.src)
@@ -109,7 +111,9 @@ def code_rows(emit: Emitter, code: int, each: int, band: Value, plain: Value, co
                 here = build.add(elements, build.mul(at, word(element.size)))
                 there = build.add(codes, build.udiv(build.mul(at, word(stored.size)), word(each)))
                 if encodes:
-                    bits = lanes.convert(rule, fetch(emit, lanes.ints(element.size), here, ahead), *pair)
+                    bits = lanes.convert(
+                        rule, fetch(emit, lanes.ints(element.size), here, ahead), *pair, bool(fractional)
+                    )
                     emit.store(pack(emit, bits, each) if each > 1 else bits, there)
                 else:
                     bits = emit.load(vector(STEP // each, stored.size), there)

@@ -6,8 +6,8 @@ An extreme is the bits of a float32's magnitude, compared as an integer, so that
 from functools import cache
 
 from armcl._cpu.codegen.arithmetic import INFINITY, NAN, Lanes, bits_of, code_of, rule_of
-from armcl._cpu.codegen.emit import I32, Emitter, Table, Value, operation, word
 from armcl._cpu.codegen.memory import address_of
+from armcl._cpu.emit import I32, Emitter, Table, Value, operation, word
 from armcl._cpu.lowbit.rows import COUNT, FIRST, RUN, VECTOR, each_row
 from armcl._cpu.runtime.jit import routine
 from armcl._lowbit.formats import SCALE_RANGES, Finding

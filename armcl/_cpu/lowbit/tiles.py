@@ -1,7 +1,7 @@
 """The loop over tiles. It brings each to dense rows of whole vectors, and its constants to dense tables."""
 
-from armcl._cpu.codegen.emit import Emitter, Table, Value, inlined, operation, vector
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, stack, words
+from armcl._cpu.emit import Emitter, Table, Value, inlined, operation, vector
 from armcl._cpu.lowbit import rows as band
 from armcl._cpu.lowbit.rows import BAND_WORDS, VECTOR
 from armcl._cpu.lowbit.scales import merge

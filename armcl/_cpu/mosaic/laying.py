@@ -5,11 +5,11 @@ made in scratch and streamed past the caches.
 """
 
 from array import array
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
-from armcl._cpu.codegen.emit import Table, inlined
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, stack, stream_line, words
+from armcl._cpu.emit import Table, inlined
 from armcl._cpu.kernels import weave
 from armcl._cpu.kernels.family import Store
 from armcl._cpu.kernels.runs import move_code, move_row
@@ -18,6 +18,7 @@ from armcl._cpu.runtime import threads
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.launch import NO_CONSTANTS, Constants, Launch, threads_for
 from armcl._plan.mosaic import CONSTANT, EDGE, REFLECT, WRAP, Mosaic
+from armcl._process.lazy import lazy_attribute
 
 # The job's words. An axis is those of `Axis`, then a band's extent, and the number of bands. A piece is its
 # two edges, whether its own elements are left to another copy, and its extents and strides.
@@ -101,7 +102,7 @@ class Program:
             * int(alike and whole and each * size in weave.SIZES and (strides[:, -2] == each * size).all())
         )
 
-    @cached_property
+    @lazy_attribute
     def _launch(self) -> Launch:
         (axes, join, size, mode, fills, *_), store = self._mosaic, Store()
         listed = [

@@ -1,5 +1,6 @@
 """Compile kernels, and keep them in Numba's disk cache without its hazards."""
 
+import ctypes
 import hashlib
 import pickle
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from typing import Any
 import numba
 
 from armcl._cpu import machine
-from armcl._cpu.codegen.emit import TABLE, WORD
-from armcl._cpu.runtime.loading import loading
+from armcl._cpu.emit import TABLE, WORD
+from armcl._cpu.isa import ISA
+from armcl._process.loading import loading
 
 # Numba hashes only a function's own file, and keeps every variant and processor in one unlocked
 # index, which processes that compile at once can cross. A name for each has neither fault.
@@ -20,7 +22,7 @@ _FILES = [
     for path in sorted((Path(machine.__file__).parents[1] / folder).rglob("*.py"))
 ]
 _SOURCES = b"".join(path.read_bytes() for path in _FILES)
-_DIGEST = hashlib.sha256(_SOURCES + repr((machine.target(), numba.__version__)).encode()).hexdigest()[:12]
+_DIGEST = hashlib.sha256(_SOURCES + repr((ISA.target, numba.__version__)).encode()).hexdigest()[:12]
 del _SOURCES
 
 _compiled: dict[str, Any] = {}  # Never emptied: jobs hold the addresses of this code.
@@ -64,4 +66,5 @@ def _compile(decorator: Any, function: Any, signature: Any, variant: tuple[int, 
                 except (RuntimeError, OSError, EOFError, pickle.UnpicklingError):
                     # There is nowhere to write the cache, or what is there cannot be read.
                     _compiled[name] = decorator(signature, **settings)(function)
+                ctypes.pythonapi.Py_IncRef(ctypes.py_object(_compiled[name]))  # Workers run it after exit.
     return _compiled[name]

@@ -10,13 +10,12 @@ from typing import Any
 
 import numba
 
-from armcl._cpu.codegen.emit import Table, inlined
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, stack, words
 from armcl._cpu.codegen.system import allocate, free, replace, swap
+from armcl._cpu.emit import Table, inlined
 from armcl._cpu.machine import LINE
 from armcl._cpu.runtime import pool, tasks, threads
 from armcl._cpu.runtime.jit import entry
-from armcl._cpu.runtime.loading import loading
 from armcl._cpu.runtime.tasks import (
     CONSTANTS,
     COUNT,
@@ -30,6 +29,7 @@ from armcl._cpu.runtime.tasks import (
     WORK,
     run_range,
 )
+from armcl._process.loading import loading
 
 Constants = tuple[int, int, int, int, object]  # The four words of `tasks`, and what keeps the values alive.
 NO_CONSTANTS: Constants = 0, 0, 0, 0, None

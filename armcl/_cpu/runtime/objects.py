@@ -3,8 +3,8 @@
 NumPy's C interface fixes their order. Python takes a microsecond to ask for them all.
 """
 
-from armcl._cpu.codegen.emit import inlined
 from armcl._cpu.codegen.memory import words
+from armcl._cpu.emit import inlined
 
 TYPE, DATA, RANK, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(-1, 7)  # In words, from the end of the header.
 _HEADER, _WRITEABLE = object.__basicsize__, 0x400

@@ -3,26 +3,26 @@
 OpenMP's spin for milliseconds after every call, and the call waits for the last of them. These take no
 core from a decoder or a model. A task is only offered to them: the caller takes back every offer that has
 not been accepted when the work runs out. All of it is compiled code, which Ctrl-C cannot leave halfway.
+
+Workers are threads of the system that Python does not know. They never take the GIL, and gevent, which turns
+Python's threads into greenlets, leaves them as they are.
 """
 
 import ctypes
 import sys
-import threading
-from contextlib import suppress
+from typing import Any
 
-import numpy as np
-
-from armcl._cpu.codegen.emit import Table, inlined
 from armcl._cpu.codegen.memory import address_of, call, words
 from armcl._cpu.codegen.system import acquire, peek, release, replace, swap
+from armcl._cpu.emit import Table, inlined
 from armcl._cpu.machine import LINE, whole_lines
 from armcl._cpu.runtime import tasks, threads
-from armcl._cpu.runtime.jit import entry, routine
-from armcl._cpu.runtime.loading import loading
+from armcl._cpu.runtime.jit import routine
+from armcl._process.loading import loading
 
 # The pool's words fill a line, and each worker has a line after it. The caller counts as worker 0.
 BUSY, SHARE, DRAIN, YIELD, TASK, SPINS = range(6)
-STATE, ASLEEP, LOCK = 0, 8, 16  # In bytes.
+STATE, ASLEEP, LOCK, PART = 0, 8, 16, 24  # In bytes.
 IDLE, OFFERED, RUNNING = range(3)
 
 # How often the caller looks for a worker's end before it yields its core: about 50 us on Zen 3.
@@ -36,28 +36,33 @@ else:
 YIELD_ROUTINE = ctypes.c_size_t.from_buffer(_yield).value
 
 
-_memory = np.zeros(LINE * (threads.most() + 1), np.uint8)
-ADDRESS = whole_lines(_memory.ctypes.data)
+def _of_python(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+_allocate_zeros = _of_python("PyMem_RawCalloc", ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t)
+_new_lock = _of_python("PyThread_allocate_lock", ctypes.c_void_p)
+_start_thread = _of_python("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+_NOT_STARTED = -1
+
+ADDRESS = whole_lines(_allocate_zeros(threads.most() + 1, LINE))  # Never freed: workers outlive Python.
 _words = (ctypes.c_int64 * (LINE // 8 * threads.most())).from_address(ADDRESS)
-_new_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
-_workers: list[threading.Thread] = []
+staff = 1  # The workers, and the caller.
 
 
 def staffed(parts: int) -> int:
     """Start workers until there are `parts` threads with the caller's. How many of those are there?"""
-    if len(_workers) + 1 < parts:
-        with loading(), suppress(RuntimeError):  # Python is exiting, or the system allows no more.
+    global staff
+    if staff < parts:
+        with loading():
             _words[SHARE : YIELD + 1] = [routine(share), tasks.drain(), YIELD_ROUTINE]
-            for part in range(len(_workers) + 1, min(parts, threads.most())):
+            for part in range(staff, min(parts, threads.most())):
                 _words[(part * LINE + LOCK) // 8] = _new_lock()
-                worker = threading.Thread(
-                    target=entry(serve), args=(ADDRESS, part), name="armcl", daemon=True
-                )
-                worker.memory = _memory  # type: ignore[attr-defined]  # It outlives this module.
-                worker.start()
-                _workers.append(worker)
-        return min(parts, len(_workers) + 1)
-    return parts
+                _words[(part * LINE + PART) // 8] = part
+                if _start_thread(routine(serve), ADDRESS + part * LINE) == _NOT_STARTED:
+                    break  # The system allows no more.
+                staff += 1
+    return min(parts, staff)
 
 
 def share(pool: Table, task: int, spins: int) -> None:
@@ -77,9 +82,11 @@ def share(pool: Table, task: int, spins: int) -> None:
                 call(pool[YIELD], lines)
 
 
-def serve(lines: int, part: int) -> None:
+def serve(line: Table) -> None:
     """A worker's whole life. Each wakes two more, which spares the caller all but one call of the system."""
-    pool, own, spins = words(lines), lines + part * LINE, 0
+    own, part = address_of(line), line[PART // 8]
+    lines = own - part * LINE
+    pool, spins = words(lines), 0
     lock = words(own + LOCK)[0]
     acquire(lock)
     while True:

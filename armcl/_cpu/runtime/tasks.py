@@ -6,9 +6,9 @@ words: where the first `a` lies, the bytes to the next, and the same for `b`. `w
 
 from functools import cache
 
-from armcl._cpu.codegen.emit import Emitter, Table, Value, operation, word
 from armcl._cpu.codegen.memory import address_of, emit_call
 from armcl._cpu.codegen.system import ieee_arithmetic, peek, take
+from armcl._cpu.emit import Emitter, Table, Value, operation, word
 from armcl._cpu.machine import LINE
 from armcl._cpu.runtime.jit import routine
 

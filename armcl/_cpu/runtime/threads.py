@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 
-from armcl._cpu.runtime import forks
-from armcl._cpu.runtime.loading import load
+from armcl._process import forks
+from armcl._process.loading import load
 
 _ENVIRONMENT = "ARMCL_NUM_THREADS"
 

@@ -9,8 +9,8 @@ lines.
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from armcl._cpu.codegen.emit import Emitter, Value, operation, vector, word
 from armcl._cpu.codegen.memory import emit_prefetch, emit_stream
+from armcl._cpu.emit import Emitter, Value, operation, vector, word
 from armcl._cpu.machine import LINE
 
 # The words of a thread's state. Each list is the address of its entries, then how far one pump moves

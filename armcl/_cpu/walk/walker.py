@@ -2,8 +2,8 @@
 
 from functools import cache
 
-from armcl._cpu.codegen.emit import Table, inlined
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, stack, words
+from armcl._cpu.emit import Table, inlined
 from armcl._cpu.machine import LINE
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.walk.traffic import (

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 from llvmlite import ir
 from numba import types
@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function")
-Value = Any  # An llvmlite value.
+Value: TypeAlias = ir.Value
 
 WORD = types.int64
 TABLE = types.CPointer(WORD)
@@ -59,10 +59,6 @@ class Emitter:
         """Elements `picks` of `a` followed by `b`."""
         mask = list(picks)
         return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(mask)), mask))
-
-    def permute_bytes(self, low: Value, high: Value, picks: Value) -> Value:
-        """`shuffle` of two lines, by indices that are known only when it runs. It needs AVX-512 VBMI."""
-        return self.external("llvm.x86.avx512.vpermi2var.qi.512", low.type, low, picks, high)
 
     def splat(self, value: Value, kind: ir.VectorType) -> Value:
         """The low bits of a word, in every element."""

@@ -1,0 +1,16 @@
+"""x86-64 with 32-byte registers."""
+
+from armcl._cpu.isa.sse2 import Sse2
+from armcl._cpu.isa.target import Target
+
+
+class Avx2(Sse2):
+    register_bytes = 32
+
+    pmaddwd = "llvm.x86.avx2.pmadd.wd"
+    packssdw = "llvm.x86.avx2.packssdw"
+    packuswb = "llvm.x86.avx2.packuswb"
+
+    @staticmethod
+    def runs_on(target: Target) -> bool:
+        return Sse2.runs_on(target) and "avx2" in target.features

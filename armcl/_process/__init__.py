@@ -1,0 +1,1 @@
+"""Living in someone else's process: forks, signals, imports on first use, and warnings."""
