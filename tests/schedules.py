@@ -64,7 +64,7 @@ def force_public_calls(monkeypatch, way):
         turn = hash(plan.loops)
         return launches(plan, forced(plan, way, phase, turn), 2, turn) if plan.itemsize else ()
 
-    monkeypatch.setattr(program.Program, "_launches", made)
+    monkeypatch.setattr(program.CopyProgram, "_launches", made)
     forget_plans(monkeypatch)
 
 

@@ -76,7 +76,7 @@ def test_large_transposed_pieces_take_copies_of_their_own():
     images = [
         np.random.default_rng(n).integers(0, 255, (150, n, 3), "u1").transpose(2, 0, 1) for n in (5, 99, 131)
     ]
-    assert "2 pieces are strided" in str(armcl.prepare(armcl.stack, images, fill=9))
+    assert "2 inputs are strided" in str(armcl.prepare(armcl.stack, images, fill=9))
     expected = [np.pad(one, [(0, 0), (0, 0), (0, 131 - one.shape[2])], constant_values=9) for one in images]
     assert np.array_equal(armcl.stack(images, fill=9), expected)
     assert np.array_equal(armcl.concatenate(images[1:], 2), np.concatenate(images[1:], 2))

@@ -59,10 +59,9 @@ def test_patterns():
     )
 
 
-def test_the_absence_of_einops_is_named(monkeypatch):
+def test_patterns_need_no_einops(monkeypatch):
     monkeypatch.setitem(sys.modules, "einops", None)
-    with pytest.raises(ImportError, match=re.escape("install 'armcl[einops]'")):
-        rearrange(X, "never seen before -> before never seen")
+    assert np.array_equal(rearrange(X, "never seen before -> before never seen"), X.transpose(2, 0, 1))
 
 
 def test_inputs_may_be_any_iterable_of_anything_that_armcl_reads():

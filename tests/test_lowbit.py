@@ -394,9 +394,7 @@ X, BYTES, ONES = np.ones((2, 64), "f4"), np.ones((2, 32), "u1"), np.ones((2, 2),
     ],
 )
 def test_bad_arguments_are_named(function, arguments, options, message):
-    name = f"{function.__module__}.{function.__name__}".removeprefix("armcl.").removeprefix(
-        "_functions.conversions."
-    )
+    name = "gguf." * (function in (armcl.gguf.quantize, armcl.gguf.dequantize)) + function.__name__
     with pytest.raises((TypeError, ValueError), match=f"^{name}: .*{re.escape(message)}"):
         function(*arguments, **options)
     assert not np.any(options.get("out", 0))

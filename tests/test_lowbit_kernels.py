@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from model import assert_same, hard_values
 
 import armcl
-from armcl._cpu.lowbit import coder
+from armcl._cpu.lowbit import program
 from armcl._jobs import cache
 
 HOST = codes.Host()
@@ -29,13 +29,13 @@ def tiles(request, monkeypatch):
     if request.param == "small tiles":
         for name, value in {
             "TILE": 64,
-            "FOUND_TILE": 64,
+            "DYNAMIC_TILE": 64,
             "TRANSPOSED_TILE": 512,
             "TRANSPOSED_ROWS": 8,
             "LARGEST_TILE": 600,
         }.items():
-            monkeypatch.setattr(coder, name, value)
-        monkeypatch.setattr(coder, "HOST", coder.HOST._replace(shared_cache=0))
+            monkeypatch.setattr(program, name, value)
+        monkeypatch.setattr(program, "HOST", program.HOST._replace(shared_cache=0))
         monkeypatch.setattr(cache, "recent", lambda key: None)
 
 

@@ -30,13 +30,12 @@ def fresh_compiler():
 
 
 def test_every_function_that_makes_a_result_is_covered():
-    from armcl._functions.operation import DESCRIPTIONS
+    from armcl._jobs.definitions import DEFINITIONS
     from armcl._torch import calls
 
     with mock.patch.object(calls, "enter", wraps=calls.enter) as entered:
         everything(example().to("meta"))
-    assert {call.args[0] for call in entered.call_args_list} == set(calls.FUNCTIONS)
-    assert len(calls.FUNCTIONS) == len(DESCRIPTIONS)
+    assert {call.args[0] for call in entered.call_args_list} == set(DEFINITIONS)
 
 
 def test_a_plain_call_takes_no_operator():
@@ -227,7 +226,7 @@ def test_what_has_no_gradient_says_so():
         (lambda x: armcl.copy(x, order="K"), "copy: order must be"),
         (lambda x: armcl.stack([x, x[0]]), "stack: arrays[1] has shape"),
         (lambda x: armcl.stack([x, x[1:]]), "all need one shape"),
-        (lambda x: armcl.pad(x, -1), "pad: each of pad_width is -1"),
+        (lambda x: armcl.pad(x, -1), "pad: pad_width is -1 along axis 0"),
         (lambda x: armcl.rearrange(x, "a (b c) d -> a b c d", c=2), "rearrange: pattern"),
     ],
 )

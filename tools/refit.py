@@ -18,9 +18,10 @@ from time import perf_counter
 import numpy as np
 
 from armcl._cpu import program
-from armcl._cpu.runtime.launch import NO_CONSTANTS
+from armcl._cpu.runtime.launch import NO_CONSTANTS, Bound
 from armcl._cpu.schedule import candidates, costs
 from armcl._cpu.tuning import Prices, Tuning
+from armcl._plan.backend import Constant
 from armcl._plan.layout import Layout
 from armcl._plan.op import COPY, Op, Rule, Scalar, Step
 from armcl._plan.plan import Plan, plan_copy
@@ -61,7 +62,7 @@ def measure(path: Path, seconds: float, first: int) -> None:
     memory = [np.full(int(1.5 * LARGEST), 63, np.uint8) for _ in range(2)]
     src, dst = (array.ctypes.data for array in memory)
     one = np.ones(1, np.float32)
-    constants = one.ctypes.data, 0, one.ctypes.data, 0, one
+    constants = Bound(*[Constant(one.ctypes.data, 0, one)] * 2)
     machine, rows, stop = program.machine(), [], perf_counter() + seconds
     for number in count(first):
         if perf_counter() > stop:

@@ -5,12 +5,13 @@ from operator import index
 from typing import Any
 
 import numpy as np
-from pyopencl import Event, command_queue_properties, enqueue_barrier, enqueue_marker
+from pyopencl import Buffer, CommandQueue, Event, command_queue_properties, enqueue_barrier, enqueue_marker
 from pyopencl.array import Array
 
 from armcl._arrays.devices import DeviceOperand
 from armcl._arrays.operand import Operand
 from armcl._gpu import opencl
+from armcl._gpu.calls import Call, CopyConstants, DeviceSide
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, RawLayout, Span, reach
 
@@ -23,8 +24,17 @@ class OpenclOperand(DeviceOperand):
     `array` has pyopencl's `events` and `add_event`, through which work on it stays in order.
     """
 
+    device: opencl.OpenclDevice
+
     def __init__(
-        self, array: Any, buffer: Any, offset: int, layout: RawLayout, dtype: Any, queue: Any, name: str
+        self,
+        array: Array,
+        buffer: Buffer | None,
+        offset: int,
+        layout: RawLayout,
+        dtype: object,
+        queue: CommandQueue,
+        name: str,
     ) -> None:
         self.array, self.layout, self.dtype, self.queue = array, layout, dtype, queue
         context, memory = queue.context, opencl.Memory.of(buffer)
@@ -68,16 +78,16 @@ class OpenclOperand(DeviceOperand):
         array = Array(self.queue, layout.shape, np.uint8, data=buffer)
         return OpenclOperand(array, buffer, 0, layout, array.dtype, self.queue, "a constant")
 
-    def receive(self, launch: Any, src: "OpenclOperand", bound: Any) -> None:
+    def receive(self, launch: Any, src: DeviceSide, bound: CopyConstants | None) -> None:
         sides = self, src, *(bound.sides if bound else ())
         self._in_order(
             sides, lambda after: self.device.launch(launch, src.where, self.where, self.queue, after, bound)
         )
 
-    def start(self, call: Any) -> None:
+    def start(self, call: Call) -> None:
         self._in_order(call.sides, lambda after: self.device.start(call, self.queue, after))
 
-    def _in_order(self, sides: Sequence[Any], enqueue: Callable[[list[Any]], Any]) -> None:
+    def _in_order(self, sides: Sequence[Any], enqueue: Callable[[list[Event]], Event]) -> None:
         """`Array.set` and memory pools ignore `events`, and count on the order of their own queue."""
         after = [event for side in sides for event in side.array.events]
         others = [side.queue for side in sides if side.queue is not self.queue and side.queue != self.queue]
@@ -103,15 +113,15 @@ class OpenclOperand(DeviceOperand):
         return f"{self.device.name} in context {self.queue.context.int_ptr:#x}"
 
 
-def source(x: Any) -> OpenclOperand:
+def source(x: Array) -> OpenclOperand:
     return _operand(x, x.queue, "x").for_reading()
 
 
-def destination(out: Any, src: Operand) -> OpenclOperand:
+def destination(out: Array, src: Operand) -> OpenclOperand:
     return _operand(out, out.queue or getattr(src, "queue", None), "out").for_writing()
 
 
-def _operand(array: Any, queue: Any, name: str) -> OpenclOperand:
+def _operand(array: Array, queue: CommandQueue | None, name: str) -> OpenclOperand:
     if queue is None:
         raise ValueError(f"{name} is a pyopencl array without a queue; pass {name}.with_queue(queue)")
     if array.dtype.hasobject:

@@ -18,6 +18,8 @@ class CupyOperand(CudaOperand):
     __slots__ = ("device",)
 
     def __init__(self, array: Any, name: str) -> None:
+        if type(array) is not cupy.ndarray:  # A subclass may answer with anything.
+            array = cupy.ndarray.view(array, type=cupy.ndarray)
         pointer = array.data
         self.array, self.dtype, self.address = array, array.dtype, pointer.ptr
         self.layout = array.shape, array.strides, array.itemsize

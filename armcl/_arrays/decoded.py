@@ -1,93 +1,135 @@
 """The memory of PyAV's frames and Pillow's images, as a format and NumPy arrays over it."""
 
 import ctypes
+import sys
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armcl._arrays.dlpack import capsule_pointer
-from armcl._images.formats import DECODED, FORMATS, NAMES, Box
+from armcl._images.formats import FORMATS, Model, is_full_range
+from armcl._images.planes import Signal, chroma_size
+from armcl._plan.extents import Shape, round_up
+from armcl._plan.guard import check_bounds
 
-_MATRICES = {1: "BT709", 9: "BT2020", **dict.fromkeys((0, 2, 5, 6), "BT601")}  # By FFmpeg's AVColorSpace.
-_FULL = 2  # FFmpeg's AVCOL_RANGE_JPEG.
-_LENT = {"L": "GRAY", "RGB": "RGBA", "RGBA": "RGBA", "RGBX": "RGBA"}  # Pillow keeps RGB in four bytes.
-_CONVERTED = {**dict.fromkeys(("1", "LA"), "L"), **dict.fromkeys(("CMYK", "YCbCr", "HSV"), "RGB")}
-_CONVERTED |= dict.fromkeys(("P", "PA", "RGBa"), "RGBA")
+if TYPE_CHECKING:
+    from av import VideoFrame
+    from PIL.Image import Image
+
+# By FFmpeg's AVColorSpace. 2 is unspecified, and 0 is what a frame has that was converted from RGB.
+_MATRICES = {
+    0: "BT601",
+    1: "BT709",
+    2: "BT601",
+    4: "FCC",
+    5: "BT601",
+    6: "BT601",
+    7: "SMPTE240M",
+    9: "BT2020",
+}
+_FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG.
+
+# The versions whose Arrow export has been read, in Arrow.c, and found sound. Earlier ones leak every RGB
+# image, or follow a null pointer for one over borrowed memory. With any other, an image is copied.
+_PILLOW_LENDS = frozenset({"13.0.0"})
+_PILLOW_FORMATS = {"L": "gray", "RGB": "rgb", "RGBA": "rgba", "RGBX": "rgba"}
+_PILLOW_CONVERTS = {
+    **dict.fromkeys(("1", "LA"), "L"),
+    **dict.fromkeys(("CMYK", "YCbCr", "HSV"), "RGB"),
+    **dict.fromkeys(("P", "PA", "RGBa"), "RGBA"),
+}
 
 
-def from_pyav(frame: Any) -> tuple[str, list[Any], tuple[str, bool], Box]:
-    given, height, width = frame.format.name, frame.height, frame.width
-    name = NAMES.get(given, given)
-    if name not in FORMATS and name not in DECODED:
-        raise ValueError(
-            f"the frame has format {given}, which armcl lacks; pass frame.reformat(format='rgb24')"
-        )
-    components, (down, across), low_bit = FORMATS.get(name) or DECODED[name]
-    matrix = _MATRICES.get(frame.colorspace) if "Y" in components[0] else "BT601"
+class Decoded(NamedTuple):
+    format: str  # A key of `FORMATS`.
+    arrays: list[NDArray[np.generic]]
+    signal: Signal = Signal()
+    crop: tuple[int, int, int, int] | None = None
+
+
+def from_pyav(frame: "VideoFrame") -> Decoded:
+    name, height, width = frame.format.name, frame.height, frame.width
+    format = FORMATS.get(name)
+    is_yuv = not frame.format.is_rgb if format is None else format.model is Model.YUV
+    matrix = _MATRICES.get(frame.colorspace) if is_yuv else "BT601"
     if matrix is None:
         raise ValueError(
-            f"the frame has FFmpeg's colorspace {frame.colorspace}, and armcl has only BT601, BT709 and "
-            "BT2020; pass frame.reformat(format='rgb24')"
+            f"the frame has FFmpeg's colorspace {frame.colorspace}, which neither armcl nor PyAV converts; "
+            "if it is wrongly tagged, set frame.colorspace = 1 for BT.709, 5 for BT.601 or 9 for BT.2020"
         )
-    size, arrays = 1 + (low_bit is not None), []
-    for i, (letters, plane) in enumerate(zip(components, frame.planes, strict=False)):
-        rows, columns, depth = height, width, len(letters)
-        if i:
-            rows, columns = -(-height >> down), -(-width >> across)
-        elif "U" in letters:
-            columns, depth = width + width % 2, 2
-        shape, strides = (rows, columns, depth), (plane.line_size, depth * size, size)
-        if columns * strides[1] > abs(strides[0]):
+    if format is None:
+        raise ValueError(
+            f"the frame has format {name}, which armcl lacks; pass frame.reformat(format='rgb24')"
+        )
+    size, arrays = format.sample_bytes, []
+    for number, (form, plane) in enumerate(zip(format.planes, frame.planes, strict=False)):
+        rows, columns = chroma_size(format, height, width) if form.is_chroma else (height, width)
+        if len(format.planes) == 1:  # YUYV holds whole pairs, whatever the frame's width.
+            columns = round_up(columns, 1 << format.log2_chroma_w)
+        shape, strides = (rows, columns, form.samples), (plane.line_size, form.samples * size, size)
+        if columns * form.samples * size > abs(plane.line_size):
             raise ValueError(
-                f"plane {i} of the frame has rows of {strides[0]} bytes, too few for {columns} pixels"
+                f"plane {number} has rows of {plane.line_size} bytes, too few for {columns} pixels"
             )
-        rank = 2 + (depth > 1)
-        arrays.append(_over(plane.buffer_ptr, shape[:rank], strides[:rank], size, plane))
-    return (
-        name,
-        arrays,
-        (matrix, frame.color_range == _FULL or given.startswith("yuvj")),
-        (0, 0, height, width),
-    )
+        check_bounds(f"plane {number} of the frame", (0, rows), (0, plane.height))
+        rank = 3 if form.samples > 1 else 2
+        arrays.append(_array_at(plane.buffer_ptr, shape[:rank], strides[:rank], size, plane))
+    full_range = frame.color_range == _FULL_RANGE or is_full_range(name)
+    signal = Signal(matrix, full_range, bool(frame.interlaced_frame))
+    return Decoded(name, arrays, signal, (0, 0, height, width))
 
 
-class _Arrow(ctypes.Structure):
-    """The start of the Arrow C interface's array."""
+class _ArrowArray(ctypes.Structure):
+    """The start of that of the Arrow C data interface."""
 
 
-_Arrow._fields_ = (
-    ("counts", ctypes.c_int64 * 5),  # Length, nulls, offset, buffers and children.
+_ArrowArray._fields_ = (
+    ("length", ctypes.c_int64),
+    ("null_count", ctypes.c_int64),
+    ("offset", ctypes.c_int64),
+    ("n_buffers", ctypes.c_int64),
+    ("n_children", ctypes.c_int64),
     ("buffers", ctypes.POINTER(ctypes.c_void_p)),
-    ("children", ctypes.POINTER(ctypes.POINTER(_Arrow))),
+    ("children", ctypes.POINTER(ctypes.POINTER(_ArrowArray))),
 )
+_VALUES = 1  # Of its buffers. The one before says which values are null.
 
 
-def from_pillow(image: Any) -> tuple[str, list[Any]]:
-    """Pillow lends an image through Arrow if it has allocated it in one block. Any other is copied."""
+def from_pillow(image: "Image") -> Decoded:
     image.load()  # That may change its mode.
-    if image.mode not in _LENT:
-        if image.mode not in _CONVERTED:
+    if image.mode not in _PILLOW_FORMATS:
+        if image.mode not in _PILLOW_CONVERTS:
             raise ValueError(
                 f"the image has mode {image.mode}, whose values are not 8-bit levels; scale them to 0..255 "
                 "and pass a uint8 array, or an image of mode L or RGB"
             )
-        image = image.convert(_CONVERTED[image.mode])
-    (width, height), depth = image.size, 1 if image.mode == "L" else 4
-    if width and height and not image.readonly and hasattr(image, "__arrow_c_array__"):
-        try:
-            capsules = image.__arrow_c_array__()
-        except ValueError:  # It lies in several blocks.
-            pass
-        else:
-            lent = _Arrow.from_address(capsule_pointer(capsules[1], b"arrow_array"))
-            lent = lent.children[0][0] if lent.counts[4] else lent
-            if (lent.counts[0], lent.counts[2]) == (height * width * depth, 0):
-                shape, strides = (height, width, depth), (width * depth, depth, 1)
-                return _LENT[image.mode], [_over(lent.buffers[1], shape, strides, 1, capsules)]
-    return "RGB" if image.mode == "RGB" else _LENT[image.mode], [np.asarray(image)]
+        image = image.convert(_PILLOW_CONVERTS[image.mode])
+    lent = _lent(image) if sys.modules["PIL"].__version__ in _PILLOW_LENDS else None
+    if lent is None:
+        return Decoded(_PILLOW_FORMATS[image.mode], [np.asarray(image)])
+    return Decoded("gray" if lent.shape[-1] == 1 else "rgba", [lent])
 
 
-def _over(address: int, shape: tuple[int, ...], strides: tuple[int, ...], size: int, owner: Any) -> Any:
+def _lent(image: "Image") -> NDArray[np.generic] | None:
+    """Pillow's own memory, if that is one block. It keeps RGB in four bytes."""
+    core = image.im  # Unlike the image, this has no subclasses to misdescribe it.
+    (width, height), samples = core.size, 1 if core.mode == "L" else 4
+    if not (width and height) or core.mode not in _PILLOW_FORMATS:
+        return None
+    try:
+        capsule = core.__arrow_c_array__()
+    except ValueError:
+        return None
+    lent = _ArrowArray.from_address(capsule_pointer(capsule, b"arrow_array"))
+    if lent.n_children:
+        lent = lent.children[0].contents
+    check_bounds("the image", (0, height * width * samples), (0, lent.length))
+    shape, strides = (height, width, samples), (width * samples, samples, 1)
+    return _array_at(lent.buffers[_VALUES] + lent.offset, shape, strides, 1, capsule)
+
+
+def _array_at(address: int, shape: Shape, strides: Shape, size: int, owner: object) -> NDArray[np.generic]:
     face = {"version": 3, "shape": shape, "strides": strides, "typestr": f"<u{size}", "data": (address, True)}
     return np.asarray(SimpleNamespace(__array_interface__=face, owner=owner))

@@ -2,29 +2,35 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout
 from armcl._process.loading import importing
 
-_CUDA_DEVICES: dict[int, Any] = {}
+if TYPE_CHECKING:
+    from armcl._gpu.calls import Call, CopyConstants, DeviceSide
+    from armcl._gpu.cuda import CudaDevice
+    from armcl._gpu.device import Device
+
+_CUDA_DEVICES: "dict[int, CudaDevice]" = {}
 
 
 class DeviceOperand(Operand, ABC):
-    """An operand that is also a `Side` of `armcl._gpu.program`, which says what the members mean."""
+    """An operand that is also a `DeviceSide` of `armcl._gpu.calls`, which says what the members mean."""
 
     __slots__ = ()
 
     on_host = False
     grain = 16
+    device: "Device"
 
     @abstractmethod
-    def receive(self, launch: Any, src: Any, bound: Any) -> None: ...
+    def receive(self, launch: Any, src: "DeviceSide", bound: "CopyConstants | None") -> None: ...
 
     @abstractmethod
-    def start(self, call: Any) -> None: ...
+    def start(self, call: "Call") -> None: ...
 
     @abstractmethod
     def upload(self, data: bytes) -> Operand: ...
@@ -38,11 +44,13 @@ class DeviceOperand(Operand, ABC):
         return new
 
     def place(self) -> str:
-        return str(self.device.name)
+        return self.device.name
 
 
 class CudaOperand(DeviceOperand):
     __slots__ = ()
+
+    device: "CudaDevice"
 
     @abstractmethod
     def stream(self) -> int:
@@ -61,9 +69,9 @@ class CudaOperand(DeviceOperand):
     def where(self) -> tuple[int, int]:
         return self.address, 0
 
-    def like(self, layout: Layout, order: str, dtype: Any) -> Operand:
+    def like(self, layout: Layout, order: str, dtype: object) -> Operand:
         new = Operand.like(self, layout, order, dtype)
-        new.device = self.device
+        new.device = self.device  # type: ignore[misc]  # Each subclass has room for it.
         return new
 
     def upload(self, data: bytes) -> Operand:
@@ -74,22 +82,22 @@ class CudaOperand(DeviceOperand):
     def finish(self) -> None:
         self.device.finish(self.stream())
 
-    def receive(self, launch: Any, src: "CudaOperand", bound: Any) -> None:
+    def receive(self, launch: Any, src: "DeviceSide", bound: "CopyConstants | None") -> None:
         device, stream = self.device, self.stream()
-        if type(src) is type(self) and not (bound and bound.sides):
+        if isinstance(src, type(self)) and not (bound and bound.sides):
             device.launch(launch, src.address, self.address, stream, bound)
             return
         sides = src, *(bound.sides if bound else ())
         self._in_order(sides, stream, lambda: device.launch(launch, src.address, self.address, stream, bound))
 
-    def start(self, call: Any) -> None:
+    def start(self, call: "Call") -> None:
         kind, stream = type(self), self.stream()
-        others = [side for side in call.sides if type(side) is not kind]
+        others = [side for side in call.sides if not isinstance(side, kind)]
         self._in_order(others, stream, lambda: self.device.start(call, stream))
 
-    def _in_order(self, sides: Sequence[Any], stream: int, queue: Callable[[], None]) -> None:
+    def _in_order(self, sides: "Sequence[DeviceSide]", stream: int, queue: Callable[[], None]) -> None:
         """The other libraries must also wait, before they overwrite or reuse that memory."""
-        others = {side.stream() for side in sides}
+        others = {cast(CudaOperand, side).stream() for side in sides}
         for other in others:
             self.device.order(other, stream)
         queue()
@@ -97,11 +105,11 @@ class CudaOperand(DeviceOperand):
             self.device.order(stream, other)
 
 
-def cuda_device(index: int) -> Any:
+def cuda_device(index: int) -> "CudaDevice":
     """Threads may each build one, but all get the first."""
     if index not in _CUDA_DEVICES:
         with importing:
             from armcl._gpu import cuda  # Imports cuda.core.
 
-        _CUDA_DEVICES.setdefault(index, cuda.Device(index))
+        _CUDA_DEVICES.setdefault(index, cuda.CudaDevice(index))
     return _CUDA_DEVICES[index]

@@ -8,19 +8,21 @@ import numpy as np
 
 from armcl._arrays.ndarrays import is_masked
 from armcl._arrays.operand import Operand
+from armcl._arrays.unknown import check_readable, is_unknown
+from armcl._process.torch_private import outside_modes
 
 
 def element(name: str, value: Any, like: Operand) -> bytes:
     """A float is rounded. Any other value must be one that the dtype holds."""
-    if (
-        getattr(value, "ndim", 0)
-        or isinstance(value, (list, tuple, dict, set))
-        or value is None
-        or (is_masked(value) and value.mask)
-    ):
-        raise TypeError(f"{name} must be one value, not {value!r}")
-    if hasattr(value, "item") and not isinstance(value, (np.datetime64, np.timedelta64)):
-        value = value.item()
+    if type(value) is not int and type(value) is not float:
+        is_many = getattr(value, "ndim", 0) or isinstance(value, (list, tuple, dict, set))
+        if is_many or value is None or (is_masked(value) and np.ma.is_masked(value)):
+            raise TypeError(f"{name} must be one value, not {value!r}")
+        if is_unknown(value):
+            return bytes(like.dtype.itemsize)
+        check_readable(name, value)
+        if hasattr(value, "item") and not isinstance(value, (type, np.datetime64, np.timedelta64)):
+            value = value.item()
     if type(value) is int and not value and "e8m0" not in like.dtype_name():
         return bytes(like.dtype.itemsize)
     found = _encoded(value, like.dtype, like.dtype_name())
@@ -46,8 +48,9 @@ def _encoded(value: Any, dtype: Any, name: str) -> bytes | None:
                 rounds = dtype.kind in "fc" or "float" in name
             else:
                 torch = sys.modules["torch"]
-                held = torch.tensor([value], dtype=dtype, device="cpu")
-                data, back = bytes(held.view(torch.uint8).tolist()), held.item()
+                with outside_modes():
+                    held = torch.tensor([value], dtype=dtype, device="cpu")
+                    data, back = bytes(held.view(torch.uint8).tolist()), held.item()
                 rounds = dtype.is_floating_point or dtype.is_complex
             if rounds and abs(value) < math.inf:  # A type with no infinity may saturate.
                 return data if abs(back - value) <= max(1, abs(value)) / 4 else None

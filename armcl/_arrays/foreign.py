@@ -35,6 +35,13 @@ class ForeignOperand(CudaOperand):
         return self._stream
 
 
+def needs_out(src: Operand) -> TypeError:
+    return TypeError(
+        f"x, of shape {src.layout[0]}, is a CUDA array of a kind that armcl cannot make; "
+        "pass a PyTorch tensor or a CuPy array on the same device as out"
+    )
+
+
 def source(x: Any) -> Operand:
     if isinstance(x, np.ndarray):
         return ndarrays.source(x)

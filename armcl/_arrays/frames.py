@@ -1,15 +1,34 @@
 """Frames: planes of any array library, with what is needed to read them as colours."""
 
 import os
-import sys
-from operator import index
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, cast
 
-from armcl._arrays import decoded, source
+from numpy import ndarray
+
+from armcl._arrays import decoded
+from armcl._arrays.adapters import source
 from armcl._arrays.groups import Group, check_one_device
 from armcl._arrays.operand import Operand
-from armcl._arrays.tracing import DYNAMO, are_tensors, frame_extents, is_compiling, loaded, need_operator
-from armcl._images.formats import FORMATS, MATRICES, NAMES, PLANAR, YUV, Box, Pixels, Size, pixels_of
+from armcl._arrays.tracing import NeedsOperator, loaded
+from armcl._images.colours import BY_NAME
+from armcl._images.formats import FORMATS, Model, is_full_range
+from armcl._images.placement import Size
+from armcl._images.planes import (
+    PLANAR_ADVICE,
+    FrameKind,
+    Header,
+    Signal,
+    extents_of,
+    header_of,
+    traced_header,
+)
+from armcl._plan.extents import Shape, surely
+from armcl._process.imported import is_instance
+from armcl._process.torch_private import DYNAMO, is_compiling
+
+Box = tuple[int, int, int, int]  # Top, left, height and width.
+_PLAIN = Signal()
 
 
 class Frame:
@@ -25,172 +44,251 @@ class Frame:
     <NV12 frame of 300 x 500 from (101, 0), BT709 limited>
     """
 
-    def __init__(self, format: str, *planes: Any, matrix: str = "BT601", full_range: bool = False) -> None:
-        name = NAMES.get(format.lower()) if isinstance(format, str) else None
-        if name is None:
+    _crop: Box | None
+
+    def __init__(self, format: str, *planes: object, matrix: str = "BT601", full_range: bool = False) -> None:
+        known = FORMATS.get(format.lower()) if isinstance(format, str) else None
+        if known is None or not known.by_name:
+            names = dict.fromkeys([one.name for one in FORMATS.values() if one.by_name])
             given = repr(format) if isinstance(format, str) else f"a {type(format).__name__}"
             raise ValueError(
-                f"format must be one of {', '.join(FORMATS)}, or FFmpeg's name for one, not {given}"
+                f"format must be one of {', '.join(names)}, or FFmpeg's name for one, not {given}"
             )
         spelled = matrix.upper().replace(".", "") if isinstance(matrix, str) else None
-        if spelled not in MATRICES:
-            raise ValueError(f"matrix must be one of {', '.join(MATRICES)}, not {matrix!r}")
-        if full_range not in (False, True):
+        if spelled not in BY_NAME:
+            raise ValueError(f"matrix must be one of {', '.join(BY_NAME)}, not {matrix!r}")
+        if getattr(full_range, "ndim", 0) or full_range not in (False, True):
             raise TypeError(f"full_range must be True or False, not {full_range!r}")
         if not planes:
-            raise TypeError(f"{name} needs its planes: Frame({format!r}, *planes)")
-        self._format, self._planes, self._crop = name, planes, None
-        self._colours = spelled, bool(full_range) or format.lower() == "yuvj420p"
-        self._seen: tuple[Any, Any] = None, None
+            raise TypeError(f"{known.name} needs its planes: Frame({format!r}, *planes)")
+        self._format, self._planes, self._crop = known.name, planes, None
+        self._colours = spelled, bool(full_range) or is_full_range(format)
+        if not (DYNAMO in loaded and is_compiling() and is_instance(planes[0], "torch", "Tensor")):
+            try:
+                self._look()
+                return
+            except NeedsOperator:  # The operator checks such tensors, when it gets them.
+                pass
         self._box()
-
-    _crop: Box | None
 
     @property
     def size(self) -> Size:
         """`(height, width)`."""
-        return self._box()[2:]
+        _, _, height, width = self._box()
+        return height, width
 
-    def __getitem__(self, where: Any) -> "Frame":
-        parts = (
-            (*where, slice(None))[: max(2, len(where))] if isinstance(where, tuple) else (where, slice(None))
-        )
-        if len(parts) != 2 or not all(isinstance(part, slice) and part.step in (None, 1) for part in parts):
+    def __getitem__(self, where: slice | tuple[slice, ...]) -> "Frame":
+        parts = where if isinstance(where, tuple) else (where,)
+        top, left, height, width = self._box()
+        try:
+            down, across = parts if len(parts) != 1 else (parts[0], slice(None))
+            first_row, stop_row, row_step = down.indices(height)
+            first_column, stop_column, column_step = across.indices(width)
+        except (AttributeError, TypeError, ValueError):
+            row_step = column_step = 0
+        if row_step != 1 or column_step != 1:
             raise TypeError(
                 f"a frame is cropped as frame[top:bottom, left:right], with no steps, not by {where!r}"
             )
-        top, left, *size = self._box()
-        rows, columns = (range(n)[part] for part, n in zip(parts, size, strict=True))
-        if not (rows and columns):
-            raise ValueError(f"the crop {where!r} of a frame of {size[0]} x {size[1]} is empty")
+        if stop_row <= first_row or stop_column <= first_column:
+            raise ValueError(f"the crop {where!r} of a frame of {height} x {width} is empty")
         cropped = object.__new__(type(self))
         cropped._format, cropped._planes, cropped._colours = self._format, self._planes, self._colours
-        cropped._seen = None, None
-        cropped._crop = top + index(rows[0]), left + index(columns[0]), len(rows), len(columns)
+        cropped._crop = top + first_row, left + first_column, stop_row - first_row, stop_column - first_column
         return cropped
 
     def __repr__(self) -> str:
-        return f"<{self._look()[0]}>"
+        header, _ = self._look()
+        return f"<{_described(header, self._box())}>"
 
     def _box(self) -> Box:
-        """Tensors that only PyTorch's operator can take are checked when that runs."""
-        if not (DYNAMO in loaded and is_compiling() and are_tensors(self._planes)):
-            try:
-                header, planes = _look(self._format, self._planes, self._colours, self._crop)
-            except (RuntimeError, TypeError, ValueError):
-                if not need_operator(self._planes):
-                    raise
-            else:
-                self._seen = [(plane.layout, plane.dtype, plane.device) for plane in planes], header
-                return header.crop
-        return self._crop or (0, 0, *frame_extents(self._format, self._planes)[1:])
+        if self._crop is not None:
+            return self._crop
+        first = self._planes[0]
+        if type(first) is ndarray:
+            shape = first.shape
+        elif is_instance(first, "torch", "Tensor"):
+            shape = loaded["torch"].Tensor.size(first)  # A subclass may override `shape`.
+        else:
+            shape = _plane(first).layout[0]
+        _, height, width = extents_of(FORMATS[self._format.lower()], shape, len(self._planes))
+        return 0, 0, height, width
 
-    def _look(self) -> tuple["Header", list[Operand]]:
+    def _look(self) -> tuple[Header, list[Operand]]:
         """The planes are checked at each use, since an array's memory can shrink."""
-        planes = [source(plane) for plane in self._planes]
-        now = [(plane.layout, plane.dtype, plane.device) for plane in planes]
-        if now != self._seen[0]:
-            self._seen = now, _look(self._format, self._planes, self._colours, self._crop)[0]
-        return self._seen[1], planes
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Without the header, which names a device."""
-        return {**vars(self), "_seen": (None, None)}
+        return _checked(self._format.lower(), self._planes, Signal(*self._colours))
 
 
-class Header(NamedTuple):
-    """All of a frame but its addresses."""
+def leaves(value: object) -> list[object]:
+    """The arrays and other values within lists and frames."""
+    if isinstance(value, (list, tuple)):
+        return [leaf for part in value for leaf in leaves(part)]
+    return list(value._planes) if isinstance(value, Frame) else [value]
 
-    pixels: Pixels
-    colours: tuple[str, bool]
-    crop: Box
 
-    def __str__(self) -> str:
-        (top, left, height, width), (matrix, full), count = self.crop, self.colours, self.pixels.batch
-        return (
-            f"{self.pixels.format} {f'batch of {count} frames' if count else 'frame'} of {height} x {width}"
-            + f" from ({top}, {left})" * ((height, width) != self.pixels.size)
-            + f", {matrix} {'full' if full else 'limited'}" * (self.pixels.model == YUV)
-        )
+class Cropped(NamedTuple):
+    """One item of `preprocess`'s first argument."""
+
+    header: Header
+    box: Box
+    slot: int  # The number of its first array, among those of all items.
+
+
+class FramesKey(NamedTuple):
+    """All that a plan knows of its frames."""
+
+    kinds: tuple[FrameKind, ...]
+    frame_count: int
+    is_batch: bool
+    has_one_array: bool
 
 
 class Frames(Group):
-    """The first argument of `preprocess`. Its `layout` is whether it was a list, and the headers."""
+    """The first argument of `preprocess`."""
 
-    def __init__(self, frames: Any) -> None:
-        listed = isinstance(frames, (list, tuple))
-        if listed and not frames:
+    def __init__(self, frames: object) -> None:
+        self.listed = isinstance(frames, (list, tuple))
+        given = cast(Sequence[object], frames) if self.listed else (frames,)
+        if not given:
             raise ValueError("frames is an empty list; pass at least one frame")
-        headers, self.planes = [], list[Operand]()
-        for i, frame in enumerate(frames if listed else (frames,)):
-            try:
-                header, planes = _seen(frame)
-            except (TypeError, ValueError) as error:
-                error.args = (f"frames[{i}]: {error}",) if listed else error.args
-                raise
-            headers.append(header)
-            self.planes += planes
-        super().__init__(self.planes[0], (listed, tuple(headers)))
-        check_one_device(self.planes, self.members)
+        self.is_bare = not (self.listed or isinstance(frames, Frame))  # It is one array, as it was given.
+        self.items: list[Cropped] = []
+        self._arrays: list[Operand] = []
+        try:
+            self._read(given)
+        except (TypeError, ValueError) as error:
+            if self.listed:
+                error.args = (f"frames[{len(self.items)}]: {error}",)
+            raise
+        super().__init__(self._arrays[0])
+        check_one_device(self._arrays, self.names)
+        kinds = dict.fromkeys([item.header.kind for item in self.items])
+        count = sum([1 if item.header.batch is None else item.header.batch for item in self.items])
+        is_batch = self.listed or self.items[0].header.batch is not None
+        self._key = FramesKey(tuple(kinds), count, is_batch, len(self._arrays) == 1)
 
-    def members(self) -> dict[str, Operand]:
-        listed, headers = self.layout  # type: ignore[misc]
-        names = [
-            f"plane {k} of " * (len(header.pixels.reaches) > 1) + (f"frames[{i}]" if listed else "the frame")
-            for i, header in enumerate(headers)
-            for k in range(len(header.pixels.reaches))
-        ]
-        return dict(zip(names, self.planes, strict=True))
+    def _read(self, given: Sequence[object]) -> None:
+        last_planes = None
+        for frame in given:
+            box = None
+            if isinstance(frame, Frame):
+                if frame._planes is not last_planes:  # The crops of one frame share one look.
+                    (header, operands), last_planes = frame._look(), frame._planes
+                box = frame._crop
+                if box is not None:
+                    _check_crop(box, header)
+            else:
+                (header, operands, box), last_planes = _seen(frame), None
+            self.items.append(Cropped(header, box or (0, 0, header.height, header.width), len(self._arrays)))
+            self._arrays += operands
 
     @property
-    def form(self) -> str:  # type: ignore[override]
-        listed, headers = self.layout  # type: ignore[misc]
-        return "a list of: " * bool(listed) + "; ".join(map(str, headers))
+    def key(self) -> FramesKey:
+        return self._key
+
+    @property
+    def signature(self) -> tuple[bool, tuple[Cropped, ...]]:
+        return self.listed, tuple(self.items)
+
+    @property
+    def arrays(self) -> list[Operand]:
+        return self._arrays
+
+    def names(self) -> list[str]:
+        names, stops = [], [*[item.slot for item in self.items[1:]], len(self._arrays)]
+        for i, (item, stop) in enumerate(zip(self.items, stops, strict=True)):
+            frame, count = f"frames[{i}]" if self.listed else "the frame", stop - item.slot
+            names += [f"plane {k} of {frame}" for k in range(count)] if count > 1 else [frame]
+        return names
+
+    @property
+    def form(self) -> str:
+        each = "; ".join([_described(item.header, item.box) for item in self.items])
+        return f"a list of: {each}" if self.listed else each
 
 
-_PLAIN, _BY_DEPTH = ("BT601", False), {1: "GRAY", 3: "RGB", 4: "RGBA"}
+def _described(header: Header, box: Box) -> str:
+    format, signal, (top, left, height, width) = FORMATS[header.kind.format], header.kind.signal, box
+    what = f"batch of {header.batch} frames" if header.batch else "frame"
+    text = f"{format.name} {what} of {height} x {width}"
+    if (height, width) != (header.height, header.width):
+        text += f" from ({top}, {left})"
+    if format.model is Model.YUV:
+        text += f", {signal.matrix} {'full' if signal.full_range else 'limited'}"
+        if signal.interlaced:
+            text += ", interlaced"
+    return text
 
 
-def _seen(frame: Any) -> tuple[Header, list[Operand]]:
-    if isinstance(frame, Frame):
-        return frame._look()
-    if not hasattr(frame, "shape"):
-        if isinstance(frame, getattr(sys.modules.get("av"), "VideoFrame", ())):
-            return _look(*decoded.from_pyav(frame))
-        if isinstance(frame, getattr(sys.modules.get("PIL.Image"), "Image", ())):
-            return _look(*decoded.from_pillow(frame), _PLAIN, None)
-    plane = _plane(frame)
-    shape, dtype = plane.layout[0], plane.dtype_name()
-    name = "GRAY" if len(shape) == 2 else _BY_DEPTH.get(shape[-1]) if len(shape) in (3, 4) else None
-    if name is None and dtype == "uint8":
-        planar = len(shape) in (3, 4) and shape[-3] in _BY_DEPTH
+def _check_crop(box: Box, header: Header) -> None:
+    top, left, height, width = box
+    if surely(top + height > header.height) or surely(left + width > header.width):
         raise ValueError(
-            f"an array of shape {shape} is no frame: pass (H, W), (H, W, 3), (H, W, 4), a batch (N, H, W, "
-            f"C), or an armcl.Frame{PLANAR * planar}"
+            f"the frame's planes now have {header.height} x {header.width} pixels, too small for the crop "
+            f"of {height} x {width} from ({top}, {left}); crop the frame again"
         )
-    pixels = pixels_of(name or "RGB", (plane.layout,), dtype)
-    return Header(pixels, _PLAIN, (0, 0, *pixels.size)), [plane]
 
 
-def _look(
-    name: str, arrays: Any, colours: tuple[str, bool], crop: Box | None
-) -> tuple[Header, list[Operand]]:
+def _seen(frame: object) -> tuple[Header, list[Operand], Box | None]:
+    """Anything but a `Frame`."""
+    if type(frame) is not ndarray:
+        found = None
+        if is_instance(frame, "av", "VideoFrame"):
+            found = decoded.from_pyav(frame)
+        elif is_instance(frame, "PIL.Image", "Image"):
+            found = decoded.from_pillow(frame)
+        if found:
+            return *_checked(found.format, found.arrays, found.signal), found.crop
+    plane = _plane(frame)
+    dtype = plane.dtype_name()
+    return _header(_bare_format(plane.layout[0], dtype), [plane], dtype, _PLAIN), [plane], None
+
+
+def _bare_format(shape: Shape, dtype: str) -> str:
+    if len(shape) in (3, 4):
+        for samples, name in ((3, "rgb"), (1, "gray"), (4, "rgba")):
+            if shape[-1] == samples:
+                return name
+    if len(shape) == 2:
+        return "gray"
+    if dtype != "uint8":  # That is the fault to name.
+        return "rgb"
+    advice = PLANAR_ADVICE if len(shape) in (3, 4) and shape[-3] in (1, 3, 4) else ""
+    raise ValueError(
+        f"an array of shape {shape} is no frame: pass (H, W), (H, W, 3), (H, W, 4), a batch (N, H, W, C), "
+        f"or an armcl.Frame{advice}"
+    )
+
+
+def _checked(name: str, arrays: Sequence[object], signal: Signal) -> tuple[Header, list[Operand]]:
     planes = list(map(_plane, arrays))
-    dtype = planes[0].dtype_name()
+    first, dtype = planes[0], planes[0].dtype_name()
     for plane in planes[1:]:
-        if plane.dtype is not planes[0].dtype and plane.dtype_name() != dtype:
-            raise TypeError(f"{name} has planes of {dtype} and of {plane.dtype_name()}; all need one dtype")
-        if plane.device is not planes[0].device:
+        if plane.dtype is not first.dtype and plane.dtype_name() != dtype:
+            raise TypeError(
+                f"{FORMATS[name].name} has planes of {dtype} and of {plane.dtype_name()}; all need one dtype"
+            )
+        if plane.device is not first.device:
             check_one_device(planes, lambda: [f"plane {i}" for i in range(len(planes))])
-    pixels = pixels_of(name, tuple([plane.layout for plane in planes]), dtype)
-    return Header(pixels, colours, crop or (0, 0, *pixels.size)), planes
+    return _header(name, planes, dtype, signal), planes
 
 
-def _plane(array: Any) -> Operand:
-    pictured = isinstance(array, getattr(sys.modules.get("PIL.Image"), "Image", ()))
-    if pictured and array.mode not in ("L", "RGB", "RGBA"):
+def _header(name: str, planes: list[Operand], dtype: str, signal: Signal) -> Header:
+    if planes[0].traced:
+        return traced_header(name, [plane.layout[0] for plane in planes], dtype, signal)
+    return header_of(name, tuple([plane.layout for plane in planes]), dtype, signal)
+
+
+def _plane(array: object) -> Operand:
+    if type(array) is ndarray:
+        return source(array)
+    if is_instance(array, "PIL.Image", "Image") and (mode := getattr(array, "mode", "")) not in (
+        "L",
+        "RGB",
+        "RGBA",
+    ):
         raise TypeError(
-            f"a plane is a Pillow image in mode {array.mode}, whose values are not levels; "
+            f"a plane is a Pillow image in mode {mode}, whose values are not levels; "
             "pass the image itself to preprocess"
         )
     if isinstance(array, (list, tuple)) and array and hasattr(array[0], "shape"):

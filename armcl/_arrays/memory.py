@@ -152,8 +152,10 @@ def _from_torch(x: Any, name: str) -> np.ndarray[Any, Any]:
     with importing:
         import torch
 
-        from armcl._arrays.torches import TorchOperand
+        from armcl._arrays.torches import TorchOperand, plain
 
+    if type(x) is not torch.Tensor:
+        x = plain(x, name)
     if not x.is_cpu:
         raise TypeError(f"{name} is on device {x.device}; pass {name}.cpu()")
     if x.is_conj() or x.is_neg():
@@ -162,11 +164,9 @@ def _from_torch(x: Any, name: str) -> np.ndarray[Any, Any]:
             f"pass {name}.resolve_conj().resolve_neg()"
         )
     TorchOperand(x, name)  # Refuses gradients, scales and tensors without strides or memory.
-    plain = x.detach()
+    bare = x.detach()
     try:  # `numpy` also stops the storage from being resized under the view.
-        array = (
-            plain.view(torch.int16).numpy().view(bfloat16()) if x.dtype is torch.bfloat16 else plain.numpy()
-        )
+        array = bare.view(torch.int16).numpy().view(bfloat16()) if x.dtype is torch.bfloat16 else bare.numpy()
     except TypeError:
         raise TypeError(f"{name} is {x.dtype}, which NumPy lacks; pass {name}.view(torch.uint8)") from None
     return np.asarray(array)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from armcl._arrays import dlpack
+from armcl._arrays.gaps import Runs
 from armcl._arrays.operand import Operand
-from armcl._arrays.records import Runs
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, Span
-from armcl._process.loading import is_instance
+from armcl._process.imported import is_instance
 
 _DLPACK_HOST = (1, 3, 11)  # Ordinary memory, and that pinned by CUDA or ROCm.
 _DATA = object.__basicsize__  # NumPy's C API fixes the data pointer as the first field after the header.
@@ -45,7 +45,7 @@ class NumpyOperand(Operand):
     def field_runs(self) -> Runs | None:
         """The gaps of an array's own allocation hold nothing else, and are quicker to write than to skip."""
         runs, (*_, root) = super().field_runs(), _views(self.array)
-        return None if root.flags.owndata and root.dtype == self.dtype else runs
+        return None if _owns_data(root) and root.dtype == self.dtype else runs
 
 
 def address_of(array: np.ndarray[Any, Any]) -> int:
@@ -66,7 +66,13 @@ def source(x: Any) -> NumpyOperand:
         x = memoryview(x)
     elif hasattr(x, "__dlpack__") and not hasattr(x, "__array__"):
         x = dlpack.Imported(x).on_host()
-    array = np.asanyarray(x)
+    try:
+        array = np.asanyarray(x)
+    except ValueError as error:
+        raise ValueError(
+            f"x is a {_kind(x)} of which NumPy can make no array ({error}); "
+            "for arrays of several shapes, use armcl.stack with a fill"
+        ) from None
     if array.dtype.hasobject and array is not x:
         if not array.ndim:
             raise TypeError(f"x must be an array, a tensor or a buffer, not a {_kind(x)}")
@@ -141,12 +147,18 @@ def _masked(array: Any, subject: str) -> TypeError:
     )
 
 
-def _views(array: Any) -> Iterator[np.ndarray[Any, Any]]:
+def _views(array: object) -> Iterator[np.ndarray[Any, Any]]:
     """An array, and each that it is a view of."""
     while array is not None:
         if isinstance(array, np.ndarray):
             yield array
-        array = array.obj if isinstance(array, memoryview) else getattr(array, "base", None)
+        array = _base_of(array)
+
+
+def _base_of(view: object) -> object:
+    if isinstance(view, np.ndarray):
+        return np.ndarray.base.__get__(view)  # A subclass may say anything.
+    return view.obj if isinstance(view, memoryview) else getattr(view, "base", None)
 
 
 def _refuse_some_fields(viewed: np.dtype[Any], whole: np.dtype[Any]) -> None:
@@ -158,21 +170,21 @@ def _refuse_some_fields(viewed: np.dtype[Any], whole: np.dtype[Any]) -> None:
         )
 
 
-def _owned(base: Any) -> Span | None:
+def _owned(base: object) -> Span | None:
     """The allocation at the end of a chain of views, unless it is a foreign pointer of unknown length."""
-    while True:
-        if isinstance(base, memoryview):
-            base = base.obj
-        elif isinstance(base, np.ndarray) and base.flags.owndata:
-            break
-        elif getattr(base, "base", None) is not None:
-            base = base.base
-        elif isinstance(base, np.ndarray):
+    while not _owns_data(base) and (following := _base_of(base)) is not None:
+        base = following
+    if isinstance(base, np.ndarray):
+        if not _owns_data(base):
             return None
-        else:
-            try:
-                base = np.frombuffer(base, np.uint8)
-                break
-            except (TypeError, ValueError, BufferError):
-                return None
-    return Layout(base.shape, base.strides, base.itemsize).span().shifted(_word_at(id(base) + _DATA).value)
+        whole = np.asarray(base)
+    else:
+        try:
+            whole = np.frombuffer(base, np.uint8)  # type: ignore[call-overload]
+        except (TypeError, ValueError, BufferError):
+            return None
+    return Layout(whole.shape, whole.strides, whole.itemsize).span().shifted(address_of(whole))
+
+
+def _owns_data(base: object) -> bool:
+    return isinstance(base, np.ndarray) and np.ndarray.flags.__get__(base).owndata

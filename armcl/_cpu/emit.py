@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import TypeAlias, TypeVar, cast
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
+from armcl._cpu.records import Emitted, Reference, emitted_address, emitted_at
+from armcl._plan.extents import ceil_div, round_up
+from armcl._plan.records import Record
+
 _Function = TypeVar("_Function")
+_Record = TypeVar("_Record", bound=Record)
 Value: TypeAlias = ir.Value
 
 WORD = types.int64
@@ -40,9 +45,12 @@ class Emitter:
     def store(self, value: Value, address: Value, offset: Value = 0) -> None:
         self.ir.store(value, self.pointer(address, value.type, offset), align=1)
 
-    def entry(self, table: Value, index: int) -> Value:
-        """Word `index` of the table at address `table`."""
-        return self.load(I64, table, 8 * index)
+    def record(self, kind: type[_Record], address: Value) -> _Record:
+        return emitted_at(self.ir, kind, address)
+
+    def nth(self, table: Value, index: Value) -> Value:
+        """Word `index` of a list of them at address `table`."""
+        return self.load(I64, table, self.ir.mul(word(index), word(8)))
 
     def external(self, name: str, result: ir.Type, *arguments: Value) -> Value:
         """Call one of LLVM's intrinsics, or a function of Python's C interface."""
@@ -59,6 +67,12 @@ class Emitter:
         """Elements `picks` of `a` followed by `b`."""
         mask = list(picks)
         return self.ir.shuffle_vector(a, b, ir.Constant(ir.VectorType(I32, len(mask)), mask))
+
+    def lesser(self, a: Value, b: Value) -> Value:
+        return self.ir.select(self.ir.icmp_signed("<", a, b), a, b)
+
+    def greater(self, a: Value, b: Value) -> Value:
+        return self.ir.select(self.ir.icmp_signed("<", a, b), b, a)
 
     def splat(self, value: Value, kind: ir.VectorType) -> Value:
         """The low bits of a word, in every element."""
@@ -103,15 +117,14 @@ class Emitter:
         """Where each step of `n` through `count` begins. The last one overlaps the one before it."""
         last = self.ir.sub(count, word(n))
         with self.loop(self.ir.udiv(self.ir.add(count, word(n - 1)), word(n))) as step:
-            at = self.ir.mul(step, word(n))
-            yield self.ir.select(self.ir.icmp_signed("<", at, last), at, last)
+            yield self.lesser(self.ir.mul(step, word(n)), last)
 
     @contextmanager
     def few_steps(self, count: Value, n: int) -> Iterator[Value]:
         """`steps` that cost nothing to start, since they are not unrolled."""
         last = self.ir.sub(count, word(n))
         with self.walk(word(0), count, n) as at:
-            yield self.ir.select(self.ir.icmp_signed("<", at, last), at, last)
+            yield self.lesser(at, last)
 
     def steps_after_first(self, count: Value, n: int, move: Callable[[Value], None]) -> None:
         """Move all but the first of `count`, `n` at a time. Later steps begin at multiples of `n`."""
@@ -133,29 +146,32 @@ class Emitter:
 
 
 def word(value: Value) -> Value:
+    """A Python integer as a constant, and a record as its address."""
+    if isinstance(value, Emitted):
+        return emitted_address(value)
     return ir.Constant(I64, value) if isinstance(value, int) else value
 
 
-def operation(constants: int = 0) -> Callable[[Callable[..., Value]], Callable[..., int]]:
+def emitted(constants: int = 0) -> Callable[[Callable[..., Value]], Callable[..., int]]:
     """Turn `write(emitter, *arguments)` into a function that kernels call with `arguments`.
 
-    The first `constants` arguments reach `write` as Python integers, the rest as 64-bit values. The call
-    gives the word that `write` returns, if it returns one.
+    The first `constants` arguments reach `write` as Python integers. A record keeps its fields, and all
+    the rest are 64-bit values. The call gives the word that `write` returns, if it returns one.
     """
 
     def decorate(write: Callable[..., Value]) -> Callable[..., int]:
-        def define(typing_context: Any, *arguments: Any) -> Any:
-            if not all(isinstance(kind, types.IntegerLiteral) for kind in arguments[:constants]):
+        def define(typing_context: object, *kinds: types.Type) -> object:
+            if not all(isinstance(kind, types.IntegerLiteral) for kind in kinds[:constants]):
                 return None
-            fixed = [kind.literal_value for kind in arguments[:constants]]
+            fixed = [kind.literal_value for kind in kinds[:constants]]
 
-            def generate(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Value:
-                result = write(
-                    Emitter(builder), *fixed, *cgutils.unpack_tuple(builder, values[0])[constants:]
-                )
+            def generate(context: object, builder: ir.IRBuilder, _: object, values: list[Value]) -> Value:
+                given = zip(kinds, cgutils.unpack_tuple(builder, values[0]), strict=True)
+                arguments = [_argument(builder, kind, value) for kind, value in list(given)[constants:]]
+                result = write(Emitter(builder), *fixed, *arguments)
                 return word(0) if result is None else result
 
-            return WORD(types.StarArgTuple.from_types(arguments)), generate
+            return WORD(types.StarArgTuple.from_types(kinds)), generate
 
         define.__name__ = write.__name__
         compiled: Callable[..., int] = intrinsic(prefer_literal=True)(define)
@@ -164,6 +180,18 @@ def operation(constants: int = 0) -> Callable[[Callable[..., Value]], Callable[.
     return decorate
 
 
+def _argument(builder: ir.IRBuilder, kind: types.Type, value: Value) -> Value:
+    if isinstance(kind, Reference):
+        return Emitted(builder, kind.kind, value)
+    if isinstance(kind, types.CPointer):
+        return builder.ptrtoint(value, I64)
+    return (builder.sext if getattr(kind, "signed", False) else builder.zext)(value, I64)
+
+
 def inlined(function: _Function) -> _Function:
     """Let kernels call `function`. It becomes part of their code, and so of their cache entries."""
     return cast(_Function, register_jitable(forceinline=True, error_model="numpy")(function))
+
+
+inlined(ceil_div)
+inlined(round_up)

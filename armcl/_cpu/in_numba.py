@@ -18,16 +18,23 @@ from numba.core.registry import cpu_target
 from numba.extending import NativeValue, box, models, register_model, unbox
 from numba.np.numpy_support import as_dtype
 
-from armcl._cpu.codegen.memory import words
-from armcl._cpu.emit import I8, I64, WORD, Emitter, Table
+from armcl._cpu.emit import I8, I64, WORD, Emitter
+from armcl._cpu.records import at, emitted_at
 from armcl._cpu.runtime.jit import _DIGEST
-from armcl._cpu.script import DST, fits, run_anywhere
+from armcl._cpu.script import ArrayForm, ScriptTable, fits, run_anywhere
 
-NO_MEMORY, RAN = 2, 3  # How a call ends, unless `SRC` or `DST` does not fit.
+BAD_X, BAD_OUT, NO_MEMORY, RAN = range(4)  # How a call ends.
 _LACKING = re.compile(r"[<>][iuf]|b?float(16|8|4)|u?int[24]$")  # Numbers that Numba has no arrays of.
 _WORDS = types.UniTuple(WORD, 3)  # The script's address, and the codes of both dtypes.
 _CALL = inspect.signature(lambda x, out: None)
 _globals: dict[int, list[Any]] = {}  # Loans to compiled functions, whose code is never unloaded.
+
+
+class Given(ArrayForm):
+    """An array of the user's function. `code` stands for its dtype."""
+
+    data: int
+    code: int
 
 
 class Native:
@@ -147,9 +154,16 @@ def _call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         shape, strides = (
             cgutils.unpack_tuple(builder, part, kind.ndim) for part in (array.shape, array.strides)
         )
-        header = [builder.ptrtoint(array.data, I64), I64(_code(dtype)), I64(kind.ndim)]
-        side = cgutils.alloca_once_value(builder, cgutils.pack_array(builder, [*header, *shape, *strides]))
-        sides.append(builder.ptrtoint(side, I64))
+        memory = builder.ptrtoint(cgutils.alloca_once(builder, I64, Given.nbytes // 8), I64)
+        given = emitted_at(builder, Given, memory)
+        given.data, given.code, given.rank = (
+            builder.ptrtoint(array.data, I64),
+            I64(_code(dtype)),
+            I64(kind.ndim),
+        )
+        given.shape = builder.ptrtoint(cgutils.alloca_once_value(builder, array.shape), I64)
+        given.strides = builder.ptrtoint(cgutils.alloca_once_value(builder, array.strides), I64)
+        sides.append(memory)
         found.append((shape, dtype, strides))
     end = context.compile_internal(builder, _checked_run, WORD(_WORDS, WORD, WORD), [job.words, *sides])
     with cgutils.if_unlikely(builder, builder.icmp_signed("!=", end, I64(RAN))):
@@ -158,19 +172,14 @@ def _call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return impl_ret_borrowed(context, builder, signature.return_type, values[2])
 
 
-def _checked_run(job: Table, x: int, out: int) -> int:
-    """`x` and `out` each point to an array's address, dtype code, rank, extents and strides."""
-    script = words(job[0])
-    for side in range(2):
-        at = out if side == DST else x
-        wanted, code, rank = words(script[side]), words(at)[1], words(at)[2]
-        if (
-            code != job[1 + side]
-            or rank != wanted[0]
-            or not fits(wanted, words(at + 24), words(at + 24 + 8 * rank))
-        ):
-            return side
-    return NO_MEMORY if run_anywhere(script, words(x)[0], words(out)[0]) else RAN
+def _checked_run(job: tuple[int, int, int], x_address: int, out_address: int) -> int:
+    address, x_code, out_code = job
+    script, x, out = at(ScriptTable, address), at(Given, x_address), at(Given, out_address)
+    if x.code != x_code or x.rank != script.src.rank or not fits(script.src, x.shape, x.strides):
+        return BAD_X
+    if out.code != out_code or out.rank != script.dst.rank or not fits(script.dst, out.shape, out.strides):
+        return BAD_OUT
+    return NO_MEMORY if run_anywhere(script, x.data, out.data) else RAN
 
 
 def _emit_refusal(api: Any, loan: Any, end: Any, found: list[tuple[Any, str, Any]]) -> None:

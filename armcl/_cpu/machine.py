@@ -9,6 +9,7 @@ import llvmlite.binding as llvm
 from armcl._cpu.isa import ISA
 from armcl._cpu.isa.portable import LANE as LANE
 from armcl._cpu.tuning import INTEL, ZEN, Tuning
+from armcl._plan.extents import round_up
 
 LINE = 64  # Bytes in a cache line.
 PAGE = 4096  # Lines this far apart share a set of the nearest cache.
@@ -16,7 +17,7 @@ NEAREST_CACHE, WAYS = 32 << 10, 8  # Its bytes, and the lines in one set, at the
 
 
 def whole_lines(nbytes: int) -> int:
-    return -(-nbytes // LINE) * LINE
+    return round_up(nbytes, LINE)
 
 
 class Machine(NamedTuple):

@@ -3,19 +3,20 @@
 import math
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from armcl._cpu.codegen.memory import address_of, emit_prefetch, stack, words
-from armcl._cpu.emit import I32, Emitter, Table, Value, operation, vector, word
+from armcl._cpu.codegen.memory import emit_prefetch, stack, words
+from armcl._cpu.emit import I32, Emitter, Value, emitted, vector, word
 from armcl._cpu.machine import HOST, LINE
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.launch import Launch
+from armcl._plan.records import Record
 
-Words = np.ndarray[Any, np.dtype[np.int64]]
+Words = np.ndarray[tuple[int, ...], np.dtype[np.int64]]
 
 # Nanoseconds for one offset, and the fewest that a thread takes. On 2 Zen 3 cores, with rows of rank 4.
 OFFSET_TIME, THREAD_OFFSETS = 0.8, 1 << 13
@@ -29,55 +30,85 @@ _PACKED, _COLUMNS, _GENERAL = range(3)
 _NARROW = 1 << 32
 
 
+class Column(Record):
+    """One coordinate, which may be from `low` to `low + most`."""
+
+    stride: int
+    low: int
+    most: int
+
+
+class RowsTable(Record):
+    outside: int  # The kernel sets this if a coordinate is.
+    corner: int  # The offset at which every coordinate is `low`.
+    down: int  # The strides of the array of coordinates.
+    across: int
+    columns: Annotated[Sequence[Column], _GRID_RANK]
+
+
+class GridLoop(Record):
+    count: int
+    jump: int
+
+
+class GridTable(Record):
+    first: int
+    loops: Annotated[Sequence[GridLoop], _GRID_RANK]
+
+
 def of_rows(rows: Words, first: int, strides: Sequence[int], limits: Sequence[range]) -> Words | None:
     """`first + rows @ strides`, or None if an entry is not in its column's `limits`."""
     (count, rank), (down, across) = rows.shape, rows.strides
     order = _PACKED if rows.flags.c_contiguous else _COLUMNS if down == 8 else _GENERAL
     if not all(0 <= value < _NARROW for value in (*strides, *map(len, limits))):
         order = _GENERAL
-    # Word 0 is set if an entry is outside. Word 1 is the offset of the lowest corner of the limits.
-    entries = [0, first, down, across]
-    for stride, limit in zip(strides, limits, strict=True):
-        entries[1] += limit.start * stride
-        entries += [stride, limit.start, len(limit) - 1]
-    table = np.array(entries, np.int64)
+    columns = [
+        Column(stride=stride, low=limit.start, most=len(limit) - 1)
+        for stride, limit in zip(strides, limits, strict=True)
+    ]
+    corner = first + sum([column.low * column.stride for column in columns])
+    packed = RowsTable(outside=0, corner=corner, down=down, across=across, columns=columns).pack()
+    table = np.frombuffer(bytearray(packed), RowsTable.dtype)
     # Past the last cache, streaming the result saves about a tenth on 2 Zen 3 cores.
     stream = int(order != _GENERAL and rows.nbytes + 8 * count > HOST.shared_cache)
     found = _run(_row_kernel(rank, order, stream), table, rows.ctypes.data, count)
-    return None if table[0] else found
+    return None if table["outside"].item() else found
 
 
 def of_grid(first: int, counts: Sequence[int], jumps: Sequence[int]) -> Words:
     """`first + sum(k[d] * jumps[d])` for every `k` below the six `counts`, with `k[0]` fastest."""
-    loops = [(count, jump) for count, jump in zip(counts, jumps, strict=True) if count > 1]
-    loops += [(1, 0)] * (_GRID_RANK - len(loops))
-    table = np.array([first, *[word for loop in loops for word in loop]], np.int64)
+    loops = [GridLoop(count=count, jump=jump) for count, jump in zip(counts, jumps, strict=True) if count > 1]
+    loops += [GridLoop(count=1, jump=0)] * (_GRID_RANK - len(loops))
+    table = np.frombuffer(bytearray(GridTable(first=first, loops=loops).pack()), GridTable.dtype)
     return _run(_grid_kernel(), table, 0, math.prod(counts))
 
 
-def _run(kernel: int, table: Words, src: int, count: int) -> Words:
+def _run(kernel: int, table: np.ndarray[tuple[int], np.dtype[np.void]], src: int, count: int) -> Words:
     found = np.empty(count, np.int64)
     launch = Launch(kernel, table.ctypes.data, count, count * OFFSET_TIME, 8 * count, THREAD_OFFSETS)
     launch.run(src, found.ctypes.data)
     return found
 
 
-@operation(constants=4)
+@emitted(constants=4)
 def sum_rows(
     emit: Emitter,
     rank: int,
     order: int,
     lanes: int,
     stream: int,
-    table: Value,
+    table: RowsTable,
     src: Value,
     dst: Value,
     groups: Value,
 ) -> None:
     """The offsets of `groups` times `lanes` rows, one row in each lane, as the table of `of_rows` says."""
     build, kind = emit.ir, vector(lanes, 8)
-    down, across = emit.entry(table, 2), emit.entry(table, 3)
-    corner, *constants = (emit.splat(emit.entry(table, i), kind) for i in (1, *range(4, 4 + 3 * rank)))
+    down, across, corner = table.down, table.across, emit.splat(table.corner, kind)
+    limits = [
+        (emit.splat(own.stride, kind), emit.splat(own.low, kind), emit.splat(own.most, kind))
+        for own in table.columns[:rank]
+    ]
     outside = cgutils.alloca_once_value(build, kind(None))
     with emit.loop(groups) as group:
         row = build.mul(group, word(lanes))
@@ -94,12 +125,12 @@ def sum_rows(
             emit_prefetch(emit, address)
         offsets, flags = corner, build.load(outside)
         for j, column in enumerate(columns):
-            stride, low, most = constants[3 * j : 3 * j + 3]
+            stride, low, most = limits[j]
             steps = build.sub(column, low)
             flags = build.or_(flags, build.or_(steps, build.sub(most, steps)))  # Negative if outside.
             if order != _GENERAL:
                 # Read afresh: LLVM forgets that a value is narrow once it has been lifted out of the loop.
-                stride = build.bitcast(emit.splat(emit.entry(table, 4 + 3 * j), vector(2 * lanes, 4)), kind)
+                stride = build.bitcast(emit.splat(table.columns[j].stride, vector(2 * lanes, 4)), kind)
                 steps, stride = (build.and_(value, kind([_NARROW - 1] * lanes)) for value in (steps, stride))
             offsets = build.add(offsets, build.mul(steps, stride))
         build.store(flags, outside)
@@ -110,7 +141,7 @@ def sum_rows(
         build.fence("seq_cst")
     signs = build.bitcast(build.icmp_signed("<", build.load(outside), kind(None)), ir.IntType(lanes))
     with build.if_then(build.icmp_unsigned("!=", signs, signs.type(0))):
-        emit.store(word(1), table)
+        table.outside = word(1)
 
 
 @cache
@@ -118,14 +149,14 @@ def _row_kernel(rank: int, order: int, stream: int) -> int:
     lanes = 1 if order == _GENERAL else HOST.vector // 8
 
     def offsets_of_rows(
-        table: Table, src: int, dst: int, constants: int, work: int, start: int, stop: int
+        table: RowsTable, src: int, dst: int, constants: int, work: int, start: int, stop: int
     ) -> None:
-        at, down = address_of(table), table[2]
+        down = table.down
         body = min(start + -(dst // 8 + start) % lanes, stop)  # Where stores become aligned.
         groups = (stop - body) // lanes
-        sum_rows(rank, order, lanes, stream, at, src + body * down, dst + 8 * body, groups)
+        sum_rows(rank, order, lanes, stream, table, src + body * down, dst + 8 * body, groups)
         for first, last in ((start, body), (body + groups * lanes, stop)):
-            sum_rows(rank, _GENERAL, 1, 0, at, src + first * down, dst + 8 * first, last - first)
+            sum_rows(rank, _GENERAL, 1, 0, table, src + first * down, dst + 8 * first, last - first)
 
     return routine(offsets_of_rows, rank, order, lanes, stream)
 
@@ -133,13 +164,13 @@ def _row_kernel(rank: int, order: int, stream: int) -> int:
 @cache
 def _grid_kernel() -> int:
     def offsets_of_grid(
-        table: Table, src: int, dst: int, constants: int, work: int, start: int, stop: int
+        table: GridTable, src: int, dst: int, constants: int, work: int, start: int, stop: int
     ) -> None:
-        found, index, offset, rest = words(dst), stack(_GRID_RANK), table[0], start
+        found, index, offset, rest = words(dst), stack(_GRID_RANK), table.first, start
         for d in range(_GRID_RANK):
-            rest, index[d] = divmod(rest, table[1 + 2 * d])
-            offset += index[d] * table[2 + 2 * d]
-        width, jump = table[1], table[2]
+            rest, index[d] = divmod(rest, table.loops[d].count)
+            offset += index[d] * table.loops[d].jump
+        width, jump = table.loops[0].count, table.loops[0].jump
         while start < stop:
             run = min(width - index[0], stop - start)
             for k in range(run):
@@ -149,10 +180,10 @@ def _grid_kernel() -> int:
             index[0] = 0
             for d in range(1, _GRID_RANK):
                 index[d] += 1
-                offset += table[2 + 2 * d]
-                if index[d] < table[1 + 2 * d]:
+                offset += table.loops[d].jump
+                if index[d] < table.loops[d].count:
                     break
-                offset -= index[d] * table[2 + 2 * d]
+                offset -= index[d] * table.loops[d].jump
                 index[d] = 0
 
     return routine(offsets_of_grid)

@@ -1,18 +1,18 @@
-"""The CPU's face: a plan, ready to run between any two addresses. `_gpu/program.py` has the same one."""
+"""A strided copy on the CPU, ready to run between any two addresses."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import cast
 
 from armcl._cpu.machine import HOST, LINE, Machine
 from armcl._cpu.runtime import threads
-from armcl._cpu.runtime.launch import NO_CONSTANTS, Constants, Launch, threads_for
+from armcl._cpu.runtime.launch import NO_CONSTANTS, Bound, BoundLaunch, CpuProgram, Launch, threads_for
 from armcl._cpu.schedule import costs
 from armcl._cpu.schedule.candidates import first_guess
 from armcl._cpu.schedule.schedule import Schedule
 from armcl._cpu.schedule.tables import Tables
 from armcl._cpu.walk import walker
 from armcl._cpu.walk.loops import DST, unbroken, volume
-from armcl._plan.op import Constant
+from armcl._plan.backend import Located, Phases, Rows, Side, Source
 from armcl._plan.plan import Plan
 
 # In bytes read and written, on 2 Zen 3 cores. Ranking candidates takes about as long as moving `RANKED` does.
@@ -25,8 +25,8 @@ SHARE_BYTES, SHARE_PANELS = 1 << 18, 3
 Launches = tuple[Launch, ...]
 
 
-class Program:
-    """Threads may share one. It calls `grew` with the bytes of any tables that it makes."""
+class CopyProgram(CpuProgram[Bound]):
+    """It calls `grew` with the bytes of any tables that it makes."""
 
     __slots__ = ("_by_phase", "_grew", "_guess", "_moved", "_plan", "_settled", "nbytes")
 
@@ -36,45 +36,33 @@ class Program:
         self._guess: Launches = ()
         self._by_phase: dict[int, Launches] = {}  # For a destination that begins so far into a line.
 
-    def run(self, src: Any, dst: Any, bound: Constants | None) -> None:
-        """Copy between two operands that do not overlap."""
+    def bind(self, located: Located, dst: Side, kept: bool) -> Bound:
+        return Bound(located.a, located.b)
+
+    def run(self, src: Source, dst: Side, bound: Bound | None) -> None:
         for launch in self._settled or self._launches(dst.address % LINE):
             launch.run(src.address, dst.address, bound or NO_CONSTANTS)
 
-    def takes(self, side: Any) -> bool:
-        """Whether kernels can use this operand where it lies."""
-        return True
-
-    def bind(self, a: Constant, b: Constant, dst: Any, kept: bool) -> Constants:
-        return a.address, a.step, b.address, b.step, (a, b)
-
-    def phases(self, src: Any, dst: Any) -> int:
-        """What a schedule depends on of two addresses. A new array's is as `malloc` leaves a large one."""
-        return int(dst.address) % LINE if dst else 16
-
-    def load(self, phase: int) -> None:
-        """Plan in full and compile, ahead of the first run."""
+    def load(self, phases: Phases) -> None:
         self._moved = RANKED
-        self._launches(phase)
+        self._launches(phases.dst)
 
     @property
     def is_small(self) -> bool:
-        """Whether it has settled on running alone."""
         return bool(self._settled) and self._settled[0].parts == 1
 
-    def script(self, bound: Constants | None) -> list[tuple[Launch, Constants]]:
-        """Launches that suit every destination."""
+    def launches(self, bound: Bound | None) -> list[BoundLaunch]:
         found = self._settled
         if self._plan.itemsize and not found:
             found = self._made(*costs.choose(self._plan, HOST, None))
-        return [(launch, bound or NO_CONSTANTS) for launch in found]
+        return [BoundLaunch(launch, bound or NO_CONSTANTS) for launch in found]
 
-    def describe(self, phase: int) -> list[tuple[str, str]]:
-        """Labelled lines on how it runs once it has settled."""
+    def describe(self, phases: Phases, bound: Bound | None) -> Rows:
+        """How it runs once it has settled."""
         plan = self._plan
         if not plan.nbytes:
             return [("kernel", "none: there is nothing to move")]
-        schedule, time = _guessed(plan) if plan.traffic <= TINY else costs.choose(plan, machine(), phase)
+        schedule, time = _guessed(plan) if plan.traffic <= TINY else costs.choose(plan, machine(), phases.dst)
         blocks, stores = volume(schedule.walk), "through the caches"
         if schedule.run or schedule.from_registers:
             origin = "scratch" if schedule.run else "registers"
@@ -108,7 +96,7 @@ class Program:
     def _made(self, schedule: Schedule, time: float) -> Launches:
         found = launches(self._plan, schedule, time)
         for launch in found:
-            self.nbytes += (nbytes := launch.owner.nbytes)
+            self.nbytes += (nbytes := cast(Tables, launch.owner).nbytes)
             self._grew(nbytes)
         return found
 
@@ -131,9 +119,15 @@ def launches(plan: Plan, schedule: Schedule, time: float, on: Machine = HOST) ->
             SHARE_PANELS * schedule.panel if schedule.run else 1, SHARE_BYTES // volume(schedule.block)
         )
     own = Launch(
-        walker.walker(), tables.address, volume(schedule.walk), time, plan.traffic, least, tables.work
+        walker.walker(),
+        tables.address,
+        volume(schedule.walk),
+        time,
+        plan.traffic,
+        least,
+        tables.work,
+        owner=tables,
     )
-    own.owner = tables
     if not schedule.carry:
         return (own,)
     return own, *[launch for part in schedule.carry.fixups for launch in launches(part, *_guessed(part))]

@@ -1,15 +1,39 @@
 """Copies that change where elements lie and never what they hold."""
 
-from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, cast
 
-from armcl._arrays import source
+from armcl._arrays.adapters import source
+from armcl._functions.arguments import AnyAxes
 from armcl._functions.operation import operation
-from armcl._plan.axes import as_axes, axes_between
+from armcl._jobs.definitions import Arguments
+from armcl._jobs.request import Request
+from armcl._jobs.work import unchanged
+from armcl._plan.axes import Axes, as_axes, axes_between, inverse, permutation
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-@operation
-def permute(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = None) -> Any:
+def axes_of(request: Request) -> Axes:
+    """Those of a request that is one copy, counted from 0."""
+    return permutation(cast(Axes | None, request.how), request.src.layout[0])
+
+
+def behind_batch(axes: Axes) -> Axes:
+    """The same order, after an axis in front that stays there."""
+    return 0, *[axis + 1 for axis in axes]
+
+
+def _permute_back(gradient: "Tensor", request: Request) -> "list[Tensor]":
+    return [permute(gradient, inverse(axes_of(request)))]
+
+
+def _permute_batch(arrays: "list[Tensor]", arguments: Arguments, request: Request) -> "Tensor":
+    return permute(arrays[0], behind_batch(axes_of(request)))
+
+
+@operation(gradient=_permute_back, batched=_permute_batch, names_axes=True)
+def permute(x: object, axes: AnyAxes | None = None, *, out: object = None) -> Request:
     """Copy `x` with its axes reordered: axis `i` of the result is axis `axes[i]` of `x`.
 
     Axes count outermost first, as in `numpy.transpose`; omitted, they are reversed. The result is never
@@ -23,11 +47,11 @@ def permute(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
     >>> permute(frames, (0, 3, 1, 2)).shape  # NCHW
     (2, 3, 48, 64)
     """
-    return source(x), axes if axes is None else as_axes(axes), out, "C", None, None, None
+    return Request(source(x), None if axes is None else as_axes(axes), out)
 
 
-@operation
-def to_layout(x: Any, src: str, dst: str, *, out: Any = None) -> Any:
+@operation(gradient=_permute_back, batched=_permute_batch)
+def to_layout(x: object, src: str, dst: str, *, out: object = None) -> Request:
     """`permute` by letters: `src` names the axes of `x`, outermost first, and `dst` those of the result.
 
     Any letters will do, in either case.
@@ -40,11 +64,11 @@ def to_layout(x: Any, src: str, dst: str, *, out: Any = None) -> Any:
     shape = operand.layout[0]
     if len(axes) != len(shape):
         raise ValueError(f"layout {src!r} names {len(axes)} axes, but x of shape {shape} has {len(shape)}")
-    return operand, axes, out, "C", None, None, None
+    return Request(operand, axes, out)
 
 
-@operation
-def copy(x: Any, *, out: Any = None, order: str = "C") -> Any:
+@operation(gradient=_permute_back, batched=_permute_batch)
+def copy(x: object, *, out: object = None, order: str = "C") -> Request:
     """Copy `x`, whatever its strides, to a new array that is dense in `order` ("C" or "F"), or into `out`.
 
     With `out`, its strides decide the layout, and the bytes between its elements are left as they are.
@@ -57,4 +81,4 @@ def copy(x: Any, *, out: Any = None, order: str = "C") -> Any:
     if not (isinstance(order, str) and order in ("C", "F", "c", "f")):
         raise ValueError(f"order must be 'C' or 'F', not {order!r}")
     operand = source(x)
-    return operand, tuple(range(len(operand.layout[0]))), out, order.upper(), None, None, None
+    return Request(operand, unchanged(operand.layout[0]), out, order=order.upper())

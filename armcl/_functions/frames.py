@@ -1,38 +1,58 @@
 """From a decoder's frame to a model's input."""
 
-from typing import Any
-
-import numpy as np
+from math import prod
+from typing import TYPE_CHECKING, cast
 
 from armcl._arrays.frames import Frames
 from armcl._arrays.operand import HOST
-from armcl._functions.conversions import dtype_name
+from armcl._functions.arguments import cast_of, choice
 from armcl._functions.operation import operation
-from armcl._images.placement import Placement, checked_fit, pair
-from armcl._jobs.constants import given
-from armcl._jobs.drawing import Preprocess
+from armcl._images.placement import Placement, Size, checked_fit, pair
+from armcl._images.plan import Method
+from armcl._jobs.constants import Constants, Unknown, given
+from armcl._jobs.definitions import Arguments, Takes
+from armcl._jobs.preprocessing import Fit, Preprocess, check_placements, common_size, frame_table
+from armcl._jobs.request import Request
+from armcl._plan.extents import surely
 from armcl._plan.op import Step
+from armcl._process.warning import warn
 
-_ORDERS = {"RGB": (0, 1, 2), "BGR": (2, 1, 0), "GRAY": (0,)}
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_ORDERS = {"RGB": (0, 1, 2), "BGR": (2, 1, 0), "GRAY": (0,)}  # Which of R, G and B each channel is.
 
 
-@operation
+def _preprocess_batch(arrays: "list[Tensor]", arguments: Arguments, request: Request) -> "Tensor | None":
+    """Bare frames of three axes are a batch as they lie."""
+    frames, recipe = cast(Frames, request.src), cast(Preprocess, request.how)
+    if (
+        frames.is_bare
+        and arrays[0].dim() == 4
+        and len(recipe.layout) == 3
+        and not isinstance(arguments["fit"], list)
+    ):
+        return preprocess(arrays[0], **arguments)
+    return None
+
+
+@operation(takes=Takes.EITHER, batched=_preprocess_batch)
 def preprocess(
-    frames: Any,
-    size: Any = None,
+    frames: object,
+    size: object = None,
     *,
-    fit: Any = "stretch",
+    fit: object = "stretch",
     short_side: int | None = None,
     interpolation: str = "bilinear",
     antialias: bool = False,
-    fill: Any = 0,
+    fill: object = 0,
     channels: str = "RGB",
     layout: str = "CHW",
-    dtype: Any = "float32",
-    mean: Any = None,
-    scale: Any = None,
-    out: Any = None,
-) -> Any:
+    dtype: object = "float32",
+    mean: object = None,
+    scale: object = None,
+    out: object = None,
+) -> Request:
     """Convert the colours of frames, resize, pad and normalise them, in one pass.
 
     `frames` is a `Frame`, a PyAV frame, a Pillow image or a uint8 array of grey, RGB or RGBA; or a batch: an
@@ -45,6 +65,7 @@ def preprocess(
     "bilinear" has the bits of OpenCV, "nearest" those of Pillow, and "bicubic" or `antialias` those of
     PyTorch's uint8 `interpolate`. `channels` is RGB, BGR or GRAY, and `layout` CHW, HWC, NCHW or NHWC.
 
+    >>> import numpy as np
     >>> from armcl import Frame
     >>> frame = Frame("NV12", np.full((1080 * 3 // 2, 1920), 128, np.uint8))
     >>> x = preprocess(frame, 640, fit="letterbox", fill=114, layout="NCHW", dtype="uint8")
@@ -52,54 +73,76 @@ def preprocess(
     ((1, 3, 640, 640), array([114, 130], dtype=uint8))
     """
     src = Frames(frames)
-    order = _ORDERS[_choice("channels", channels, *_ORDERS)]
-    method = _choice("interpolation", interpolation, "bilinear", "bicubic", "nearest")
-    if antialias not in (False, True) or (antialias and method == "nearest"):
-        raise ValueError(f"antialias is {antialias!r}; it is True or False, and only False for 'nearest'")
+    order = _ORDERS[choice("channels", channels, *_ORDERS)]
+    how, short_side = _fit(fit, short_side, src)
+    if size is None:
+        result_size = common_size(src, how)
+        _warn_of_border(result_size, short_side)
+    else:
+        result_size = pair("size", size)
+    recipe = Preprocess(
+        size=result_size,
+        method=_method(interpolation, antialias),
+        fill=_levels(fill, len(order)),
+        order=order,
+        layout=choice("layout", layout, "CHW", "HWC", "NCHW", "NHWC"),
+    )
+    constants, step = Constants(), Step.CAST
+    if mean is not None or scale is not None:
+        step = Step.AFFINE
+        constants.a = _each("mean", 0 if mean is None else mean, len(order))
+        constants.b = _each("scale", 1 if scale is None else scale, len(order))
+    if not src.traced:
+        constants.frames = frame_table(src, result_size, how, short_side)
+    return Request(src, recipe, out, cast_of(step, src, "uint8", dtype, out), constants)
+
+
+def _fit(fit: object, short_side: object, frames: Frames) -> tuple[Fit, int | None]:
     if isinstance(fit, (list, tuple)) and all(isinstance(one, Placement) for one in fit):
         fit = tuple(fit)
     elif not isinstance(fit, Placement):
-        fit, short_side = checked_fit(fit, short_side)
-    if short_side is not None and fit != "crop":
+        return checked_fit(fit, short_side)
+    if short_side is not None:
         raise ValueError(f"short_side is {short_side!r}, but a Placement has its own size; leave it unset")
-    recipe = Preprocess(
-        size if size is None else pair("size", size),
-        fit,
-        short_side,
-        f"antialiased {method}" if antialias else method,
-        _levels(fill, len(order)),
-        order,
-        _choice("layout", layout, "CHW", "HWC", "NCHW", "NHWC"),
-    )
-    step, a, b = Step.CAST, None, None
-    if mean is not None or scale is not None:
-        step = Step.AFFINE
-        a = _each("mean", 0 if mean is None else mean, len(order))
-        b = _each("scale", 1 if scale is None else scale, len(order))
-    return src, recipe, out, "C", (step, "uint8", dtype_name(dtype), (), None, (), ()), a, b
+    check_placements(frames, fit)
+    return fit, None
 
 
-def _choice(name: str, value: Any, *choices: str) -> str:
-    for spelled in (value, value.upper(), value.lower()) if isinstance(value, str) else ():
-        if spelled in choices:
-            return spelled
-    raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+def _method(interpolation: object, antialias: object) -> Method:
+    name = choice("interpolation", interpolation, "bilinear", "bicubic", "nearest")
+    if getattr(antialias, "ndim", 0) or antialias not in (False, True) or (antialias and name == "nearest"):
+        raise ValueError(f"antialias is {antialias!r}; it is True or False, and only False for 'nearest'")
+    return Method[f"ANTIALIASED_{name.upper()}" if antialias else name.upper()]
 
 
-def _each(name: str, value: Any, count: int) -> tuple[float, ...]:
+def _warn_of_border(size: Size, short_side: int | None) -> None:
+    height, width = size
+    if short_side is not None and surely(short_side < height) and surely(short_side < width):
+        warn(
+            f"short_side is {short_side} and size is unset, so the result keeps the frame's {height} x "
+            f"{width}, with a border around the smaller picture; pass the size of the crop, such as 224"
+        )
+
+
+def _each(name: str, value: object, count: int) -> tuple[float, ...]:
     """One number for each channel."""
     values, shape = given(name, value, HOST)
-    if not isinstance(values, (tuple, np.ndarray)):
+    if type(values) is float or type(values) is int:
         return (values,) * count
-    if len(values) not in (1, count):
+    length = prod(shape)
+    if surely(length != 1) and surely(length != count):
         raise ValueError(
-            f"{name} has {len(values)} values, of shape {shape}, but the result has {count} channels; "
+            f"{name} has {length} values, of shape {shape}, but the result has {count} channels; "
             "pass one number, or one for each"
         )
-    return tuple(values) * (count // len(values))
+    if isinstance(values, Unknown):  # The call is only being checked.
+        return (0,) * count
+    return cast(tuple[float, ...], values) * (count // length)
 
 
-def _levels(fill: Any, count: int) -> tuple[int, ...]:
+def _levels(fill: object, count: int) -> tuple[int, ...]:
+    if type(fill) is int and 0 <= fill <= 255:
+        return (fill,) * count
     levels = _each("fill", fill, count)
     if not all(0 <= level <= 255 and level % 1 == 0 for level in levels):
         raise ValueError(f"fill is {fill!r}, but must be whole levels from 0 to 255, before mean and scale")

@@ -1,23 +1,28 @@
 """Reorder an array within its own memory."""
 
-from collections.abc import Iterable
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armcl import _arrays
+from armcl._arrays import adapters
+from armcl._arrays.gaps import is_padded
 from armcl._arrays.ndarrays import is_masked
 from armcl._arrays.operand import Operand, on_host
-from armcl._arrays.records import is_padded
-from armcl._functions.operation import DYNAMO, eagerly, is_compiling, loaded, name_call
-from armcl._jobs.prepared import move
+from armcl._arrays.tracing import eagerly, loaded
+from armcl._functions.arguments import AnyAxes
+from armcl._jobs.definitions import name_call
+from armcl._jobs.work import move, unchanged
 from armcl._plan.axes import as_axes, permutation
 from armcl._plan.layout import Layout, RawLayout
 from armcl._plan.plan import plan_copy
-from armcl._process.loading import load
+from armcl._process.loading import on_first_use
+from armcl._process.torch_private import DYNAMO, is_compiling
+
+if TYPE_CHECKING:
+    from armcl._cpu.inplace.reordering import Reordering
 
 
-def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
+def permute_inplace(x: object, axes: AnyAxes | None) -> Any:
     """`permute` without a second copy: reorder the memory of `x`, and return a C-contiguous view of it.
 
     `x` is a writable array or tensor on the CPU, contiguous in C or Fortran order, and may be a mapped file.
@@ -37,11 +42,11 @@ def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
         order = _order(layout)
         have = layout.transposed(permutation(axes if axes is None else as_axes(axes), layout.shape))
         want = Layout.dense(have.shape, have.itemsize)
-        result = _view(x if isinstance(x, np.ndarray) else operand.array, order, want.shape)
+        result = _view(x, operand, order, want.shape)
         plan = plan_copy(have, want)
         if len(plan.loops) < 2:  # Every byte is where it belongs.
             return result
-        reordering = load("armcl._cpu.inplace.reordering").Reordering(plan, operand.address, _copy)
+        reordering = _reordering()(plan, operand.address, _copy)
     except Exception as error:
         name_call("permute_inplace", error)
         raise
@@ -55,16 +60,25 @@ def permute_inplace(x: Any, axes: Iterable[SupportsIndex] | None) -> Any:
         raise
 
 
+@on_first_use
+def _reordering() -> "type[Reordering]":
+    from armcl._cpu.inplace.reordering import Reordering
+
+    return Reordering
+
+
 def _copy(src: RawLayout, src_address: int, dst: RawLayout, dst_address: int) -> None:
-    move(on_host(src, src_address), tuple(range(len(src[0]))), on_host(dst, dst_address))
+    move(on_host(src, src_address), unchanged(src[0]), on_host(dst, dst_address))
 
 
-def _writable(x: Any) -> Operand:
-    src = _arrays.source(x)
+def _writable(x: object) -> Operand:
+    src = adapters.source(x)
     if isinstance(x, np.generic):
         raise TypeError(f"x is the scalar {x!r}, which cannot be written to; pass an array")
     if is_masked(x):
-        raise TypeError(f"x is a masked array of shape {x.shape}, and its mask would not move; pass x.data")
+        raise TypeError(
+            f"x is a masked array of shape {src.layout[0]}, and its mask would not move; pass x.data"
+        )
     if not src.on_host:
         raise TypeError(f"x is on {src.place()}, and only the CPU permutes in place; use permute")
     if isinstance(src.array, np.ndarray) and not src.array.flags.writeable:
@@ -72,7 +86,7 @@ def _writable(x: Any) -> Operand:
             f"x, of shape {src.layout[0]}, is read-only; use permute, or if it is a file, map it as 'r+'"
         )
     try:
-        operand = _arrays.destination(x, src)
+        operand = adapters.destination(x, src)
     except TypeError:
         raise TypeError(
             f"x, of type {type(x).__name__}, lends no memory to write to; pass an array, or use permute, "
@@ -101,10 +115,11 @@ def _order(layout: Layout) -> str:
     )
 
 
-def _view(array: Any, order: str, shape: tuple[int, ...]) -> Any:
-    """The same memory as a C-contiguous array of the same class, so that a mapped file can be flushed."""
+def _view(x: object, operand: Operand, order: str, shape: tuple[int, ...]) -> object:
+    """The same memory, C-contiguous. A subclass of NumPy's stays one, so a mapped file can be flushed."""
+    array = x if isinstance(x, np.ndarray) else operand.array
     if isinstance(array, np.ndarray):
-        return (array if order == "C" else array.T).reshape(shape)
+        return np.ndarray.reshape(array if order == "C" else np.ndarray.transpose(array), shape)
     return array.detach().as_strided(shape, Layout.dense(shape, 1).strides)
 
 

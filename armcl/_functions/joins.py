@@ -1,124 +1,162 @@
-"""Copies that change the shape: by a pattern, by joining arrays, or by padding one."""
+"""Copies that join arrays, or pad one."""
 
-from operator import index
-from typing import Any, SupportsIndex
+from math import prod
+from typing import TYPE_CHECKING, SupportsIndex, cast
 
 import numpy as np
 
-from armcl._arrays import source
+from armcl._arrays.adapters import source
 from armcl._arrays.fills import element
-from armcl._arrays.inputs import Inputs
-from armcl._functions.conversions import dtype_name
+from armcl._arrays.standins import StandIn
+from armcl._arrays.tracing import loaded
+from armcl._arrays.unknown import check_readable
+from armcl._functions.arguments import choice, integer
+from armcl._functions.copies import copy
 from armcl._functions.operation import operation
+from armcl._jobs.definitions import Arguments, Takes
 from armcl._jobs.joining import Join, Pad
-from armcl._jobs.rearranging import Rearrange
-from armcl._plan.mosaic import CONSTANT, MODES
-from armcl._plan.op import Step
+from armcl._jobs.request import Request
+from armcl._plan.concat import CONSTANT, MODES
+from armcl._plan.extents import Shape, surely
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 
-@operation
-def rearrange(x: Any, pattern: str, /, *, dtype: Any = None, out: Any = None, **sizes: SupportsIndex) -> Any:
-    """einops' `rearrange` and `repeat`, always in one pass, and cast to `dtype` as `convert` does.
-
-    A list of arrays counts as the first axis. The result is `out` or a new dense array, never a view. It
-    needs the extra `einops`, which reads the pattern.
-
-    >>> images = np.zeros((2, 3, 224, 224), np.uint8)
-    >>> rearrange(images, "b c (h p) (w q) -> b (h w) (p q c)", p=16, q=16, dtype="float32").shape
-    (2, 196, 768)
-    """
-    if not isinstance(pattern, str):
-        raise TypeError(f"pattern must be a string such as 'h w c -> c h w', not {pattern!r}")
-    if pattern.count("->") != 1:
-        raise ValueError(f"pattern {pattern!r} needs one '->', between the axes of x and those of the result")
-    src, named = Rearrange.source(x), tuple([(name, _integer(name, size)) for name, size in sizes.items()])
-    for name, size in named:
-        if size < 0:
-            raise ValueError(f"{name} is {size}, but is the length of an axis")
-    change = None if dtype is None else (Step.CAST, src.dtype_name(), dtype_name(dtype), (), None, (), ())
-    return src, Rearrange(pattern, named, isinstance(src, Inputs)), out, "C", change, None, None
+def _join_back(gradient: "Tensor", request: Request) -> "list[Tensor]":
+    """Views of the result's gradient, so nothing moves."""
+    join, shapes = cast(Join, request.how), [one.layout[0] for one in request.src.arrays]
+    if join.axis is None:
+        parts = gradient.split([prod(shape) for shape in shapes])
+        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+    if not join.new:
+        return list(gradient.split([shape[join.axis] for shape in shapes], join.axis))
+    parts = gradient.unbind(join.axis)
+    if join.fill is None:
+        return list(parts)
+    return [part[tuple(map(slice, shape))] for part, shape in zip(parts, shapes, strict=True)]
 
 
-@operation
-def stack(arrays: Any, axis: SupportsIndex = 0, *, fill: Any = None, out: Any = None) -> Any:
+def _join_batch(arrays: "list[Tensor]", arguments: Arguments, request: Request) -> "Tensor":
+    join = cast(Join, request.how)
+    if join.axis is None:
+        return concatenate([one.reshape(one.shape[0], prod(one.shape[1:])) for one in arrays], 1)
+    axis = join.axis_in(arrays[0].dim() - 1) + 1
+    return stack(arrays, axis, fill=arguments["fill"]) if join.new else concatenate(arrays, axis)
+
+
+@operation(takes=Takes.LIST, gradient=_join_back, offsets=("fill",), batched=_join_batch)
+def stack(arrays: object, axis: SupportsIndex = 0, *, fill: object = None, out: object = None) -> Request:
     """`numpy.stack` of arrays of one dtype. With a `fill`, smaller arrays are padded at the end of each axis.
 
     The result is of the first array's library and device.
 
+    >>> import numpy as np
     >>> stack([np.array([1, 2, 3]), np.array([4])], fill=-1)
     array([[ 1,  2,  3],
            [ 4, -1, -1]])
     """
-    src = Inputs(arrays)
-    recipe = Join(_integer("axis", axis), True, None if fill is None else element("fill", fill, src))
-    return src, recipe, out, "C", None, None, None
+    src = Join.source(arrays)
+    filled = None if fill is None else element("fill", fill, src)
+    return Request(src, Join(int(integer("axis", axis)), new=True, fill=filled), out)
 
 
-@operation
-def concatenate(arrays: Any, axis: SupportsIndex | None = 0, *, out: Any = None) -> Any:
+@operation(takes=Takes.LIST, gradient=_join_back, batched=_join_batch)
+def concatenate(arrays: object, axis: SupportsIndex | None = 0, *, out: object = None) -> Request:
     """`numpy.concatenate` of arrays of one dtype. The result is of the first array's library and device.
 
+    >>> import numpy as np
     >>> concatenate([np.zeros((4, 5, 3)), np.ones((4, 5, 1))], -1).shape
     (4, 5, 4)
     """
-    return Inputs(arrays), Join(None if axis is None else _integer("axis", axis)), out, "C", None, None, None
+    return Request(Join.source(arrays), Join(None if axis is None else int(integer("axis", axis))), out)
 
 
-@operation
-def pad(x: Any, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0, out: Any = None) -> Any:
+def _pad_back(gradient: "Tensor", request: Request) -> "list[Tensor]":
+    """Each border is added to what it repeats, in one copy of the gradient."""
+    recipe = cast(Pad, request.how)
+    if recipe.mode != CONSTANT:
+        gradient = copy(gradient)
+    for axis, (extent, (before, after)) in enumerate(zip(request.src.layout[0], recipe.widths, strict=True)):
+        padded, gradient = gradient, gradient.narrow(axis, before, extent)
+        if recipe.mode != CONSTANT and before + after:
+            indices = loaded["torch"].arange(extent, device=padded.device)
+            origins = pad(indices, (before, after), MODES[recipe.mode])
+            for start, count in ((0, before), (before + extent, after)):
+                border = padded.narrow(axis, start, count).clone()
+                gradient.index_add_(axis, origins.narrow(0, start, count), border)
+    return [gradient]
+
+
+def _pad_batch(arrays: "list[Tensor]", arguments: Arguments, request: Request) -> "Tensor | None":
+    recipe, values = cast(Pad, request.how), arguments["constant_values"]
+    if getattr(values, "ndim", 0) or not recipe.widths:
+        return None
+    if isinstance(values, (list, tuple)):
+        pairs = _pairs("constant_values", values, request.src.layout[0])
+        values = [pairs[0], *pairs]
+    return pad(arrays[0], [(0, 0), *recipe.widths], MODES[recipe.mode], constant_values=values)
+
+
+@operation(gradient=_pad_back, offsets=("constant_values",), batched=_pad_batch)
+def pad(
+    x: object, pad_width: object, mode: str = "constant", *, constant_values: object = 0, out: object = None
+) -> Request:
     """`numpy.pad`, in mode "constant", "edge", "reflect", "symmetric" or "wrap".
 
     `pad_width` and `constant_values` are each one value, a pair for before and after, or a pair for each
     axis. `pad_width` may also be a dict by axis.
 
+    >>> import numpy as np
     >>> pad(np.array([1, 2, 3]), (1, 4), "reflect")
     array([2, 1, 2, 3, 2, 1, 2, 3])
     """
-    if not isinstance(mode, str) or mode.lower() not in MODES:
-        raise ValueError(f"mode must be one of {', '.join(MODES)}, not {mode!r}")
-    src, number = source(x), MODES.index(mode.lower())
-    shape = src.layout[0]
-    flat = [
-        _integer("each of pad_width", width)
-        for width in _sides("pad_width", _by_axis(pad_width, shape), shape)
-    ]
-    if min(flat, default=0) < 0:
-        axis = flat.index(min(flat)) // 2
-        raise ValueError(f"pad_width is {min(flat)} along axis {axis}; to crop, pass a slice of x")
-    values = _sides("constant_values", constant_values, shape)
-    if number != CONSTANT and any(values):
-        raise ValueError(f"constant_values is {constant_values!r}, but mode {mode!r} does not use it")
-    known = {id(value): value for value in values if number == CONSTANT}
-    encoded = {key: element("constant_values", value, src) for key, value in known.items()}
-    fills = tuple([encoded[id(value)] for value in values if number == CONSTANT])
-    return src, Pad(tuple(zip(flat[::2], flat[1::2], strict=True)), number, fills), out, "C", None, None, None
+    number, src = MODES.index(choice("mode", mode, *MODES)), source(x)
+    widths = _widths(pad_width, src.layout[0])
+    values = [value for pair in _pairs("constant_values", constant_values, src.layout[0]) for value in pair]
+    distinct = {id(value): value for value in values}
+    if number != CONSTANT:
+        if any(map(_is_set, distinct.values())):
+            raise ValueError(f"constant_values is {constant_values!r}, but mode {mode!r} does not use it")
+        return Request(src, Pad(widths, number, ()), out)
+    encoded = {key: element("constant_values", value, src) for key, value in distinct.items()}
+    return Request(src, Pad(widths, number, tuple([encoded[id(value)] for value in values])), out)
 
 
-def _integer(name: str, value: Any) -> int:
-    if type(value) is not int and (
-        isinstance(value, (bool, np.bool_)) or not hasattr(value, "__index__") or getattr(value, "ndim", None)
-    ):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    return index(value)
+def _is_set(value: object) -> bool:
+    return not isinstance(value, StandIn) and bool(getattr(value, "ndim", 0) or value)
 
 
-def _by_axis(widths: Any, shape: tuple[int, ...]) -> Any:
-    if not isinstance(widths, dict):
-        return widths
-    pairs = [[0, 0]] * len(shape)
-    for axis, pair in widths.items():
-        if not -len(shape) <= _integer("a key of pad_width", axis) < len(shape):
-            raise ValueError(f"pad_width names axis {axis}, but x has shape {shape}")
-        pairs[axis] = _sides("pad_width", pair, (0,))
-    return pairs
+def _widths(given: object, shape: Shape) -> tuple[tuple[int, int], ...]:
+    if isinstance(given, dict):
+        pairs: list[list[object]] = [[0, 0]] * len(shape)
+        for key, pair in given.items():
+            axis = integer("a key of pad_width", key)
+            if not -len(shape) <= axis < len(shape):
+                raise ValueError(f"pad_width names axis {axis}, but x has shape {shape}")
+            (pairs[axis],) = _pairs("pad_width", pair, (0,))
+    else:
+        pairs = _pairs("pad_width", given, shape)
+    widths = []
+    for axis, pair in enumerate(pairs):
+        before, after = integer("each of pad_width", pair[0]), integer("each of pad_width", pair[1])
+        if surely(before < 0) or surely(after < 0):
+            raise ValueError(
+                f"pad_width is {min(before, after)} along axis {axis}; to crop, pass a slice of x"
+            )
+        widths.append((before, after))
+    return tuple(widths)
 
 
-def _sides(name: str, given: Any, shape: tuple[int, ...]) -> list[Any]:
-    """A value for before and after each axis in turn."""
-    if getattr(given, "ndim", 0):
+def _pairs(name: str, given: object, shape: Shape) -> list[list[object]]:
+    """A value for before and after each axis, broadcast as in NumPy."""
+    if isinstance(given, StandIn) and given.ndim:  # Only its shape can be checked.
+        given = np.zeros(given.shape, int)
+    if getattr(given, "ndim", 0) and hasattr(given, "tolist") and not isinstance(given, type):
+        check_readable(name, given)
         given = given.tolist()
     if not isinstance(given, (list, tuple)):
-        return [given] * (2 * len(shape))
+        return [[given, given]] * len(shape)
     table = np.empty((len(shape), 2), object)
     try:
         table[...] = np.array(given, object)
@@ -127,4 +165,5 @@ def _sides(name: str, given: Any, shape: tuple[int, ...]) -> list[Any]:
             f"{name} is {given!r}, but for x of shape {shape} must be one value, (before, after), or "
             f"{len(shape)} such pairs"
         ) from None
-    return table.ravel().tolist()
+    pairs: list[list[object]] = table.tolist()
+    return pairs

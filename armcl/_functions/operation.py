@@ -1,103 +1,122 @@
 """What makes a public function of one that only describes its call."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import wraps
-from importlib import import_module
-from typing import Any, TypeVar, cast
+from inspect import Signature, signature
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 from numpy import ndarray
 
-from armcl._arrays.tracing import DYNAMO as DYNAMO
-from armcl._arrays.tracing import are_tensors, has_operators, need_operator
-from armcl._arrays.tracing import is_compiling as is_compiling
-from armcl._arrays.tracing import loaded as loaded
+from armcl._arrays.frames import leaves
+from armcl._arrays.tracing import NeedsOperator, eagerly, loaded
+from armcl._jobs.definitions import DEFINITIONS, Batched, Definition, Gradient, Takes, name_call
+from armcl._jobs.request import Request
 from armcl._jobs.results import deliver
+from armcl._process.imported import is_instance
 from armcl._process.loading import importing
+from armcl._process.torch_private import DYNAMO, constant_when_compiled, is_compiling
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from armcl._torch import calls as _calls  # The way to PyTorch's operator, once a call has needed it.
 
-XARRAY = "xarray"
-_calls: Any = None  # The way to PyTorch's operator, once a call has needed it.
-_BY_NAME = "permute", "convert", "quantize", "dequantize"  # These take the dimensions of a DataArray.
-DESCRIPTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}  # By public function, for `prepare`.
+_Parameters = ParamSpec("_Parameters")
+
+BY_FUNCTION: dict[object, Definition] = {}
 
 
-def operation(describe: _Function) -> _Function:
-    """`describe` checks the form of its arguments and returns a `Request`. The function carries that out.
+def operation(
+    *,
+    takes: Takes = Takes.ARRAY,
+    gradient: Gradient | None = None,
+    offsets: tuple[str, ...] = (),
+    batched: Batched | None = None,
+    names_axes: bool = False,
+    module: str = "",
+) -> Callable[[Callable[_Parameters, Request]], Callable[_Parameters, Any]]:
+    """For a function that checks the form of its arguments and returns a `Request`. See `Definition`.
 
-    A call goes to PyTorch's operator only in a compiler, or once its tensors have been refused.
+    If it `names_axes`, a DataArray's dimensions may stand for them. The public `module` is part of its name.
     """
-    name = "gguf." * (describe.__module__ == "armcl.gguf") + describe.__name__
-    names, takes_names = describe.__code__.co_varnames, name in _BY_NAME
+
+    def define(describe: Callable[_Parameters, Request]) -> Callable[_Parameters, Any]:
+        name = f"{module}.{describe.__name__}" if module else describe.__name__
+        parameters = signature(describe).replace(return_annotation=Signature.empty)
+        definition = DEFINITIONS[name] = Definition(
+            name, describe, parameters, takes, gradient, offsets, batched
+        )
+        function = _public(describe, name, tuple(parameters.parameters), names_axes)
+        function.__signature__ = parameters  # type: ignore[attr-defined]
+        BY_FUNCTION[function] = definition
+        return function
+
+    return define
+
+
+def _public(
+    describe: Callable[..., Request], name: str, names: tuple[str, ...], names_axes: bool
+) -> Callable[..., object]:
+    """A call goes to PyTorch's operator only in a compiler, or once a tensor has asked for that."""
     first = names[0]
 
     @wraps(describe)
-    def function(*args: Any, **kwargs: Any) -> Any:
+    def function(*args: object, **kwargs: object) -> object:
         if DYNAMO in loaded and is_compiling():
-            traced = loaded["torch"].compiler.is_dynamo_compiling()
             if (
-                traced
+                loaded["torch"].compiler.is_dynamo_compiling()
                 and _takes_tensors(first, args, kwargs)
                 and _register_operator()
                 and _calls.is_static(names, args, kwargs)
             ):
                 return _calls.enter(name, args, kwargs)
             return eagerly(function)(*args, **kwargs)
+        request = None
         try:
-            if (
-                XARRAY in loaded
-                and takes_names
-                and type(x := args[0] if args else kwargs.get(first)) is not ndarray
-                and isinstance(x, getattr(loaded[XARRAY], "DataArray", ()))
-            ):
-                with importing:
-                    from armcl._functions import dimensions
+            if names_axes and "xarray" in loaded:
+                x = args[0] if args else kwargs.get(first)
+                if type(x) is not ndarray and is_instance(x, "xarray", "DataArray"):
+                    with importing:
+                        from armcl._functions import dimensions
 
-                kwargs, args = dimensions.arguments_of(describe, args, kwargs), ()
-                if dimensions.has_names(kwargs):
-                    return dimensions.by_name(function, **kwargs)
+                    kwargs, args = dimensions.arguments_of(describe, args, kwargs), ()
+                    if dimensions.has_names(kwargs):
+                        return dimensions.by_name(function, **kwargs)
             request = describe(*args, **kwargs)
-            if request[0].lazy and request[2] is None:
+            if request.src.lazy and request.out is None:
                 with importing:
-                    from armcl._functions.chunks import lazily
+                    from armcl._jobs.chunks import lazily
 
-                return lazily(*request)
-            return deliver(*request)
+                return lazily(request)
+            return deliver(request)
         except Exception as error:
-            if not (_takes_tensors(first, args, kwargs) and need_operator([*args, *kwargs.values()])):
+            if not (isinstance(error, NeedsOperator) and _takes_tensors(first, args, kwargs)):
                 name_call(name, error)
                 raise
+        if request is not None and any(isinstance(one, Iterator) for one in (*args, *kwargs.values())):
+            raise TypeError(
+                f"{name}: an argument is an iterator, which PyTorch would need again; pass a tuple"
+            )
         _register_operator()
         return _calls.enter(name, args, kwargs)
 
-    DESCRIPTIONS[function] = describe
-    return cast(_Function, function)
+    return function
 
 
-def _takes_tensors(first: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    arrays, out = args[0] if args else kwargs.get(first), kwargs.get("out")
+def _takes_tensors(first: str, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+    """Whether the operator can take the call. PyTorch has all that it needs from 2.5 on."""
+    if "torch" not in loaded or not hasattr(loaded["torch"].library, "register_vmap"):
+        return False
+    arrays, out = leaves(args[0] if args else kwargs.get(first)), kwargs.get("out")
+    tensor = loaded["torch"].Tensor
     return (
-        has_operators() and are_tensors(arrays) and (out is None or isinstance(out, loaded["torch"].Tensor))
+        len(arrays) > 0
+        and all(isinstance(one, tensor) for one in arrays)
+        and (out is None or isinstance(out, tensor))
     )
 
 
+@constant_when_compiled
 def _register_operator() -> bool:
     global _calls
     with importing:
-        _calls = import_module("armcl._torch.calls")
+        from armcl._torch import calls as _calls
     return True
-
-
-# The mark of `torch.compiler.assume_constant_result`: the compiler runs this, rather than tracing it.
-_register_operator._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
-def eagerly(function: _Function) -> _Function:
-    """A break in the graph, within which tensors have memory."""
-    return cast(_Function, loaded["torch"].compiler.disable(function))
-
-
-def name_call(call: str, error: Exception) -> None:
-    """Begin one of our messages with the name of the public function."""
-    if type(error) in (TypeError, ValueError) and not str(error).startswith((f"{call}(", f"{call}: ")):
-        error.args = (f"{call}: {error}",)

@@ -1,15 +1,17 @@
 """Check and plan a call once, to run it many times or to see how it would run."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, SupportsIndex
+from collections.abc import Callable
+from types import FunctionType
 
-from armcl._arrays.examples import example
+from armcl._arrays.standins import example
+from armcl._functions.arguments import AnyAxes
 from armcl._functions.copies import permute
 from armcl._functions.job import Job
-from armcl._functions.operation import DESCRIPTIONS, name_call
+from armcl._functions.operation import BY_FUNCTION
+from armcl._jobs.definitions import Definition, Takes, name_call
 
 
-def prepare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def prepare(function: Callable[..., object], /, *args: object, **kwargs: object) -> Job:
     """The call `function(*args, **kwargs)`, checked, planned and compiled, as a job: `job(x, out=None)`.
 
     `function` is any of armcl's that makes a new result. Its `x` and `out` are examples: nothing is moved,
@@ -23,17 +25,17 @@ def prepare(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     >>> job(frame, out=batch[5])[:, 0, 0]
     array([0.20000002, 0.20000002, 0.20000002], dtype=float32)
     """
-    describe = DESCRIPTIONS.get(function) if callable(function) else None
-    if describe is None:
-        names = ", ".join(sorted(known.__name__ for known in DESCRIPTIONS))
+    definition = BY_FUNCTION.get(function) if isinstance(function, FunctionType) else None
+    if definition is None:
+        names = ", ".join(sorted([known.name for known in BY_FUNCTION.values()]))
         raise TypeError(
             f"prepare: function is {getattr(function, '__name__', type(function).__name__)}, but must be one "
             f"of armcl's that make a new result: {names}"
         )
-    return _job(describe.__name__, describe, args, kwargs, compiled=True)
+    return _job(definition.name, definition, args, kwargs, compiled=True)
 
 
-def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = None) -> Any:
+def explain(x: object, axes: AnyAxes | None = None, *, out: object = None) -> Job:
     """How `permute(x, axes, out=out)` would run: its loops, blocks, kernels and threads.
 
     This is the job of `prepare(permute, x, axes, out=out)`, with nothing compiled. It prints as text, and
@@ -47,20 +49,19 @@ def explain(x: Any, axes: Iterable[SupportsIndex] | None = None, *, out: Any = N
     ...
     kernel   deinterleave ...
     """
-    return _job("explain", DESCRIPTIONS[permute], (x, axes), {"out": out}, compiled=False)
+    return _job("explain", BY_FUNCTION[permute], (x, axes), {"out": out}, compiled=False)
 
 
 def _job(
-    call: str, describe: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], compiled: bool
+    call: str, definition: Definition, args: tuple[object, ...], kwargs: dict[str, object], compiled: bool
 ) -> Job:
-    first, joined = (
-        describe.__code__.co_varnames[0],
-        call in ("stack", "concatenate", "rearrange", "preprocess"),
-    )
-    args = *[example(x, joined) for x in args[:1]], *args[1:]
-    kwargs = {name: example(value, joined) if name == first else value for name, value in kwargs.items()}
+    first, takes_list = definition.first, definition.takes is not Takes.ARRAY
+    if args:
+        args = example(args[0], takes_list), *args[1:]
+    elif first in kwargs:
+        kwargs[first] = example(kwargs[first], takes_list)
     try:
-        return Job(describe.__name__, describe(*args, **kwargs), compiled)
+        return Job(definition.name, definition.describe(*args, **kwargs), compiled)
     except Exception as error:
         name_call(call, error)
         raise

@@ -1,6 +1,6 @@
 // What a conversion does to one element: the operations of `_cpu/codegen/arithmetic.py`, so the same bits.
 //
-// programs.py defines STEP, WORK_SIZE, SAME_TYPE, and for both SRC and DST what `defines_of` lists.
+// sources.py defines STEP, WORK_SIZE, SAME_TYPE, and for both SRC and DST what `defines_of` lists.
 
 #define BOOLEAN 0
 #define UNSIGNED 1
@@ -73,10 +73,12 @@ typedef int signed_word;
 typedef double work;
 #define LARGE 0x1.8p52
 #define bits_of as_ulong
+#define as_work(bits) as_double((i64)(bits))
 #else
 typedef float work;
 #define LARGE 0x1.8p23f
 #define bits_of as_uint
+#define as_work(bits) as_float((u32)(bits))
 #endif
 
 #define SPARE(bits) (8 * sizeof(word) - (bits))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import gcd, prod
 
+from armcl._plan.extents import ceil_div
 from armcl._plan.plan import Loop
 
 Box = list[int]  # An extent for each loop.
@@ -61,8 +62,8 @@ def _part(loop: Loop, least: int, most: int) -> int:
     parts, grain = set(), min(128, 1 << most.bit_length() - 1)
     finest = min(max(most // _FINE, 1), grain)
     while grain >= finest:
-        count = -(-extent // (most - most % grain))
-        parts.add(max(least, -(-extent // (count * grain)) * grain))
+        count = ceil_div(extent, most - most % grain)
+        parts.add(max(least, ceil_div(extent, count * grain) * grain))
         grain //= 2
 
     if len(parts) == 1:

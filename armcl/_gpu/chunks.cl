@@ -1,56 +1,54 @@
-// What the kernels of codes.cl and ggml.cl share. A lane takes chunks of EACH consecutive elements of a row.
+// What the kernels of quantize.cl and of GGUF share. A lane takes CHUNKS chunks of CHUNK values of a row.
 //
-// coder.py defines EACH, BATCH_OF, ENCODES, UNIT and CODE_BITS, and for each side whether chunks are whole,
-// dense and aligned: PLAIN_FAST and CODED_FAST.
+// Array 0 is the result, and array 1 the source. quantize.py's `_source` has the definitions. VALUES_FAST and
+// QUANTS_FAST say that on that side every chunk is whole, dense and aligned, and so takes wide loads or stores.
 
-enum { RANK, ACROSS_BITS, TEAM_BITS, ITEMS, DOWN_FIRST, HEIGHT, WIDTH, CARRIES, VALUES, AXES = VALUES + 2 };
-enum { EXTENT, BLOCK, PLAIN, CODED, A, B, BY_BLOCK, COUNT, BY_COUNT, AXIS_WORDS };  // Axes go innermost first.
-#define AXIS(number, field) WORD(AXES + AXIS_WORDS * (number) + (field))
-#define COLUMNS(field) AXIS(0, field)
-#define ROWS(field) AXIS(1, field)
+#define TILING (GIVEN.tiling)
+#define COLUMNS (TILING.axes[0])
+#define ROWS (TILING.axes[1])
 
-#define PLAIN_SIZE (ENCODES ? SRC_SIZE : DST_SIZE)
-#define PLAIN_ARRAY ARRAY(ENCODES)
-#define CODED_ARRAY ARRAY(!ENCODES)
+#define VALUE_SIZE (QUANTIZES ? SRC_SIZE : DST_SIZE)
+#define VALUE_ARRAY ARRAY(QUANTIZES ? 1 : 0)
+#define QUANT_ARRAY ARRAY(QUANTIZES ? 0 : 1)
 
 typedef struct {
-    u32 word[(EACH * (SRC_SIZE > DST_SIZE ? SRC_SIZE : DST_SIZE) + 3) / 4];
+    u32 word[(CHUNK * (SRC_SIZE > DST_SIZE ? SRC_SIZE : DST_SIZE) + 3) / 4];
 } Chunk;
 
-// Offsets in bytes, and a tile's or a piece's number along the two inner axes.
+// Its offsets in bytes along the outer axes, and its number along the two inner ones.
 typedef struct {
-    i64 plain, coded, a, b;
+    i64 values, quants, a, b;
     u32 across, down;
-} Place;
+} Tile;
 
-// `n`, below 2 ** 31, over the divisor for which coder.py made `by`.
-INLINE u32 over(u32 n, i64 by) { return (u32)((u64)n * (u32)by >> (by >> 32)); }
+// `n`, below 2 ** 31, over the divisor for which `_divider` made `by`.
+INLINE u32 divided(u32 n, i64 by) { return (u32)((u64)n * (u32)by >> (by >> 32)); }
 
-INLINE u32 digit(u32 *rest, int axis, ARGUMENTS) {
+INLINE u32 take_digit(u32 *rest, int axis, ARGUMENTS) {
     u32 n = *rest;
-    *rest = over(n, AXIS(axis, BY_COUNT));
-    return n - *rest * (u32)AXIS(axis, COUNT);
+    *rest = divided(n, TILING.axes[axis].count_divider);
+    return n - *rest * (u32)TILING.axes[axis].count;
 }
 
-INLINE Place place_of(u32 number, ARGUMENTS) {
-    Place place = {0, 0, 0, 0, 0, 0};
-    if (WORD(DOWN_FIRST)) place.down = digit(&number, 1, PASSED);
-    place.across = digit(&number, 0, PASSED);
-    if (!WORD(DOWN_FIRST)) place.down = digit(&number, 1, PASSED);
-    ROLLED for (int axis = 2; axis < (int)WORD(RANK); axis++) {
-        u32 at = digit(&number, axis, PASSED), block = over(at, AXIS(axis, BY_BLOCK));
-        place.plain += at * AXIS(axis, PLAIN), place.coded += at * AXIS(axis, CODED);
-        place.a += block * AXIS(axis, A), place.b += block * AXIS(axis, B);
+INLINE Tile tile_numbered(u32 number, ARGUMENTS) {
+    Tile tile = {0, 0, 0, 0, 0, 0};
+    if (TILING.down_first) tile.down = take_digit(&number, 1, PASSED);
+    tile.across = take_digit(&number, 0, PASSED);
+    if (!TILING.down_first) tile.down = take_digit(&number, 1, PASSED);
+    ROLLED for (int axis = 2; axis < (int)TILING.rank; axis++) {
+        u32 at = take_digit(&number, axis, PASSED), block = divided(at, TILING.axes[axis].block_divider);
+        tile.values += at * TILING.axes[axis].value_stride, tile.quants += at * TILING.axes[axis].quant_stride;
+        tile.a += block * TILING.axes[axis].a_stride, tile.b += block * TILING.axes[axis].b_stride;
     }
-    return place;
+    return tile;
 }
 
-// A group takes a tile of HEIGHT by WIDTH. Where this lane's chunk `k` begins, and how many elements it has.
-INLINE int chunk_at(Place place, int k, u32 *row, u32 *column, ARGUMENTS) {
-    u32 bits = (u32)WORD(ACROSS_BITS), down = LANES >> bits, along = WORD(HEIGHT) == down;
-    *row = place.down * (u32)WORD(HEIGHT) + (LANE >> bits) + (along ? 0 : k * down);
-    *column = place.across * (u32)WORD(WIDTH) + ((LANE & ((1u << bits) - 1)) + (along ? k << bits : 0)) * EACH;
-    return *row < (u32)ROWS(EXTENT) ? min((int)((u32)COLUMNS(EXTENT) - *column), EACH) : 0;
+// A group takes a tile. Set where this lane's chunk `k` of it begins, and return how many values that has.
+INLINE int locate_chunk(Tile tile, int k, u32 *row, u32 *column, ARGUMENTS) {
+    u32 bits = (u32)TILING.log2_across, down = LANES >> bits, along = TILING.height == down;
+    *row = tile.down * (u32)TILING.height + (LANE >> bits) + (along ? 0 : k * down);
+    *column = tile.across * (u32)TILING.width + ((LANE & ((1u << bits) - 1)) + (along ? k << bits : 0)) * CHUNK;
+    return *row < (u32)ROWS.extent ? min((int)((u32)COLUMNS.extent - *column), CHUNK) : 0;
 }
 
 INLINE u64 field(const Chunk *chunk, const int i, const int bits) {
@@ -108,16 +106,16 @@ INLINE void store_chunk(GLOBAL u8 *at, Chunk chunk, i64 step, int count, const i
     }
 }
 
-INLINE GLOBAL u8 *plain_at(Place place, u32 row, u32 column, ARGUMENTS) {
-    return PLAIN_ARRAY + place.plain + row * ROWS(PLAIN) + column * (PLAIN_FAST ? (i64)PLAIN_SIZE : COLUMNS(PLAIN));
+INLINE GLOBAL u8 *values_at(Tile tile, u32 row, u32 column, ARGUMENTS) {
+    return VALUE_ARRAY + tile.values + row * ROWS.value_stride + column * (VALUES_FAST ? (i64)VALUE_SIZE : COLUMNS.value_stride);
 }
 
-INLINE Chunk load_plain(Place place, u32 row, u32 column, int count, const int each, ARGUMENTS) {
-    return load_chunk(plain_at(place, row, column, PASSED), COLUMNS(PLAIN), count, PLAIN_SIZE, each * PLAIN_SIZE, PLAIN_FAST);
+INLINE Chunk load_values(Tile tile, u32 row, u32 column, int count, const int each, ARGUMENTS) {
+    return load_chunk(values_at(tile, row, column, PASSED), COLUMNS.value_stride, count, VALUE_SIZE, each * VALUE_SIZE, VALUES_FAST);
 }
 
-INLINE void store_plain(Chunk chunk, Place place, u32 row, u32 column, int count, ARGUMENTS) {
-    store_chunk(plain_at(place, row, column, PASSED), chunk, COLUMNS(PLAIN), count, PLAIN_SIZE, EACH * PLAIN_SIZE, PLAIN_FAST);
+INLINE void store_values(Chunk chunk, Tile tile, u32 row, u32 column, int count, ARGUMENTS) {
+    store_chunk(values_at(tile, row, column, PASSED), chunk, COLUMNS.value_stride, count, VALUE_SIZE, CHUNK * VALUE_SIZE, VALUES_FAST);
 }
 
 INLINE u32 float_bits(const Chunk *chunk, const int i) {
@@ -152,3 +150,22 @@ INLINE int of_team(int value, u32 bits, const int unites, ARGUMENTS) {
 #endif
     return value;
 }
+
+INLINE int team_max(int value, u32 log2_team, ARGUMENTS) { return of_team(value, log2_team, 0, PASSED); }
+INLINE int team_union(int value, u32 log2_team, ARGUMENTS) { return of_team(value, log2_team, 1, PASSED); }
+
+#ifdef BLOCK_BYTES
+#define IN_PAIRS (QUANTS_FAST && BLOCK_BYTES % 2 == 0)  // Whether two bytes can be taken at once.
+
+// One of GGUF's, whose bytes are `step` apart.
+typedef struct {
+    GLOBAL u8 *start;
+    i64 step;
+} Block;
+
+INLINE Block block_at(Tile tile, u32 row, u32 column, ARGUMENTS) {
+    const i64 step = QUANTS_FAST ? 1 : COLUMNS.quant_stride, first_byte = (i64)(column / BLOCK_VALUES) * BLOCK_BYTES;
+    Block block = {QUANT_ARRAY + tile.quants + row * ROWS.quant_stride + first_byte * step, step};
+    return block;
+}
+#endif

@@ -6,18 +6,18 @@ it is built on take microseconds to convert their arguments, so launches call th
 
 import threading
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_void_p, cast
 from functools import cache
 from typing import Any
 
+from armcl._gpu.calls import Call, CopyConstants
+from armcl._gpu.device import Device
 from armcl._gpu.launch import Launch
-from armcl._gpu.program import Bound, Call, Program
-from armcl._gpu.programs import SLOTS, Key, kernels, source
 from armcl._gpu.schedule import LANES, Limits
+from armcl._gpu.sources import SLOTS, Key, kernels, source
 from armcl._plan.layout import Span
-from armcl._plan.plan import Plan
 from armcl._process import forks
 
 try:
@@ -62,7 +62,7 @@ class _Arguments(threading.local):
 _ARGUMENTS = _Arguments()
 
 
-class Device:
+class CudaDevice(Device):
     """One GPU, in the primary context that PyTorch and CuPy also use."""
 
     slots = SLOTS["cuda"]
@@ -87,22 +87,21 @@ class Device:
         self._deposit: Any = None
         self._lock = forks.Lock()
 
-    def program(self, plan: Plan, lanes: int, grew: Callable[[int], None]) -> Program:
-        return Program(plan, self, lanes, grew)
-
     def prepare(self, launch: Launch) -> tuple[Any, ...]:
         """What `launch` needs."""
         kernel, groups, lanes, local_bytes, table, rule = launch
         return self._functions[rule][kernel], groups, lanes, local_bytes, _address(table), table
 
-    def launch(self, prepared: tuple[Any, ...], src: int, dst: int, stream: int, bound: Bound | None) -> None:
+    def launch(
+        self, prepared: tuple[Any, ...], src: int, dst: int, stream: int, bound: CopyConstants | None
+    ) -> None:
         function, groups, lanes, local_bytes, table, _ = prepared
         block = _ARGUMENTS.block
         words = block[0]
         words[2], words[6], words[7] = table, src, dst
         if bound:
-            _, words[5], (a, b), _ = bound
-            words[8], words[9] = a or 0, b or 0
+            words[5] = bound.address
+            words[8], words[9] = (memory or 0 for memory in bound.memories)  # type: ignore[call-overload]
         self._queue(function, groups, lanes, local_bytes, stream, block[1], block)
 
     def start(self, call: Call, stream: int) -> None:
@@ -163,12 +162,12 @@ class Device:
             finally:
                 driver.cuEventDestroy(event)
 
-    def build(self, rule: Key = None) -> None:
+    def build(self, key: Key = None) -> None:
         """Load a whole program at once: loading a kernel could wait for the device, or break a capture."""
-        if rule not in self._functions:
+        if key not in self._functions:
             with self._lock:
-                if rule not in self._functions:
-                    self._functions[rule] = self._load(source(rule), kernels(rule))
+                if key not in self._functions:
+                    self._functions[key] = self._load(source(key), kernels(key))
 
     def _load(self, text: str, names: Iterable[str]) -> dict[str, Any]:
         try:

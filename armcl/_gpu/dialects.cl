@@ -16,18 +16,18 @@ typedef long i64;
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
 #ifdef TABLE_BY_VALUE
 #define CONSTANT const
-#define TABLE_ARGUMENT const Table argument
+#define TABLE_ARGUMENT const CopyTable argument
 #define TABLE_ADDRESS &argument
 #else
 #define CONSTANT __constant
-#define TABLE_ARGUMENT CONSTANT Table *argument
+#define TABLE_ARGUMENT CONSTANT CopyTable *argument
 #define TABLE_ADDRESS argument
 #endif
 #define BY_VALUE const
 #define ENTRY(name, call)                                                                      \
     __kernel void name(GLOBAL const u8 *from, i64 from_offset, GLOBAL u8 *to, i64 to_offset,   \
                        TABLE_ARGUMENT, LOCAL uint4 *shared CONSTANT_ARGUMENTS) {               \
-        CONSTANT Table *table = TABLE_ADDRESS;                                                 \
+        CONSTANT CopyTable *table = TABLE_ADDRESS;                                                 \
         GLOBAL const u8 *src = from + from_offset;                                             \
         GLOBAL u8 *dst = to + to_offset;                                                       \
         call;                                                                                  \
@@ -52,15 +52,15 @@ typedef long long i64;
 // The table travels with the launch, so nothing is uploaded and a captured graph owns its copy.
 #define ENTRY(name, call)                                                                      \
     extern "C" __global__ void name(const u8 *__restrict__ src, u8 *__restrict__ dst,          \
-                                    BY_VALUE Table value CONSTANT_ARGUMENTS) {                 \
+                                    BY_VALUE CopyTable value CONSTANT_ARGUMENTS) {                 \
         extern __shared__ uint4 shared[];                                                      \
-        const Table *table = &value;                                                           \
+        const CopyTable *table = &value;                                                           \
         call;                                                                                  \
     }
 #endif
 
 #if CARRIED
-#define CONSTANT_ARGUMENTS , GLOBAL const u8 *a, GLOBAL const u8 *b, BY_VALUE Constants given
+#define CONSTANT_ARGUMENTS , GLOBAL const u8 *a, GLOBAL const u8 *b, BY_VALUE CarriedConstants given
 #define CONSTANTS a, b, &given
 #else
 #define CONSTANT_ARGUMENTS
@@ -69,48 +69,6 @@ typedef long long i64;
 
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
-
-// The kernels of other files than kernels.cl take a few words and a few arrays, the first of which they write.
-// `CALL(name) { ... }` defines one. Its functions take `ARGUMENTS`, and are passed `PASSED`.
-#ifdef __OPENCL_VERSION__
-typedef struct {
-    i64 word[WORDS], place[OPENCL_SLOTS];
-} Call;
-#define FOUR(each, n) each(n##0), each(n##1), each(n##2), each(n##3)
-#define EVERY(each) \
-    FOUR(each, a), FOUR(each, b), FOUR(each, c), FOUR(each, d), FOUR(each, e), FOUR(each, f), FOUR(each, g), FOUR(each, h)
-#define DECLARED(n) GLOBAL u8 *memory_##n
-#define NAMED(n) memory_##n
-#define ARGUMENTS const Call *call, GLOBAL u8 **memories, LOCAL u32 *shared
-#define PASSED call, memories, shared
-#define ARRAY(slot) (memories[slot] + call->place[slot])
-#define CALL(name)                                              \
-    INLINE void name##_body(ARGUMENTS);                         \
-    __kernel void name(const Call value, EVERY(DECLARED)) {     \
-        GLOBAL u8 *memories[] = {EVERY(NAMED)};                 \
-        LOCAL uint4 shared[SHARED_WORDS / 4];                   \
-        name##_body(&value, memories, (LOCAL u32 *)shared);     \
-    }                                                           \
-    INLINE void name##_body(ARGUMENTS)
-#else
-typedef struct {
-    i64 word[WORDS], place[CUDA_SLOTS];
-} Call;
-#define ARGUMENTS const Call *call, u32 *shared
-#define PASSED call, shared
-#define ARRAY(slot) ((u8 *)call->place[slot])
-#define CALL(name)                                          \
-    INLINE void name##_body(ARGUMENTS);                     \
-    extern "C" __global__ void name(BY_VALUE Call value) {  \
-        __shared__ uint4 shared[SHARED_WORDS / 4];          \
-        name##_body(&value, (u32 *)shared);                 \
-    }                                                       \
-    INLINE void name##_body(ARGUMENTS)
-#endif
-#define WORD(index) call->word[index]
-#ifndef SHARED_WORDS
-#define SHARED_WORDS 4
-#endif
 
 // An element of `size` bytes at any address.
 INLINE u64 load_bytes(GLOBAL const u8 *at, const int size) {

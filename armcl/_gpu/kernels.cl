@@ -11,20 +11,7 @@
 // they are gathered. Every offset within a box of the destination is then shifted up by TAG bits, which hold
 // its channel within the box.
 //
-// launch.py fills `Table`, and program.py `Constants`. programs.py defines WALKS, DIGITS, BATCH, MARGIN,
-// NARROW, SPREAD, TAG and CARRIED.
-
-// One loop over boxes. Its last step is shorter by the `back`s.
-typedef struct {
-    u32 count, magic, shift, channels;
-    i64 src, dst, src_back, dst_back;
-} Walk;
-
-// One loop inside a box. In a tile, a weight is a global stride times 65536 plus a local stride.
-typedef struct {
-    u32 extent, magic;
-    i64 weight;
-} Digit;
+// tables.py declares the records. sources.py defines BATCH, MARGIN, NARROW, SPREAD, TAG and CARRIED.
 
 #ifdef STEP
 typedef struct __attribute__((aligned(2 * WORK_SIZE))) {
@@ -38,42 +25,22 @@ typedef struct {
 #define SHARES_PAIR 0
 #endif
 
-typedef struct {
-    i64 src_start, dst_start;  // Of the first box.
-    i64 src_low, src_high;     // The first and the last place at which a whole chunk may be read.
-    u32 walks, loads, load_digits, column_digits, row_digits;
-    u32 columns, rows, column_start, row_start;
-    u32 across, across_magic, down;  // Lanes form `down` rows of `across` when they store.
-    u32 tables;                      // Where the tables begin in local memory.
-    u32 channels, last_channel;      // How many pairs of constants a box takes; the last box's first.
-    u32 unused;
-    Digit digit[DIGITS];             // Those of the loads, then of the columns, then of the rows.
-    Walk walk[WALKS];
-} Table;
-
-// Where `a` and `b` lie, and the bytes from one channel's to the next: in their memory, or among `values`.
-typedef struct {
-    i64 start[2], step[2];
-    u32 carried[2], unused[2];
 #if CARRIED
-    work values[2 * CARRIED / WORK_SIZE];
-#endif
-} Constants;
-
-#if CARRIED
-INLINE work load_constant(const Constants *given, GLOBAL const u8 *memory, const int side, u32 channel) {
+INLINE work load_constant(const CarriedConstants *given, GLOBAL const u8 *memory, const int side, u32 channel) {
     i64 at = given->start[side] + channel * given->step[side];
-    return given->carried[side] ? given->values[(u32)at / WORK_SIZE] : *(GLOBAL const work *)(memory + at);
+    if (!given->carried[side]) return *(GLOBAL const work *)(memory + at);
+    const u32 first = (u32)at / 4;
+    return as_work(WORK_SIZE == 4 ? given->values[first] : given->values[first] | (u64)given->values[first + 1] << 32);
 }
 #endif
 
 // Set the offsets of this work-group's box, and return its first channel.
-INLINE u32 find_box(CONSTANT Table *table, i64 *src, i64 *dst) {
+INLINE u32 find_box(CONSTANT CopyTable *table, i64 *src, i64 *dst) {
     u32 rest = GROUP, channel = 0;
     *src = table->src_start;
     *dst = table->dst_start;
     ROLLED for (u32 w = 0; w < table->walks; w++) {
-        CONSTANT Walk *walk = &table->walk[w];
+        CONSTANT BoxLoop *walk = &table->walk[w];
         u32 above = mul_hi(rest, walk->magic) >> walk->shift, index = rest - above * walk->count;
         *src += index * walk->src;
         *dst += index * walk->dst;
@@ -88,19 +55,19 @@ INLINE u32 find_box(CONSTANT Table *table, i64 *src, i64 *dst) {
 }
 
 // Remove the lowest digit of `rest`, and return it.
-INLINE u32 take(u32 *rest, CONSTANT Digit *digit) {
+INLINE u32 take(u32 *rest, CONSTANT InnerLoop *digit) {
     u32 above = mul_hi(*rest, digit->magic), index = *rest - above * digit->extent;
     *rest = above;
     return index;
 }
 
-INLINE i64 weigh(u32 index, CONSTANT Digit *digits, u32 count) {
+INLINE i64 weigh(u32 index, CONSTANT InnerLoop *digits, u32 count) {
     i64 sum = 0;
     ROLLED for (u32 d = 0; d < count; d++) sum += take(&index, digits + d) * digits[d].weight;
     return sum;
 }
 
-INLINE void move_direct(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Table *table) {
+INLINE void move_direct(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT CopyTable *table) {
     i64 src_box, dst_box;
     find_box(table, &src_box, &dst_box);
     ROLLED for (u32 first = LANE; first < table->loads; first += BATCH * LANES) {
@@ -143,7 +110,7 @@ INLINE void put_chunk(LOCAL u8 *to, uint4 chunk, const int unit) {
 }
 
 // A local stride equals its source stride modulo that alignment, so each aligned chunk lands aligned.
-INLINE void load_rows(GLOBAL const u8 *src, i64 box, CONSTANT Table *table, LOCAL u8 *tile, const int unit) {
+INLINE void load_rows(GLOBAL const u8 *src, i64 box, CONSTANT CopyTable *table, LOCAL u8 *tile, const int unit) {
     ROLLED for (u32 first = LANE; first < table->loads; first += BATCH * LANES) {
         u32 rest[BATCH], whole = 0, partial = 0;
         i64 place[BATCH];
@@ -244,7 +211,7 @@ INLINE void store(GLOBAL u8 *to, uint4 values, const int width) {
 }
 
 // If the pair of constants is `shared` by the whole box, what depends on it alone leaves the loops.
-INLINE void store_rows(LOCAL const u8 *tile, GLOBAL u8 *dst, CONSTANT Table *table, LOCAL const u8 *constants,
+INLINE void store_rows(LOCAL const u8 *tile, GLOBAL u8 *dst, CONSTANT CopyTable *table, LOCAL const u8 *constants,
                        LOCAL const i64 *columns, const int unit, const int width, const u32 each,
                        const int shared) {
     const u32 stores = table->columns / each, inside = (1 << 16 << TAG) - 1;
@@ -281,8 +248,8 @@ INLINE void store_rows(LOCAL const u8 *tile, GLOBAL u8 *dst, CONSTANT Table *tab
     }
 }
 
-INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Table *table, LOCAL uint4 *shared,
-                      GLOBAL const u8 *a, GLOBAL const u8 *b, const Constants *given,
+INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT CopyTable *table, LOCAL uint4 *shared,
+                      GLOBAL const u8 *a, GLOBAL const u8 *b, const CarriedConstants *given,
                       const int unit, const int width, const u32 each) {
     const u32 stores = table->columns / each;
     i64 src_box, dst_box;
@@ -302,7 +269,7 @@ INLINE void move_tile(GLOBAL const u8 *src, GLOBAL u8 *dst, CONSTANT Table *tabl
     columns += table->channels * sizeof(Pair) / 8;
 #endif
     LOCAL i64 *rows = columns + table->columns;
-    CONSTANT Digit *digits = table->digit + table->load_digits;
+    CONSTANT InnerLoop *digits = table->digit + table->load_digits;
     ROLLED for (u32 c = LANE; c < table->columns; c += LANES) {
         columns[c % each * stores + c / each] = table->column_start + weigh(c, digits, table->column_digits);
     }

@@ -1,18 +1,15 @@
 """A schedule as the kernels read it, shown to stay within its arrays and its local memory."""
 
-import struct
 from typing import NamedTuple
 
-from armcl._gpu.programs import DIGITS, WALKS
-from armcl._gpu.schedule import TAG, Limits, Schedule
+from armcl._gpu.schedule import TAG, Limits, Schedule, Walk
+from armcl._gpu.tables import DIGITS, WALKS, BoxLoop, CopyTable, InnerLoop
 from armcl._gpu.tiles import CHUNK, MARGIN, Digit, Tile, lanes_across, volume
+from armcl._plan.extents import ceil_div
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Span, span_of
 from armcl._plan.op import Rule
 from armcl._plan.plan import Plan
-
-# The structures of kernels.cl.
-_HEAD, _DIGIT, _WALK = struct.Struct("=4q15I4x"), struct.Struct("=2Iq"), struct.Struct("=4I4q")
 
 
 class Launch(NamedTuple):
@@ -29,32 +26,51 @@ class Launch(NamedTuple):
 def encode(plan: Plan, schedule: Schedule, limits: Limits) -> Launch:
     unit, width, each, lanes, box, walks, tile = schedule
     _check(plan, schedule, limits)
+    low, high = plan.src_span()
+    table = CopyTable(
+        src_start=plan.src_start,
+        dst_start=plan.dst_start,
+        src_low=low,
+        src_high=high - CHUNK,
+        walks=len(walks),
+        loads=volume(tile.loads if tile else [Digit(*loop) for loop in box]),
+        load_digits=len(tile.loads if tile else box),
+    )
     if tile is None:
-        kernel, lowest, local_bytes = "direct", 0, 0
+        kernel, local_bytes = "direct", 0
         digits = [(n, src) for n, src, _ in box] + [(n, dst) for n, _, dst in box]
-        counts = [volume([Digit(*loop) for loop in box]), len(box), *[0] * 12]
     else:
-        kernel, lowest, local_bytes = f"tile_{unit}_{width}", tile.lowest, tile.local_bytes
+        kernel, local_bytes = f"tile_{unit}_{width}", tile.local_bytes
         digits = [(n, (stride << 16) + local) for n, stride, local in tile.loads + tile.columns + tile.rows]
         across = lanes_across(volume(tile.columns) // each, width, lanes)
-        counts = [
-            *(volume(tile.loads), len(tile.loads), len(tile.columns), len(tile.rows)),
-            *(volume(tile.columns), volume(tile.rows), -_local(tile.columns).start, -_local(tile.rows).start),
-            *(across, _reciprocal(across), lanes // across, tile.tables, _channels(plan, tile)),
-            plan.channels - _channels(plan, tile),
-        ]
+        table.src_start += tile.lowest
+        table.column_digits, table.row_digits = len(tile.columns), len(tile.rows)
+        table.columns, table.rows = volume(tile.columns), volume(tile.rows)
+        table.column_start, table.row_start = -_local(tile.columns).start, -_local(tile.rows).start
+        table.across, table.across_magic, table.down = across, _reciprocal(across), lanes // across
+        table.tables, table.channels = tile.tables, _channels(plan, tile)
+        table.last_channel = plan.channels - table.channels
     tag = TAG if plan.rule else 0
     too_far = tile and plan.dst_span().stop - plan.dst_start >> 47 - tag
     if len(walks) > WALKS or len(digits) > DIGITS or schedule.groups >= 1 << 31 or too_far:
         raise ValueError(f"{plan.nbytes:,} bytes are more than one launch can move; copy the array in parts")
-    low, high = plan.src_span()
-    head = _HEAD.pack(plan.src_start + lowest, plan.dst_start, low, high - CHUNK, len(walks), *counts)
-    inner = b"".join([_DIGIT.pack(n, _reciprocal(n), weight) for n, weight in digits])
-    outer = b"".join(
-        [_WALK.pack(walk.boxes, *_divider(walk.boxes), walk.channels, *walk[1:5]) for walk in walks]
+    table.digit = [InnerLoop(extent=n, magic=_reciprocal(n), weight=weight) for n, weight in digits]
+    table.walk = list(map(_box_loop, walks))
+    return Launch(kernel, schedule.groups, lanes, local_bytes, table.pack(), plan.rule)
+
+
+def _box_loop(walk: Walk) -> BoxLoop:
+    magic, shift = _divider(walk.boxes)
+    return BoxLoop(
+        count=walk.boxes,
+        magic=magic,
+        shift=shift,
+        channels=walk.channels,
+        src=walk.src,
+        dst=walk.dst,
+        src_back=walk.src_back,
+        dst_back=walk.dst_back,
     )
-    table = head + inner.ljust(DIGITS * _DIGIT.size, b"\0") + outer.ljust(WALKS * _WALK.size, b"\0")
-    return Launch(kernel, schedule.groups, lanes, local_bytes, table, plan.rule)
 
 
 def _channels(plan: Plan, tile: Tile) -> int:
@@ -96,10 +112,10 @@ def _local(digits: list[Digit]) -> Span:
 
 def _reciprocal(divisor: int) -> int:
     """`n * this >> 32` is `n // divisor`, for `n` and `divisor` below 2**16 and `divisor` above 1."""
-    return -(-(1 << 32) // divisor) & 0xFFFFFFFF
+    return ceil_div(1 << 32, divisor) & 0xFFFFFFFF
 
 
 def _divider(divisor: int) -> tuple[int, int]:
     """`(m, s)` such that `n * m >> 32 + s` is `n // divisor`, for `n` below 2**31 and `divisor` above 1."""
     shift = (divisor - 1).bit_length() - 1
-    return -(-(1 << 32 + shift) // divisor), shift
+    return ceil_div(1 << 32 + shift, divisor), shift

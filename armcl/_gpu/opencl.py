@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from math import gcd
@@ -11,13 +11,13 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from armcl._gpu.calls import Call, CopyConstants
+from armcl._gpu.device import Device
 from armcl._gpu.launch import Launch
-from armcl._gpu.program import Bound, Call, Program
-from armcl._gpu.programs import SLOTS, Key, Source, kernels, source
 from armcl._gpu.schedule import LANES, Limits
+from armcl._gpu.sources import SLOTS, KernelSource, Key, kernels, source
 from armcl._gpu.tiles import CHUNK
 from armcl._plan.op import Rule
-from armcl._plan.plan import Plan
 from armcl._process import forks
 
 try:
@@ -65,7 +65,7 @@ def takes_tables_by_value(device: Any) -> bool:
     return bool(device.vendor_id == _NVIDIA and device.max_parameter_size >= 4096)
 
 
-class Device:
+class OpenclDevice(Device):
     """One device in one context, and the kernels built for it."""
 
     slots = SLOTS["opencl"]
@@ -84,29 +84,26 @@ class Device:
         self.options = ["-cl-fp32-correctly-rounded-divide-sqrt" if exact else "-DLOOSE_DIVISION"]
         self.options += ["-DTABLE_BY_VALUE"] * self._by_value
 
-    def build(self, rule: Key = None) -> None:
+    def build(self, key: Key = None) -> None:
         """Build a program if need be, and lower the limits to what all its kernels allow."""
-        types = rule.rule if isinstance(rule, Source) else rule
+        types = key.rule if isinstance(key, KernelSource) else key
         if types and types.work.size == 8 and "cl_khr_fp64" not in self.device.extensions.split():
             raise TypeError(
                 f"{self.name} has no float64, so it cannot convert {types.src.name} to {types.dst.name}; "
                 "use float32, or convert on the host"
             )
         with self._lock:
-            if rule in self.programs:
+            if key in self.programs:
                 return
             with reporting(f"building armcl's kernels for {self.name}"), warnings.catch_warnings():
                 warnings.simplefilter("ignore", cl.CompilerWarning)  # Some drivers log every success.
-                program = cl.Program(self.context, source(rule)).build([*self.options, "-w"], [self.device])
-                for name in kernels(rule):
+                program = cl.Program(self.context, source(key)).build([*self.options, "-w"], [self.device])
+                for name in kernels(key):
                     kernel = cl.Kernel(program, name)
                     most = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
                     self.most_lanes = min(self.most_lanes, most)
             self.limits = self.limits._replace(lanes=min(self.limits.lanes, self.most_lanes))
-            self.programs[rule] = program
-
-    def program(self, plan: Plan, lanes: int, grew: Callable[[int], None]) -> Program:
-        return Program(plan, self, lanes, grew)
+            self.programs[key] = program
 
     def prepare(self, launch: Launch) -> tuple[Any, ...]:
         """What `launch` needs. The kernels have been built."""
@@ -120,7 +117,7 @@ class Device:
         dst: tuple[Any, int],
         queue: Any,
         after: Sequence[Any],
-        bound: Bound | None,
+        bound: CopyConstants | None,
     ) -> Any:
         """Enqueue a kernel between two (buffer, offset) pairs, and return its event."""
         (name, groups, lanes, _, _, rule), table, local = prepared
@@ -182,16 +179,16 @@ class Device:
             )
 
 
-_DEVICES: "WeakValueDictionary[tuple[Any, Any], Device]" = WeakValueDictionary()
+_DEVICES: "WeakValueDictionary[tuple[Any, Any], OpenclDevice]" = WeakValueDictionary()
 _FINDING = forks.Lock()
 
 
 @lru_cache(maxsize=16)  # Each keeps its context alive, as do the cached jobs on it.
-def device(context: Any, device: Any) -> Device:
+def device(context: Any, device: Any) -> OpenclDevice:
     """The same object for as long as anything uses it, whichever thread asks."""
     with _FINDING:
         return _DEVICES.get((context, device)) or _DEVICES.setdefault(
-            (context, device), Device(context, device)
+            (context, device), OpenclDevice(context, device)
         )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from armcl._gpu.boxes import choose_box
 from armcl._gpu.tiles import BATCH, CHUNK, Tile, lay_out
+from armcl._plan.extents import ceil_div
 from armcl._plan.plan import Loop, Plan
 
 # Figures are geometric mean shares of a device copy on an H100, with one constant changed at a time.
@@ -114,7 +115,9 @@ def _split(loops: list[Loop], parts: list[int], channel: int | None) -> tuple[li
     """The loops within a box that takes `parts` of each, and those over the boxes."""
     box = [Loop(part, src, dst) for part, (_, src, dst) in zip(parts, loops, strict=True) if part > 1]
     return box, [  # In destination order. Random shapes: 0.85, and 0.80 in source order.
-        Walk(-(-n // part), part * src, part * dst, -n % part * src, -n % part * dst, part * (i == channel))
+        Walk(
+            ceil_div(n, part), part * src, part * dst, -n % part * src, -n % part * dst, part * (i == channel)
+        )
         for i, (part, (n, src, dst)) in enumerate(zip(parts, loops, strict=True))
         if part < n
     ]

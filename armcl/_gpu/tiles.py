@@ -6,6 +6,7 @@ from math import gcd, isqrt, prod
 from typing import NamedTuple
 
 from armcl._gpu.boxes import by_source
+from armcl._plan.extents import ceil_div
 from armcl._plan.plan import Loop
 
 CHUNK = 16  # The widest access, in bytes.
@@ -59,7 +60,7 @@ def lay_out(box: list[Loop], unit: int, width: int, each: int, alignment: int, l
         box, inside, run = _cut_long_row(box, inside, unit)
 
     early = CHUNK - alignment  # How far before its row a chunk may begin.
-    chunks = -(-(run + early) // CHUNK)
+    chunks = ceil_div(run + early, CHUNK)
     loads, stores, covered = [Digit(chunks, CHUNK, CHUNK)] * (chunks > 1), [], chunks * CHUNK + early
     for i, (extent, src, dst) in enumerate(box):
         local = abs(src)
@@ -128,8 +129,8 @@ def _banks_met(stride: int, grain: int) -> int:
 def lanes_across(stores: int, width: int, lanes: int) -> int:
     """How many lanes share a row of `stores` stores."""
     spread = SPREAD if width <= NARROW else 1
-    turns = -(-stores // (spread * lanes))
-    return min(stores, lanes, max(_WARP, -(-stores // (spread * turns))))
+    turns = ceil_div(stores, spread * lanes)
+    return min(stores, lanes, max(_WARP, ceil_div(stores, spread * turns)))
 
 
 def _fold(digits: list[Digit], each: int, width: int, lanes: int) -> tuple[list[Digit], list[Digit]]:
@@ -143,9 +144,9 @@ def _fold(digits: list[Digit], each: int, width: int, lanes: int) -> tuple[list[
                 stores, rows = columns // each, total // columns
                 across = lanes_across(stores, width, lanes)
                 # Instructions, roughly: for each row that a lane visits, and to set out.
-                visits = -(-rows // (lanes // across))
+                visits = ceil_div(rows, lanes // across)
                 work = visits * (spread * (3 * each + 2) + 5) + spread * (2 * each + 6)
-                work *= lanes * -(-stores // (spread * across))
+                work *= lanes * ceil_div(stores, spread * across)
                 best = min(best, (work + _ENTRY * (columns + rows), i, inner))
         before *= digit.extent
     if not digits:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from armcl._images.formats import Size
+from armcl._plan.extents import is_symbol
 
+Size = tuple[int, int]
 FITS = "stretch", "letterbox", "crop", "pad"
 
 
@@ -58,6 +59,9 @@ def pair(name: str, value: Any, least: int | None = 1) -> Size:
     """Two integers, from two or from one."""
     if type(value) is int and 0 < value < 1 << 24:
         return value, value
+    both = value if isinstance(value, (tuple, list)) else (value, value)
+    if len(both) == 2 and (is_symbol(both[0]) or is_symbol(both[1])):
+        return both[0], both[1]
     try:
         first, second = map(
             index, (value, value) if type(value) is not tuple and not np.ndim(value) else value
@@ -66,7 +70,7 @@ def pair(name: str, value: Any, least: int | None = 1) -> Size:
         order = "(height, width)" if least else "(top, left)"
         raise TypeError(f"{name} must be {order} in integers, or one for both, not {value!r}") from None
     if (least and min(first, second) < least) or max(abs(first), abs(second)) >> 24:
-        raise ValueError(f"{name} is {value!r}, but must be {'at least 1 and ' * bool(least)}below 2**24")
+        raise ValueError(f"{name} is {value!r}, but must be {'at least 1 and ' if least else ''}below 2**24")
     return first, second
 
 
@@ -77,7 +81,7 @@ def checked_fit(fit: Any, short_side: Any) -> tuple[str, int | None]:
         return fit.lower(), None
     if fit.lower() != "crop":
         raise ValueError(f"short_side is {short_side!r}, but only fit='crop' uses it, and fit is {fit!r}")
-    if not hasattr(short_side, "__index__") or np.ndim(short_side):
+    if getattr(short_side, "ndim", 0) or not hasattr(short_side, "__index__"):
         raise TypeError(f"short_side must be one integer, not {short_side!r}")
     return "crop", pair("short_side", short_side)[0]
 

@@ -1,39 +1,39 @@
-"""The one cache of prepared copies. Its keys hold only metadata, and its size is bounded in bytes.
+"""The one cache of planned work. Its size is bounded in bytes.
 
 There are two generations. When the young one is full it becomes the old one, and whatever was old and has
 not been used since is dropped. So a hit costs one look-up, and no lock can be left held.
 """
 
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Hashable
+from typing import Protocol
 
 LIMIT = 16 << 20  # A small copy takes about 3 KB of it, and a large one up to about 150 KB.
+LARGEST = LIMIT // 4  # Larger work is planned at each call. A join of 10,000 arrays is about so large.
 
-_young: dict[Hashable, Any] = {}
-_old: dict[Hashable, Any] = {}
+
+class Entry(Protocol):
+    @property
+    def nbytes(self) -> int:
+        """Its size, with that of its key. If that grows, the entry calls `charge`."""
+
+
+_young: dict[Hashable, Entry] = {}
+_old: dict[Hashable, Entry] = {}
 _spent = 0
 
 recent = _young.get
 
 
-def older(key: Hashable) -> Any:
-    """What `recent` did not find, or None. Pass it to `keep`."""
+def older(key: Hashable) -> Entry | None:
+    """What `recent` did not find. Pass it to `keep`."""
     return _old.pop(key, None)
 
 
-def keep(key: Hashable, entry: Any) -> None:
-    """`entry.nbytes` is its size. If that grows, the entry calls `charge`."""
-    charge(entry.nbytes)
-    _young[key] = entry
-
-
-def kept(make: Callable[..., Any], *arguments: Hashable) -> Any:
-    """`make(*arguments)`, for a part that many jobs may share."""
-    key = make, arguments
-    found = recent(key)
-    if found is None:
-        keep(key, found := older(key) or make(*arguments))
-    return found
+def keep(key: Hashable, entry: Entry) -> None:
+    nbytes = entry.nbytes
+    if nbytes <= LARGEST:
+        charge(nbytes)
+        _young[key] = entry
 
 
 def charge(nbytes: int) -> None:

@@ -1,24 +1,88 @@
-"""The constants of a conversion: from whatever the caller passed to values that a kernel reads in place."""
+"""The constants of a conversion: from whatever the caller passed to values that a kernel reads in place.
+
+They are called `a` and `b`, since their meaning depends on the `Step`: see `CONSTANT_NAMES`.
+"""
 
 from array import array
+from collections.abc import Sequence
 from math import inf, prod
-from typing import Any
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
-from armcl import _arrays
+from armcl._arrays.adapters import source
 from armcl._arrays.ndarrays import address_of, refuse_masks_within
 from armcl._arrays.operand import Operand
-from armcl._plan.op import CONSTANT_NAMES, Constant, Rule, Shape, Step
+from armcl._arrays.standins import StandIn
+from armcl._arrays.unknown import check_readable, is_unknown, shape_of
+from armcl._images.plan import FrameTable
+from armcl._plan.backend import Constant
+from armcl._plan.extents import Shape, is_symbol, surely
+from armcl._plan.layout import RawLayout, reach
+from armcl._plan.op import CONSTANT_NAMES, Rule, Step
 from armcl._process.warning import warn
-
-# A number; a tuple of at most `FEW`; a one-dimensional NumPy array; or an operand on the device of `x`.
-Values = Any
 
 FEW = 32  # Up to here, Python checks and packs values sooner than NumPy does. Estimated on Zen 3.
 PLAIN = frozenset((float, int, bool))
+_IMMUTABLE = frozenset((*PLAIN, tuple, type(None)))
 _CODES = {"float32": "f", "float64": "d", "int32": "i", "int64": "q"}
 _ON_DEVICES = "torch", "cupy", "pyopencl"
+
+
+class Unknown(NamedTuple):
+    """A constant of a call that PyTorch is tracing, as it was given."""
+
+    argument: object
+
+
+HostValues = float | tuple[float, ...] | NDArray[np.number]  # A tuple has at most `FEW`; an array, one axis.
+Values = HostValues | Operand | Unknown | None  # An operand lies on the device of `x`.
+
+
+class Constants:
+    """The data that a call brings besides its arrays. None of it is part of a plan."""
+
+    __slots__ = ("a", "b", "frames")
+
+    def __init__(self, a: Values = None, b: Values = None, frames: FrameTable | None = None) -> None:
+        self.a, self.b = a, b
+        self.frames = frames  # The sizes, crops and places of `preprocess`.
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return Constants, (self.a, self.b, self.frames)
+
+    def are_immutable(self) -> bool:
+        return type(self.a) in _IMMUTABLE and type(self.b) in _IMMUTABLE
+
+    def equals(self, other: "Constants") -> bool:
+        """Whether binding these would give what binding `other` gave."""
+        return (
+            (self.a is other.a or _equal(self.a, other.a))
+            and (self.b is other.b or _equal(self.b, other.b))
+            and self.frames == other.frames
+        )
+
+    @staticmethod
+    def is_on_host(values: Values) -> TypeGuard[HostValues]:
+        return values is not None and not isinstance(values, (Operand, Unknown))
+
+
+def _equal(new: Values, old: Values) -> bool:
+    """Zeros are left out, since two that are equal may differ in sign."""
+    if type(new) is tuple:
+        return type(old) is tuple and new == old and 0 not in new
+    return type(new) is float and type(old) is float and new == old != 0
+
+
+class HostCopy(Operand):
+    """A job's own copy of a table on the host, which can be pickled. `memory` is all that it reaches."""
+
+    def __init__(self, memory: NDArray[np.uint8], layout: RawLayout) -> None:
+        self.array, self.layout, self.address = memory, layout, address_of(memory) - reach(layout)[0]
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        return HostCopy, (self.array, self.layout)
 
 
 def given(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
@@ -29,33 +93,57 @@ def given(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
     if (kind is tuple or kind is list) and len(value) <= FEW and PLAIN.issuperset(map(type, value)):
         return tuple(value), (len(value),)
     if kind is not np.ndarray:
+        if is_unknown(value):
+            return Unknown(value), shape_of(value)
         if hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None:
             raise TypeError(f"{name} is lazy, but its values are needed now; pass {name}.compute()")
         value = _detached(name, value)
         operand = None if src.on_host else _beside(value, src)
         if operand:
             return operand, operand.layout[0]
-    found = _numbers(name, value)
+    found = numbers(name, value)
     flat = found if found.ndim == 1 else found.reshape(-1)
     return tuple(flat.tolist()) if len(flat) <= FEW else flat, found.shape
 
 
-def table(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
+def table(name: str, value: object, src: Operand) -> tuple[Values, Shape]:
     """A constant for each block. An array is data, which is read where it lies."""
-    if type(value) in PLAIN or isinstance(value, (list, tuple, range, np.generic)):
+    if type(value) in PLAIN or isinstance(value, (list, tuple, range, np.generic)) or is_symbol(value):
         return given(name, value, src)
-    if not hasattr(value, "shape"):
+    if not isinstance(getattr(value, "shape", None), tuple):
         raise TypeError(f"{name} must be an array with a value for each block, not {value!r}")
-    operand = _arrays.source(_detached(name, value))
+    operand = source(_detached(name, value))
     if operand.lazy and not src.lazy:
         raise TypeError(f"{name} is lazy, but its values are needed now; pass {name}.compute()")
     if operand.device is src.device:
         return operand, operand.layout[0]
-    if operand.on_host and prod(operand.layout[0]) == 1:
+    if operand.on_host and surely(prod(operand.layout[0]) == 1):
         return given(name, value, src)
     raise ValueError(
         f"x is on {src.place()}, but {name} is on {operand.place()}; "
         "data never changes device, so move one of them with its own library first"
+    )
+
+
+def as_argument(values: Values, backwards: bool) -> object:
+    """The reverse of `given`, with one axis at most. If `backwards`, the last channel comes first."""
+    if isinstance(values, Unknown) and isinstance(values.argument, StandIn):
+        tensor = values.argument.array.reshape(-1)
+        return tensor.flip(0) if backwards else tensor
+    flat = _flattened(values.argument) if isinstance(values, Unknown) else values
+    return flat[::-1] if backwards and isinstance(flat, (list, tuple, np.ndarray)) else flat
+
+
+def _flattened(value: object) -> list[object]:
+    if isinstance(value, (list, tuple)):
+        return [one for part in value for one in _flattened(part)]
+    return list(value.array.reshape(-1)) if isinstance(value, StandIn) else [value]
+
+
+def warn_of_gradient(name: str) -> None:
+    warn(
+        f"{name} needs a gradient, but is used as a constant and will get none; "
+        f"pass {name}.detach(), or use torch.Tensor's own methods"
     )
 
 
@@ -64,12 +152,11 @@ def _detached(name: str, value: Any) -> Any:
     if PLAIN.issuperset(map(type, items)):
         return value
     refuse_masks_within(items, name)
+    for item in items:
+        check_readable(name, item)
     needy = [item for item in items if getattr(item, "requires_grad", False) is True]
     if needy and needy[0].view_as(needy[0]).grad_fn is not None:  # Not so under `no_grad`.
-        warn(
-            f"{name} needs a gradient, but is used as a constant and will get none; "
-            f"pass {name}.detach(), or use torch.Tensor's own methods"
-        )
+        warn_of_gradient(name)
     if items is value:
         return [item.tolist() if hasattr(item, "tolist") else item for item in items]
     return value.detach() if needy else value
@@ -82,17 +169,17 @@ def _beside(value: Any, src: Operand) -> Operand | None:
         and not getattr(value, "is_cpu", False)
         and type(value).__module__.startswith(_ON_DEVICES)
     ):
-        operand = _arrays.source(value)
+        operand = source(value)
         if operand.device is src.device:
             return operand
     return None
 
 
-def _numbers(name: str, value: Any) -> np.ndarray[Any, Any]:
+def numbers(name: str, value: Any) -> np.ndarray[Any, Any]:
     plain = value
     if getattr(value, "is_cpu", False) and not value.is_complex():  # NumPy lacks some of PyTorch's floats.
         plain = (value.float() if value.dtype.itemsize < 4 else value).numpy(force=True)
-    elif hasattr(value, "tolist") and not isinstance(value, np.ndarray):
+    elif hasattr(value, "tolist") and not isinstance(value, (np.ndarray, type)):
         plain = value.tolist()
     try:
         found = np.asarray(plain)
@@ -107,12 +194,12 @@ def _numbers(name: str, value: Any) -> np.ndarray[Any, Any]:
     return found
 
 
-def located(step: Step, rule: Rule, side: int, values: Values) -> Constant:
+def checked_on_host(step: Step, rule: Rule, side: int, values: HostValues) -> Constant:
     """`a` (side 0) or `b` (side 1) on the host, checked, and in the type that the kernel reads."""
     name, dtype = CONSTANT_NAMES[step][side], rule.constant_types[side]
     if isinstance(values, np.ndarray):
         if name == "zero_point":
-            _check_zero_points(step, rule, _suspect_zero_points(values))
+            check_zero_points(step, rule, values)
         if values.dtype != dtype:
             with np.errstate(over="ignore"):
                 values = values.astype(dtype)
@@ -120,11 +207,11 @@ def located(step: Step, rule: Rule, side: int, values: Values) -> Constant:
         if name == "scale" and step is not Step.AFFINE and not 0 < values.min() <= values.max() < inf:
             _check_scales(step, rule, values[~np.isfinite(values) | (values == 0)].tolist())
         return constant
-    values = values if type(values) is tuple else (values,)
+    each = values if isinstance(values, tuple) else (values,)
     if name == "zero_point":
-        _check_zero_points(step, rule, values)
+        _check_zero_points(step, rule, each)
     try:
-        packed = array(_CODES[dtype], map(int, values) if dtype[0] == "i" else values)
+        packed = array(_CODES[dtype], map(int, each) if dtype[0] == "i" else each)
     except OverflowError:
         raise TypeError(f"{name} holds an integer that no float can; pass float('inf')") from None
     if name == "scale" and step is not Step.AFFINE:
@@ -132,7 +219,7 @@ def located(step: Step, rule: Rule, side: int, values: Values) -> Constant:
     return Constant(packed.buffer_info()[0], packed.itemsize * (len(packed) > 1), packed)
 
 
-def _check_scales(step: Step, rule: Rule, scales: Any) -> None:
+def _check_scales(step: Step, rule: Rule, scales: Sequence[float]) -> None:
     """A pruned channel has scale 0, which can multiply but not divide."""
     divides = step is Step.QUANTIZE
     for scale in scales:
@@ -142,13 +229,13 @@ def _check_scales(step: Step, rule: Rule, scales: Any) -> None:
             )
 
 
-def _suspect_zero_points(values: np.ndarray[Any, Any]) -> list[float]:
-    """A few that are all right only if all are."""
+def check_zero_points(step: Step, rule: Rule, values: NDArray[np.number]) -> None:
+    """It looks at a few, which are all right only if all are."""
     broken = values[values != np.rint(values)][:1].tolist() if values.dtype.kind == "f" else []
-    return [*broken, values.min().item(), values.max().item()]
+    _check_zero_points(step, rule, [*broken, values.min().item(), values.max().item()])
 
 
-def _check_zero_points(step: Step, rule: Rule, zeros: Any) -> None:
+def _check_zero_points(step: Step, rule: Rule, zeros: Sequence[float]) -> None:
     stored = rule.dst if step is Step.QUANTIZE else rule.src
     low, high = (0, 0) if stored.floating else stored.limits
     for zero in zeros:

@@ -1,187 +1,333 @@
-"""Joins and pads, checked and planned: pieces laid on one result."""
+"""`stack`, `concatenate` and `pad`, checked and planned."""
 
 import math
-from array import array
+from collections import deque
+from collections.abc import Iterable, Sequence, ValuesView
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import Any, NoReturn
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from armcl._arrays.inputs import Inputs, layouts_of, table_of
+from armcl._arrays.adapters import source
+from armcl._arrays.lists import ArrayList, Layouts
 from armcl._arrays.operand import Operand
-from armcl._jobs.constants import Values
-from armcl._jobs.pieces import Copies, Pieces
-from armcl._jobs.prepared import move
-from armcl._jobs.work import OWN_BYTES, Recipe, Rows, Work, result_layout
-from armcl._plan.layout import Layout, RawLayout
-from armcl._plan.mosaic import CONSTANT, MODES, Array, Border, plan_mosaic
+from armcl._jobs.backends import AnyProgram, backend_of
+from armcl._jobs.constants import Constants
+from armcl._jobs.work import OWN_BYTES, Outline, Recipe, Setting, Work, move, new_work, unchanged
+from armcl._plan.backend import Phases, Rows
+from armcl._plan.concat import CONSTANT, MODES, Integers, Padding, plan_concat
+from armcl._plan.extents import Shape, largest, surely
+from armcl._plan.guard import check_bounds
+from armcl._plan.layout import Layout, RawLayout, Span, reach
 from armcl._plan.op import Change
-from armcl._process.loading import importing, load
 
-# From these bytes on, a piece that is strided along the result's rows takes a copy of its own. Estimated from
-# that call's 5 us on Zen 5, against a cycle for each element.
-CROSSED = 32 << 10
+# From these bytes on, an input that is strided along the result's rows takes a copy of its own. Estimated
+# from that call's 5 us on Zen 5, against a cycle for each element.
+SEPARATE_BYTES = 32 << 10
+_PART_BYTES = 700  # What tracemalloc finds of a `Part` of rank 3.
 
 
 @dataclass(frozen=True)
-class Join(Recipe):
+class Join(Recipe[Layouts, Outline]):
     """Along an `axis` that is `new` or not, or flattened if it is None. With a `fill`, others may differ."""
 
     axis: int | None
     new: bool = False
     fill: bytes | None = None
 
-    source = Inputs  # type: ignore[assignment]
+    @staticmethod
+    def source(x: object) -> ArrayList:
+        if type(x) is list or type(x) is tuple:
+            return ArrayList(x, "arrays")
+        if hasattr(x, "__dask_graph__"):  # It is refused by name.
+            return ArrayList([x], "arrays")
+        if (
+            isinstance(x, (str, bytes, dict, set))
+            or not isinstance(x, Iterable)
+            or getattr(x, "ndim", 1) == 0
+        ):
+            raise TypeError(f"arrays must be a list of arrays, not a {type(x).__name__}")
+        if isinstance(x, (list, tuple, deque, ValuesView)) or hasattr(x, "shape"):
+            return ArrayList(tuple(x), "arrays")
+        return ArrayList([_snapshot(one) for one in x], "arrays", are_copies=True)
 
-    def prepare(self, src: Any, dst: RawLayout | str, change: Change | None, device: Any) -> Work:
+    def outline(self, src: Layouts, change: Change | None) -> Outline:
+        shapes = src.shapes()
         if self.axis is None:
-            return _flattened(layouts_of(src), dst, device)
-        (extents, strides), axis = table_of(src), self.axis
-        given, rank = extents, extents.shape[1] + self.new
-        if not -rank <= axis < rank:
-            first = tuple(given[0].tolist())
-            raise ValueError(f"axis is {axis}, but from arrays of shape {first} the result has {rank} axes")
-        axis %= rank
+            return Outline((sum(map(math.prod, shapes)),), src.itemsize, "this join")
+        first, axis = shapes[0], self.axis_in(len(shapes[0]))
+        for i, shape in enumerate(shapes):
+            if len(shape) != len(first):
+                raise ValueError(
+                    f"arrays[{i}] has shape {shape}, but arrays[0] has {first}; all need as many axes"
+                )
+        columns = list(zip(*shapes, strict=True))  # For each axis, the extent of each array.
         if self.new:
-            extents, strides = (
-                np.hstack([t[:, :axis], np.full((len(t), 1), v), t[:, axis:]])
-                for t, v in ((extents, 1), (strides, 0))
-            )
-        shape, differ = extents.max(0), extents != extents[0]
-        shape[axis], differ[:, axis] = extents[:, axis].sum(), False
-        if self.fill is None and differ.any():
-            i = differ.any(1).argmax()
-            need = (
-                "all need one shape, unless you pass a fill" if self.new else f"only axis {axis} may differ"
-            )
-            raise ValueError(
-                f"arrays[{i}] has shape {tuple(given[i].tolist())}, but arrays[0] has "
-                f"{tuple(given[0].tolist())}; {need}"
-            )
-        result = result_layout(tuple(shape.tolist()), src[1], dst, "this join")
-        border = Border((0,) * rank, CONSTANT, (self.fill,) * 2 * rank if self.fill is not None else ())
-        return Joining(extents, strides, result, axis, border, device, isinstance(dst, str))
+            columns.insert(axis, (1,) * len(shapes))
+        result = []
+        for number, extents in enumerate(columns):
+            if number == axis:
+                result.append(sum(extents))
+            elif self.fill is not None:
+                result.append(largest(extents))
+            else:
+                self._check_equal(extents, shapes, axis, isinstance(src.packed, bytes))
+                result.append(extents[0])
+        return Outline(tuple(result), src.itemsize, "this join")
+
+    def axis_in(self, rank: int) -> int:
+        """The joined axis of the result, counted from 0, for arrays of a rank."""
+        axis, count = self.axis or 0, rank + self.new
+        if not -count <= axis < count:
+            raise ValueError(f"axis is {axis}, but from arrays of {rank} axes the result has {count} axes")
+        return axis % count
+
+    def _check_equal(self, extents: Shape, shapes: list[Shape], axis: int, are_numbers: bool) -> None:
+        if are_numbers and extents.count(extents[0]) == len(extents):
+            return
+        for i, extent in enumerate(extents):
+            if surely(extent != extents[0]):
+                need = (
+                    "all need one shape, unless you pass a fill"
+                    if self.new
+                    else f"only axis {axis} may differ"
+                )
+                raise ValueError(f"arrays[{i}] has shape {shapes[i]}, but arrays[0] has {shapes[0]}; {need}")
+
+    def plan(self, src: Layouts, outline: Outline, setting: Setting) -> Work:
+        if self.axis is None:
+            return Copies(_flattened(src.each(), setting.result), setting, src.nbytes)
+        extents, strides = src.tables()
+        axis, rank = self.axis_in(extents.shape[1]), len(outline.shape)
+        if self.new:
+            extents, strides = _with_column(extents, axis, 1), _with_column(strides, axis, 0)
+        fills = () if self.fill is None else (self.fill,) * 2 * rank
+        return Concatenation(
+            extents, strides, setting.result, axis, Padding((0,) * rank, CONSTANT, fills), setting
+        )
 
 
 @dataclass(frozen=True)
-class Pad(Recipe):
+class Pad(Recipe[RawLayout, Outline]):
     """`widths` is before and after, for each axis."""
 
     widths: tuple[tuple[int, int], ...]
     mode: int
     fills: tuple[bytes, ...]
 
-    def prepare(self, src: Any, dst: RawLayout | str, change: Change | None, device: Any) -> Work:
-        shape, strides, size = Layout.of(*src)
-        padded = tuple([n + sum(pair) for n, pair in zip(shape, self.widths, strict=True)])
-        if self.mode != CONSTANT and any(room and not n for n, room in zip(shape, padded, strict=True)):
-            raise ValueError(
-                f"x has shape {shape}, and mode {MODES[self.mode]!r} cannot widen an empty axis; use "
-                "'constant'"
-            )
-        result = result_layout(padded, size, dst, f"x of shape {shape}, padded,")
-        if padded == shape:
-            return Copies([(src, result, 0)], result, None, device)
-        border = Border(tuple([pair[0] for pair in self.widths]), self.mode, self.fills)
-        return Joining(
-            np.array([shape]), np.array([strides]), result, 0, border, device, isinstance(dst, str)
-        )
+    dask_advice = "dask.array.pad keeps it lazy"
 
-    def lazily(self, src: Any, change: Change | None, a: Values, b: Values) -> NoReturn:
-        raise TypeError(f"x is a Dask array of shape {src.layout[0]}; dask.array.pad keeps it lazy")
-
-
-def _flattened(layouts: tuple[RawLayout, ...], dst: RawLayout | str, device: Any) -> Work:
-    counts = [math.prod(layout[0]) for layout in layouts]
-    result = result_layout((sum(counts),), layouts[0][2], dst, "this join")
-    (step,), starts = result.strides, accumulate(counts, initial=0)
-    views = [(one, (*Layout.dense(one[0], step)[:2], one[2]), step * next(starts)) for one in layouts]
-    return Copies(views, result, None, device)
-
-
-class Joining(Pieces):
-    """Pieces along `axis` of a `view` of the result, which by default is that."""
-
-    def __init__(
-        self,
-        extents: Array,
-        strides: Array,
-        result: Layout,
-        axis: int,
-        border: Border,
-        device: Any,
-        fresh: bool,
-        view: Any = None,
-    ) -> None:
-        spans = (extents - 1) * strides
-        super().__init__(np.minimum(spans, 0).sum(1), np.maximum(spans, 0).sum(1) + result.itemsize, result)
-        view, self._table_bytes = view or result, extents.nbytes
-        self._fresh, self._device, self.program = fresh, device, None
-        self._crossed: list[tuple[int, Layout, Layout, int]] = []
-        if result.empty:
-            return
-        self._mosaic = mosaic = plan_mosaic(extents, strides, view, axis, border)
-        crossed = np.zeros(len(extents), bool)
-        if mosaic.nbytes >= CROSSED and mosaic.axes[-1].stride == mosaic.size:
-            crossed = (mosaic.extents[:, -1] > 1) & (mosaic.strides[:, -1] != mosaic.size)
-        if crossed.any():
-            crossed &= (extents.prod(1) * result.itemsize >= CROSSED) & (border.mode == CONSTANT)
-            starts, steps = extents[:, axis].cumsum() - extents[:, axis], view.strides
-            corner = sum([before * step for before, step in zip(border.before, steps, strict=True)])
-            for i in np.flatnonzero(crossed).tolist():
-                own = Layout.of(extents[i], strides[i], result.itemsize)
-                self._crossed.append(
-                    (i, own, own._replace(strides=steps), corner + int(starts[i]) * steps[axis])
+    def outline(self, src: RawLayout, change: Change | None) -> Outline:
+        shape, _, itemsize = src
+        padded = []
+        for extent, (before, after) in zip(shape, self.widths, strict=True):
+            if self.mode != CONSTANT and surely(extent == 0) and surely(before + after > 0):
+                raise ValueError(
+                    f"x has shape {shape}, and mode {MODES[self.mode]!r} cannot widen an empty axis; "
+                    "use 'constant'"
                 )
-            if crossed.all() and not mosaic.is_padded:
-                return
-        self.program = self._program(crossed)
+            padded.append(before + extent + after)
+        return Outline(tuple(padded), itemsize, f"x of shape {shape}, padded,")
 
-    def _program(self, skipped: Any) -> Any:
-        if self._device is None:
-            return load("armcl._cpu.mosaic.laying").Program(self._mosaic, skipped, self._fresh)
-        with importing:
-            from armcl._gpu.laying import Program
+    def plan(self, src: RawLayout, outline: Outline, setting: Setting) -> Work:
+        shape, strides, _ = Layout.of(*src)
+        if outline.shape == shape:
+            return Copies([Part(0, src, setting.result, 0)], setting)
+        padding = Padding(tuple([before for before, _ in self.widths]), self.mode, self.fills)
+        return Concatenation(np.array([shape]), np.array([strides]), setting.result, 0, padding, setting)
 
-        return Program(self._mosaic, skipped, self._device)
+
+def _snapshot(array: object) -> object:
+    """A copy of what an iterator gave, since its next step may overwrite that, as a file's reader does."""
+    try:
+        operand = source(array)
+    except (TypeError, ValueError):  # The list will refuse it, and say which it is.
+        return array
+    if operand.lazy or not operand.allocates:
+        return array
+    shape, _, itemsize = operand.layout
+    copy = operand.like(Layout.dense(shape, itemsize), "C", operand.dtype)
+    move(operand, unchanged(shape), copy)
+    if operand.quantization is not None:
+        copy.quantization = operand.quantization  # type: ignore[misc]
+    return copy
+
+
+def _with_column(table: Integers, place: int, value: int) -> Integers:
+    wider = np.full((len(table), table.shape[1] + 1), value)
+    wider[:, :place], wider[:, place + 1 :] = table[:, :place], table[:, place:]
+    return wider
+
+
+class Part(NamedTuple):
+    """One strided copy, from a view of one of the source's arrays to a view of the result."""
+
+    array: int
+    src: RawLayout
+    dst: RawLayout
+    offset: int  # Of that view in the result.
+
+
+def _flattened(layouts: Sequence[RawLayout], result: Layout) -> list[Part]:
+    (step,), start, parts = result.strides, 0, []
+    for i, layout in enumerate(layouts):
+        shape, _, itemsize = layout
+        parts.append(Part(i, layout, (shape, Layout.dense(shape, step).strides, itemsize), start * step))
+        start += math.prod(shape)
+    return parts
+
+
+class _FromSeveral(Work):
+    """Work whose source may be a list. `lows` and `highs` are the reach of each of its arrays."""
+
+    def __init__(self, lows: Integers, highs: Integers, setting: Setting) -> None:
+        super().__init__(setting, None)
+        low, high = reach(setting.result)
+        self._nears, self._fars = lows - high, highs - low
+        self.near, self.far = int(self._nears[0]), int(self._fars[0])
+
+    def suspects(self, src: Operand, dst: Operand) -> Sequence[Operand]:
+        if not isinstance(src, ArrayList):
+            return super().suspects(src, dst)
+        distances = dst.address - np.frombuffer(src.addresses, np.int64)
+        (near,) = ((self._nears < distances) & (distances < self._fars)).nonzero()
+        return [src.arrays[i] for i in near]
+
+
+class Copies(_FromSeveral):
+    """One part for each of the source's arrays. `key_bytes` is what their layouts take of the cache."""
+
+    def __init__(self, parts: list[Part], setting: Setting, key_bytes: int = 0) -> None:
+        lows, highs = np.array([reach(part.src) for part in parts]).T
+        super().__init__(lows, highs, setting)
+        self._parts, self._key_bytes = parts, key_bytes
+        self._copies: dict[tuple[RawLayout, RawLayout], Work] = {}  # Parts that are alike share one.
+        for _, src, dst, offset in parts:
+            check_bounds("a part of the result", Span(*reach(dst)).shifted(offset), reach(self.result))
+            if (src, dst) not in self._copies:
+                self._copies[src, dst] = new_work(src, unchanged(src[0]), dst, setting.change, setting.device)
+        self._first = next(iter(self._copies.values()))
+        self.program = self._first.program
 
     @property
     def nbytes(self) -> int:
-        return (
-            OWN_BYTES
-            + 4 * self._table_bytes
-            + 500 * len(self._crossed)
-            + (self.program.nbytes if self.program else 0)
-        )
+        copies = sum([copy.nbytes for copy in self._copies.values()])
+        return OWN_BYTES + self._key_bytes + _PART_BYTES * len(self._parts) + copies
 
-    def write(self, addresses: "array[int]", operands: Any, dst: Operand) -> None:
-        if self.program:
-            self.program.run(addresses, operands, dst)
-        for i, own, view, offset in self._crossed:
-            move(operands()[i].part(0, own), tuple(range(len(own.shape))), dst.part(offset, view))
+    def write(self, src: Operand, dst: Operand, constants: Constants | None) -> tuple[()]:
+        if src.on_host and not isinstance(src, ArrayList):  # The CPU's copy needs only two addresses.
+            self._first.write(src, dst, None)
+            return ()
+        for array, part in zip(src.arrays, self._parts, strict=True):
+            self._copies[part.src, part.dst].write(
+                array.part(0, part.src), dst.part(part.offset, part.dst), None
+            )
+        return ()
 
-    def keep(self, a: Values, b: Values, beside: Operand) -> tuple[Values, Values]:
-        if self.program:
-            self.program.keep(beside)
-        return a, b
+    def keep(self, constants: Constants | None, beside: Operand) -> None:
+        """It has no constants, and no tables."""
 
-    def load(self, phases: Any) -> None:
-        if self.program:
-            self.program.load()
+    def load(self, phases: Phases) -> None:
+        for copy in self._copies.values():
+            copy.load(phases)
 
-    def script(self, a: Values, b: Values) -> Any:
-        return [] if self.result.empty else self._program(np.zeros(1, bool)).script()
+    def describe(self, phases: Phases) -> Rows:
+        rows = self._first.describe(phases)
+        if len(self._parts) > 1:
+            rows.insert(0, ("copies", f"{len(self._parts)}, of which this is the first"))
+        return rows
 
-    def describe(self, phases: Any) -> Rows:
+
+class Concatenation(_FromSeveral):
+    """Inputs side by side along `axis` of a `view` of the result, each padded to its room."""
+
+    def __init__(
+        self,
+        extents: Integers,
+        strides: Integers,
+        view: Layout,
+        axis: int,
+        padding: Padding,
+        setting: Setting,
+    ) -> None:
+        spans = (extents - 1) * strides
+        super().__init__(np.minimum(spans, 0).sum(1), np.maximum(spans, 0).sum(1) + view.itemsize, setting)
+        self._table_bytes = extents.nbytes + 8 * len(extents)
+        self._separate: list[Part] = []
+        self._has_program = not self.result.empty
+        if not self._has_program:
+            return
+        self._plan = plan_concat(extents, strides, view, axis, padding)
+        skipped = self._worth_a_copy(extents, padding)
+        if skipped.any():
+            self._separate = _parts(extents, strides, view, axis, padding, np.flatnonzero(skipped).tolist())
+            self._has_program = self._plan.is_padded or not skipped.all()
+        self.program = backend_of(setting.device).concatenate(self._plan, skipped, setting.fresh)
+
+    def _worth_a_copy(self, extents: Integers, padding: Padding) -> NDArray[np.bool_]:
+        """Which inputs are large, and strided along the result's rows."""
+        plan, itemsize = self._plan, self.result.itemsize
+        if padding.mode != CONSTANT or plan.nbytes < SEPARATE_BYTES or plan.axes[-1].stride != plan.itemsize:
+            return np.zeros(len(extents), bool)
+        strided: NDArray[np.bool_] = (plan.extents[:, -1] > 1) & (plan.strides[:, -1] != plan.itemsize)
+        if strided.any():
+            strided &= extents.prod(1) * itemsize >= SEPARATE_BYTES
+        return strided
+
+    @property
+    def nbytes(self) -> int:
+        program = 0 if self.result.empty else self.program.nbytes
+        return OWN_BYTES + 5 * self._table_bytes + _PART_BYTES * len(self._separate) + program
+
+    def write(self, src: Operand, dst: Operand, constants: Constants | None) -> tuple[()]:
+        if self._has_program:
+            self.program.run(src, dst, self.kept)
+        for part in self._separate:
+            move(
+                src.arrays[part.array].part(0, part.src),
+                unchanged(part.src[0]),
+                dst.part(part.offset, part.dst),
+            )
+        return ()
+
+    def keep(self, constants: Constants | None, beside: Operand) -> None:
+        if self._has_program:
+            super().keep(None, beside)
+
+    def load(self, phases: Phases) -> None:
+        if self._has_program:
+            self.program.load(phases)
+
+    def whole_program(self) -> AnyProgram | None:
+        setting = self.setting
+        if self.result.empty:
+            return new_work(self.result, unchanged(self.result.shape), "C", None, setting.device).program
+        return backend_of(setting.device).concatenate(self._plan, np.zeros(1, bool), setting.fresh)
+
+    def describe(self, phases: Phases) -> Rows:
         if self.result.empty:
             return [("kernel", "none: there is nothing to move")]
-        axes, _, size, mode, _, _, extents, _ = self._mosaic
-        padded = f", padded in mode {MODES[mode]}" * self._mosaic.is_padded
-        shape = " x ".join([str(axis.extent) for axis in axes if axis.extent > 1] or "1")
-        rows = [("pieces", f"{len(extents)}{padded}, on {shape} elements of {size} bytes")]
-        if self._crossed:
+        plan = self._plan
+        padded = f", padded in mode {MODES[plan.mode]}" if plan.is_padded else ""
+        shape = " x ".join([str(axis.extent) for axis in plan.axes if axis.extent > 1]) or "1"
+        rows = [("inputs", f"{len(plan.extents)}{padded}, on {shape} elements of {plan.itemsize} bytes")]
+        if self._separate:
             rows.append(
-                ("copies", f"{len(self._crossed)} pieces are strided, and each takes a copy of its own")
+                ("copies", f"{len(self._separate)} inputs are strided, and each takes a copy of its own")
             )
-        return rows + (self.program.describe() if self.program else [])
+        return rows + (super().describe(phases) if self._has_program else [])
+
+
+def _parts(
+    extents: Integers, strides: Integers, view: Layout, axis: int, padding: Padding, chosen: list[int]
+) -> list[Part]:
+    """Where some inputs' own elements lie in the result."""
+    starts = extents[:, axis].cumsum() - extents[:, axis]
+    corner = sum([before * stride for before, stride in zip(padding.before, view.strides, strict=True)])
+    parts = []
+    for i in chosen:
+        src = Layout.of(extents[i], strides[i], view.itemsize)
+        offset = corner + int(starts[i]) * view.strides[axis]
+        parts.append(Part(i, src, src._replace(strides=view.strides), offset))
+    return parts

@@ -1,138 +1,90 @@
-"""einops' patterns, as a permutation between the source's axes and the result's, once both are split."""
+"""`rearrange`, as a permutation between the source's axes and the result's, once both are split."""
 
 from dataclasses import dataclass
-from itertools import accumulate
-from operator import mul
-from typing import Any, NoReturn
 
 import numpy as np
 
-from armcl._arrays import source
-from armcl._arrays.inputs import Inputs, layouts_of
+from armcl._arrays.adapters import source
+from armcl._arrays.lists import ArrayList, Layouts
 from armcl._arrays.operand import Operand
-from armcl._jobs.constants import Values
-from armcl._jobs.joining import Joining
-from armcl._jobs.pieces import Copies
-from armcl._jobs.work import Recipe, Work, result_layout
+from armcl._jobs.joining import Concatenation, Copies, Part
+from armcl._jobs.work import Outline, Recipe, Setting, Work
+from armcl._plan.concat import Padding
+from armcl._plan.extents import Shape, differ
 from armcl._plan.layout import Layout, RawLayout, split
-from armcl._plan.mosaic import Border
 from armcl._plan.op import Change, op_of
-from armcl._process.loading import importing
+from armcl._plan.patterns import Rearrangement, solve
 
 
-class Steps:
-    """Stands for an array and its namespace while einops works. It splits, permutes, repeats and then merges.
-
-    `parts` is the shape once split. Axis `i` before the merge has `extents[i]`, and is part `taken[i]` or
-    new.
-    """
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.ndim, self._moved = len(shape), False
-        self._split(shape)
-
-    def _split(self, shape: tuple[int, ...]) -> None:
-        self.shape = self.parts = self.extents = shape
-        self.taken: list[int | None] = list(range(len(shape)))
-
-    def __array_namespace__(self) -> "Steps":
-        return self
-
-    def reshape(self, _: "Steps", shape: Any) -> "Steps":
-        if self._moved or not _splits(self.shape, tuple(shape)):
-            self.shape = tuple(shape)
-        else:
-            self._split(tuple(shape))
-        self._moved = True
-        return self
-
-    def permute_dims(self, _: "Steps", axes: Any) -> "Steps":
-        return self._now([self.taken[axis] for axis in axes], [self.extents[axis] for axis in axes])
-
-    def expand_dims(self, _: "Steps", axis: int) -> "Steps":
-        return self._now(
-            [*self.taken[:axis], None, *self.taken[axis:]], [*self.extents[:axis], 1, *self.extents[axis:]]
-        )
-
-    def broadcast_to(self, _: "Steps", shape: Any) -> "Steps":
-        return self._now(self.taken, shape)
-
-    def _now(self, taken: list[int | None], extents: Any) -> "Steps":
-        self.taken, self._moved = taken, True
-        self.shape = self.extents = tuple(extents)
-        return self
-
-    def view(self, parts: tuple[int, ...]) -> tuple[int, ...]:
-        """The strides of the axes before the merge, from those of the parts."""
-        return tuple([0 if part is None else parts[part] for part in self.taken])
-
-
-def _splits(shape: tuple[int, ...], finer: tuple[int, ...]) -> bool:
-    """Whether a first reshape is the split, or else the merge of a pattern that needs no other step."""
-    return set(accumulate(shape, mul)) <= {1, *accumulate(finer, mul)}
+@dataclass(slots=True, kw_only=True)
+class PatternOutline(Outline):
+    stacked: Shape  # The source's shape, with a list as its first axis.
+    steps: Rearrangement
 
 
 @dataclass(frozen=True)
-class Rearrange(Recipe):
+class Rearrange(Recipe[RawLayout | Layouts, PatternOutline]):
     pattern: str
     sizes: tuple[tuple[str, int], ...]
-    listed: bool
+
+    dask_advice = "dask.array.reshape and armcl.permute keep it lazy"
 
     @staticmethod
-    def source(x: Any) -> Operand:
-        return Inputs(x, "x") if isinstance(x, (list, tuple)) else source(x)
+    def source(x: object) -> Operand:
+        return ArrayList(x, "x") if isinstance(x, (list, tuple)) else source(x)
 
-    def prepare(self, src: Any, dst: RawLayout | str, change: Change | None, device: Any) -> Work:
-        layouts = [Layout.of(*one) for one in (layouts_of(src) if self.listed else [src])]
-        shape, _, size = layouts[0]
-        for i, other in enumerate(layouts):
-            if other.shape != shape:
-                raise ValueError(f"x[{i}] has shape {other.shape}, but x[0] has {shape}; all need one shape")
-        stacked = (len(layouts), *shape) if self.listed else shape
-        steps = self._steps(stacked)
-        rule = change and op_of(change, (), ()).rule
-        result = result_layout(
-            steps.shape, rule.dst.size if rule else size, dst, f"{self.pattern!r} of shape {stacked}"
+    def outline(self, src: RawLayout | Layouts, change: Change | None) -> PatternOutline:
+        if isinstance(src, Layouts):
+            shapes, itemsize = src.shapes(), src.itemsize
+            for i, shape in enumerate(shapes):
+                if differ(shape, shapes[0]):
+                    raise ValueError(
+                        f"x[{i}] has shape {shape}, but x[0] has {shapes[0]}; all need one shape"
+                    )
+            stacked = (len(shapes), *shapes[0])
+        else:
+            stacked, _, itemsize = src
+        steps = solve(self.pattern, dict(self.sizes), stacked)
+        rule = op_of(change, (), ()).rule if change else None
+        whose = f"{self.pattern!r} of shape {stacked}"
+        return PatternOutline(
+            steps.shape, rule.dst.size if rule else itemsize, whose, rule, stacked=stacked, steps=steps
         )
+
+    def plan(self, src: RawLayout | Layouts, outline: PatternOutline, setting: Setting) -> Work:
+        layouts = [Layout.of(*one) for one in (src.each() if isinstance(src, Layouts) else [src])]
+        steps, itemsize, result = outline.steps, layouts[0].itemsize, setting.result
+        key_bytes = src.nbytes if isinstance(src, Layouts) else 0
         if result.empty:
-            nothing = ((0,), (0,), size), ((0,), (0,), result.itemsize), 0
-            return Copies([nothing] * len(layouts), result, change, device)
+            nothing = [
+                Part(i, ((0,), (0,), itemsize), ((0,), (0,), result.itemsize), 0) for i in range(len(layouts))
+            ]
+            return Copies(nothing, setting, key_bytes)
 
-        def strides(before: tuple[int, ...], own: tuple[int, ...]) -> tuple[int, ...]:
-            return steps.view(split(Layout(stacked, before * self.listed + own, size), steps.parts).strides)
+        def read_with(strides: Shape) -> Shape:
+            """From the stacked source's strides to those along each axis before the merge."""
+            return steps.strides(split(Layout(outline.stacked, strides, itemsize), steps.parts).strides)
 
-        counts = strides((1,), (0,) * len(shape))  # How each axis steps through the list.
-        extents = tuple([1 if step else n for n, step in zip(steps.extents, counts, strict=True)])
-        reads = {one: strides((0,), one.strides) for one in set(layouts)}
-        along, view = [axis for axis, step in enumerate(counts) if step], split(result, steps.extents)
-        if len(along) == 1 and not rule:
-            table = np.array([extents] * len(layouts)), np.array([reads[one] for one in layouts])
-            return Joining(
-                *table, result, along[0], Border((0,) * len(extents)), device, isinstance(dst, str), view
+        view = split(result, steps.extents)
+        if not isinstance(src, Layouts):
+            return Copies(
+                [Part(0, (steps.extents, read_with(layouts[0].strides), itemsize), view, 0)], setting
             )
-        views: list[tuple[RawLayout, RawLayout, int]] = []
-        for i, one in enumerate(layouts):
-            offset = sum([i // counts[axis] % view.shape[axis] * view.strides[axis] for axis in along])
-            views.append(((extents, reads[one], size), view._replace(shape=extents), offset))
-        return Copies(views, result, change, device)
 
-    def _steps(self, shape: tuple[int, ...]) -> Steps:
-        try:
-            with importing:
-                from einops import EinopsError, array_api
-        except ImportError as error:
-            raise ImportError(
-                "armcl.rearrange needs einops to read its pattern; install 'armcl[einops]'"
-            ) from error
-        try:
-            steps: Steps = array_api.repeat(Steps(shape), self.pattern, **dict(self.sizes))  # type: ignore[type-var, unused-ignore]
-        except (EinopsError, ValueError, ZeroDivisionError) as error:
-            sizes = "".join([f", {name}={size}" for name, size in self.sizes])
-            fault = str(error).splitlines()[-1].strip()
-            raise ValueError(f"pattern {self.pattern!r}{sizes} does not fit shape {shape}: {fault}") from None
-        return steps
-
-    def lazily(self, src: Any, change: Change | None, a: Values, b: Values) -> NoReturn:
-        raise TypeError(
-            f"x is a Dask array of shape {src.layout[0]}; dask.array.reshape and armcl.permute keep it lazy"
-        )
+        # The list may itself be split. These are the steps through it, and the axes that take them.
+        list_steps = read_with((1, *[0] * len(layouts[0].shape)))
+        list_axes = [axis for axis, step in enumerate(list_steps) if step]
+        extents = tuple([1 if step else n for n, step in zip(steps.extents, list_steps, strict=True)])
+        reads = {layout: read_with((0, *layout.strides)) for layout in set(layouts)}
+        if len(list_axes) == 1 and not outline.rule:
+            each_extents = np.array([extents] * len(layouts))
+            each_strides = np.array([reads[layout] for layout in layouts])
+            padding = Padding(before=(0,) * len(extents))
+            return Concatenation(each_extents, each_strides, view, list_axes[0], padding, setting)
+        parts = []
+        for i, layout in enumerate(layouts):
+            offset = sum(
+                [i // list_steps[axis] % view.shape[axis] * view.strides[axis] for axis in list_axes]
+            )
+            parts.append(Part(i, (extents, reads[layout], itemsize), view._replace(shape=extents), offset))
+        return Copies(parts, setting, key_bytes)

@@ -1,1 +1,4 @@
-"""Codes in blocks: how they are stored, and where blocks lie. It knows no compiler and no device."""
+"""Quantization in blocks: how quants are stored, and where blocks lie. It knows no compiler and no device.
+
+As in ggml, a *quant* is the small integer or float that stands for one value.
+"""

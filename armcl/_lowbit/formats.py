@@ -1,51 +1,46 @@
-"""How a row of codes is stored, and how a scale is found."""
+"""How a row of quants is stored, and how dynamic quantization chooses a scale."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
+from armcl._lowbit.ggml import GgmlType
+from armcl._plan.extents import ceil_div
 from armcl._plan.op import MINIFLOATS, POWER, Scalar
 
 
-class Code(NamedTuple):
-    """So many `elements` take so many bytes. A row ends on a whole number of those."""
+class Storage(NamedTuple):
+    """So many `quants` take so many bytes. A row ends on a whole number of those."""
 
-    name: str  # A `Scalar`'s, or one of `GGUF`.
-    elements: int
+    name: str  # A `Scalar`'s, or that of the GGUF type.
+    quants: int
     nbytes: int
+    ggml: GgmlType | None = None
 
     @classmethod
-    def of(cls, scalar: Scalar, packed: bool) -> "Code":
+    def of(cls, scalar: Scalar, packed: bool) -> "Storage":
         return cls(scalar.name, 8 // scalar.bits if packed else 1, scalar.size)
 
+    @classmethod
+    def of_ggml(cls, kind: GgmlType) -> "Storage":
+        return cls(kind.name, kind.values, kind.block.nbytes, kind)
+
+    @property
+    def is_in_bytes(self) -> bool:
+        """Whether an array of it holds the bytes of each row, rather than one quant in each element."""
+        return self.quants > 1 or self.ggml is not None
+
     def bytes_of(self, count: int) -> int:
-        return -(-count // self.elements) * self.nbytes
+        return ceil_div(count, self.quants) * self.nbytes
 
     def __str__(self) -> str:
-        return "GGUF's " * (self.name in GGUF) + self.name + " packed" * (self.nbytes < self.elements < 32)
+        if self.ggml:
+            return f"GGUF's {self.name}"
+        return f"{self.name} packed" if self.quants > 1 else self.name
 
 
-# By their numbers in a file.
-GGUF_NUMBERS = {
-    8: Code("Q8_0", 32, 34),
-    2: Code("Q4_0", 32, 18),
-    3: Code("Q4_1", 32, 20),
-    6: Code("Q5_0", 32, 22),
-    7: Code("Q5_1", 32, 24),
-    39: Code("MXFP4", 32, 17),
-    12: Code("Q4_K", 256, 144),
-    13: Code("Q5_K", 256, 176),
-    14: Code("Q6_K", 256, 210),
-    0: Code("F32", 1, 4),
-    1: Code("F16", 1, 2),
-    30: Code("BF16", 1, 2),
-}
-GGUF = {code.name: code for code in GGUF_NUMBERS.values()}
-GGUF_WRITTEN = [name for name, code in GGUF.items() if code.elements == 32]
-GGUF_FLOATS = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
-
-# The least and the greatest value above 0 of each type that a found scale may have.
+# The least and the greatest value above 0 of each type that a chosen scale may have.
 SCALE_RANGES = {
     "float32": (2.0**-149, float(np.finfo(np.float32).max)),
     "float16": (2.0**-24, 65504.0),
@@ -59,27 +54,35 @@ SCALE_RANGES = {
 }
 
 
-class Finding(NamedTuple):
-    """A block reaches `high` above 0 and `low` below it; if `symmetric`, `high` is the greater and `low` is
-    0.
+class DynamicScaling(NamedTuple):
+    """How `quantize_dynamic` chooses the constants of a block from its extremes.
 
-    Its scale is `(high + low) / levels`, held to `SCALE_RANGES` and rounded to its type, and its zero point
-    `round(least + low / scale)`, held to `levels` above `least`. OCP MX's scale is the power of two in
-    `high`, over that in `levels`.
+    The block reaches `high` above 0 and `low` below it. If `symmetric`, `high` is its amax and `low` is 0.
+    The scale is `(high + low) / levels`, held to `SCALE_RANGES` and rounded to its type. The zero point is
+    `round(qmin + low / scale)`, and at most `qmin + levels`. OCP MX's scale is `2 ** (floor(log2 high) -
+    emax)`.
     """
 
     symmetric: bool
-    levels: float
-    least: int
-    scale: str  # The dtypes of the two results.
-    zero_point: str
+    levels: (
+        float  # From the quant of the least value to that of the greatest, or of 0 to that if `symmetric`.
+    )
+    qmin: int
+    scale_dtype: str
+    zero_point_dtype: str
 
     @classmethod
-    def of(cls, code: Scalar, symmetric: bool, scale: str, zero_point: str) -> "Finding":
-        least, most = (0, MINIFLOATS[code.name].largest) if code.floating else code.limits
-        least = 0 if symmetric else least
-        return cls(symmetric, float(most - least), least, scale, zero_point)
+    def of(cls, quant: Scalar, symmetric: bool, scale_dtype: str, zero_point_dtype: str) -> "DynamicScaling":
+        qmin, qmax = (0, MINIFLOATS[quant.name].largest) if quant.floating else quant.limits
+        if symmetric:
+            qmin = 0
+        return cls(symmetric, float(qmax - qmin), qmin, scale_dtype, zero_point_dtype)
 
     @property
-    def exponent(self) -> int:
+    def emax(self) -> int:
         return math.frexp(self.levels)[1] - 1
+
+    @property
+    def extremes(self) -> int:
+        """How many each block has."""
+        return 1 if self.symmetric else 2

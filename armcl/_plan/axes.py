@@ -49,6 +49,11 @@ def permutation(axes: Axes | None, shape: tuple[int, ...]) -> Axes:
     raise ValueError(f"axes {axes} {fault}; shape {shape} needs {need}")
 
 
+def inverse(axes: Axes) -> Axes:
+    """The permutation that undoes one."""
+    return tuple([axes.index(axis) for axis in range(len(axes))])
+
+
 def axes_between(src: str, dst: str) -> Axes:
     """The axes that take layout `src` to layout `dst`. Case counts only where it tells two axes apart."""
     for text in (src, dst):

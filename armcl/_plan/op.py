@@ -2,13 +2,12 @@
 
 from enum import IntEnum
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from armcl._plan.axes import Axes
-
-Shape = tuple[int, ...]
+from armcl._plan.extents import Shape, surely
 
 
 class Minifloat(NamedTuple):
@@ -143,33 +142,31 @@ class Op(NamedTuple):
 
 COPY = Op()
 
-# A conversion as it was asked for, unchecked: the step, the names of both dtypes, `flip`, `channel_axis`,
-# and the shapes of `a` and `b`. A plain tuple, since every call builds one.
-Change = tuple[Step, str, str, Axes, int | None, Shape, Shape]
 
+class Change(NamedTuple):
+    """A conversion as it was asked for, unchecked."""
 
-class Constant(NamedTuple):
-    """`a` or `b`, where it lies: one value for each channel, `step` bytes apart, or one for all."""
-
-    address: int
-    step: int
-    owner: Any  # A host buffer that holds just these values, or an operand on a device.
-
-    def from_last(self, channels: int) -> "Constant":
-        return Constant(self.address + (channels - 1) * self.step, -self.step, self.owner)
+    step: Step
+    src: str  # The names of the two arrays' dtypes.
+    dst: str
+    flip: Axes = ()
+    channel_axis: int | None = None
+    a_shape: Shape = ()
+    b_shape: Shape = ()
+    element: str | None = None  # The `Scalar` that each element of the result holds, if that is not `dst`.
 
 
 def op_of(change: Change, shape: Shape, axes: Axes) -> Op:
     """Check a conversion of an array of `shape`. `axes` is known to be a permutation."""
-    step, src, dst, flip, channel_axis, *shapes = change
-    rule = checked_rule(step, src, dst)
+    step, flip, channel_axis = change.step, change.flip, change.channel_axis
+    rule = checked_rule(step, change.src, change.element or change.dst)
     flipped = flip and tuple(sorted({axes.index(checked_axis("flip", axis, shape)) for axis in flip}))
     if len(flipped) < len(flip):
         raise ValueError(f"flip {flip} repeats an axis of shape {shape}; name each at most once")
     result = tuple([shape[axis] for axis in axes])
     if channel_axis is not None:
         channel_axis = checked_axis("channel_axis", channel_axis, result)
-    names = CONSTANT_NAMES.get(step, ())
+    names, shapes = CONSTANT_NAMES.get(step, ()), (change.a_shape, change.b_shape)
     varies = [_varies(name, have, result, channel_axis) for name, have in zip(names, shapes, strict=False)]
     return Op(rule, flipped, channel_axis if any(varies) else None)
 
@@ -216,14 +213,14 @@ def _varies(name: str, have: Shape, shape: Shape, axis: int | None) -> bool:
             f"{name} has {counts[0]} values, but channel_axis is unset; "
             f"set it to the axis of the result, of shape {shape}, along which they run"
         )
-    if counts[0] != shape[axis]:
+    if surely(counts[0] != shape[axis]):
         raise ValueError(
             f"{name} has {counts[0]} values, but channel_axis {axis} of the result, of shape {shape}, "
             f"has extent {shape[axis]}; channel_axis counts the axes after they are reordered"
         )
     if counts[0] and 1 < len(have) <= len(shape):
-        broadcast = len(shape) - len(have) + have.index(counts[0])
-        if broadcast != axis and shape[broadcast] == counts[0]:
+        broadcast = len(shape) - len(have) + [bool(extent != 1) for extent in have].index(True)
+        if broadcast != axis and surely(shape[broadcast] == counts[0]):
             raise ValueError(
                 f"{name}, of shape {have}, would broadcast along axis {broadcast} of the result, "
                 f"of shape {shape}, but channel_axis is {axis}; flatten it if channel_axis is right"

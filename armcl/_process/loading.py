@@ -1,13 +1,13 @@
 """Import modules and load kernels on first use, where neither a fork nor Ctrl-C can leave them half done."""
 
-import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from importlib import import_module
-from typing import Any
+from functools import cache, wraps
+from typing import TypeVar
 
 from armcl._process import forks, interrupts
+
+_Loaded = TypeVar("_Loaded")
 
 importing = forks.importing  # Every import that is not at the top of a file stands under `with importing:`.
 
@@ -28,13 +28,13 @@ def loading() -> Iterator[None]:
             yield
 
 
-@cache
-def load(module: str) -> Any:
-    """A module that needs Numba."""
-    with loading():
-        return import_module(module)
+def on_first_use(function: Callable[[], _Loaded]) -> Callable[[], _Loaded]:
+    """For a function that imports what needs Numba. It runs once, under `loading`."""
 
+    @cache
+    @wraps(function)
+    def loaded() -> _Loaded:
+        with loading():
+            return function()
 
-def is_instance(value: object, module: str, name: str) -> bool:
-    """`isinstance` with no import: a module that nobody has imported made none of the caller's values."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+    return loaded

@@ -24,8 +24,9 @@ def plain_copies(src: np.ndarray[Any, Any], dst: np.ndarray[Any, Any]) -> list[C
         raise ValueError(f"the copy limit needs dense arrays of one size, not {src.shape} and {dst.shape}")
 
     def copy(function: Callable[..., None], parts: int) -> Callable[[], None]:
-        launch = Launch(routine(function), 0, dst.nbytes, _ENDLESS, 2 * dst.nbytes, _SHARE, parts=parts)
-        launch.owner = src, dst
+        launch = Launch(
+            routine(function), 0, dst.nbytes, _ENDLESS, 2 * dst.nbytes, _SHARE, parts=parts, owner=(src, dst)
+        )
         return partial(launch.run, src.ctypes.data, dst.ctypes.data)
 
     counts = sorted({1, threads.usable(threads.get_num_threads())})

@@ -4,138 +4,128 @@
 and its later stages trace that with fake tensors, as `torch.export` does.
 """
 
-import inspect
-import sys
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
-from functools import cache
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map_only
+from torch import Tensor
 
-from armcl._arrays.frames import Frame
+from armcl._arrays.dtypes import dtype_name
+from armcl._arrays.frames import Frame, leaves
 from armcl._arrays.torches import has_gradient
-from armcl._arrays.tracing import leaves
-from armcl._functions.conversions import dtype_name
-from armcl._functions.operation import name_call
 from armcl._images.placement import Placement
-from armcl._plan.axes import InnermostFirst
-from armcl._torch import conversions, frames, joins, lowbit
-from armcl._torch.operator import Tensor
-
-# Each takes the arguments of the public function but `out`, with its defaults filled in.
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "permute": conversions.permute,
-    "to_layout": conversions.to_layout,
-    "copy": conversions.copy,
-    "convert": conversions.convert,
-    "rearrange": joins.rearrange,
-    "stack": joins.stack,
-    "concatenate": joins.concatenate,
-    "pad": joins.pad,
-    "preprocess": frames.preprocess,
-    "quantize": lowbit.quantize,
-    "dequantize": lowbit.dequantize,
-    "quantize_dynamic": lowbit.quantize_dynamic,
-    "gguf.quantize": lowbit.write_gguf,
-    "gguf.dequantize": lowbit.read_gguf,
-}
-_DATA = "mean", "scale", "zero_point", "fill", "out"  # No shape depends on their values.
-_CALLER = 4  # How many frames above a warning the user's call is.
+from armcl._jobs.constants import warn_of_gradient
+from armcl._jobs.definitions import DATA, DEFINITIONS, Definition, Takes, name_call
+from armcl._plan.axes import InnermostFirst, as_axes
+from armcl._process import torch_private as private
+from armcl._torch.operator import apply
+from armcl._torch.options import encoded, fields_of
+from armcl._torch.standins import Like
 
 
-def is_static(names: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+def is_static(names: tuple[str, ...], args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
     """Whether the compiler knows the axes and sizes. To it, even NumPy's integers are data of a later run."""
     for name, value in [*zip(names, args), *kwargs.items()]:  # noqa: B905
-        if name != names[0] and name not in _DATA:
+        if name not in (names[0], "out", *DATA):
             for leaf in leaves(list(value.values()) if isinstance(value, dict) else value):
-                if isinstance(leaf, (torch.Tensor, np.ndarray, np.generic)):
+                if isinstance(leaf, (Tensor, np.ndarray, np.generic)):
                     return False
     return True
 
 
-def enter(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def enter(name: str, args: Sequence[object], kwargs: Mapping[str, object]) -> Tensor | tuple[Tensor, ...]:
     if torch.compiler.is_dynamo_compiling():
         _allow()
     return _apply(name, _plain(args), _plain(kwargs))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """The compiler makes tensors of NumPy's arrays by itself."""
     if isinstance(value, InnermostFirst):
         return value
     if isinstance(value, (list, tuple, range, Iterator)):
         return [_plain(item) for item in value]
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {_plain(key): _plain(item) for key, item in value.items()}
     if isinstance(value, (Frame, Placement)):
-        return frames.described(value)
+        return fields_of(value)
     if isinstance(value, (np.dtype, type, Enum)):
-        return _name(value)
+        return _named(value)
     if isinstance(value, (np.ndarray, np.generic)) and not torch.compiler.is_dynamo_compiling():
         return value.tolist()
     return value
 
 
-def _name(kind: Any) -> str:
-    """Of a dtype, or of one of GGUF's types."""
-    return (
-        kind.name if isinstance(kind, Enum) and type(kind).__module__.startswith("gguf") else dtype_name(kind)
-    )
+@private.constant_when_compiled
+def _named(kind: object) -> object:
+    """A dtype by its name, and any other enum, such as GGUF's types, by its value."""
+    if isinstance(kind, Enum) and not hasattr(kind, "_storage_name"):
+        return kind.value
+    return dtype_name(kind)
 
 
+@private.constant_when_compiled
 def _allow() -> bool:
     """Not at import, since that would load the compiler for those who only want gradients."""
-    return bool(sys.modules["torch._dynamo"].allow_in_graph(_apply))
+    return bool(torch.compiler.allow_in_graph(_apply))
 
 
-# What `torch.compiler.assume_constant_result` does, without loading the compiler.
-_name._dynamo_marked_constant = _allow._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
-@cache
-def _signature(name: str) -> inspect.Signature:
-    return inspect.signature(attrgetter(name)(sys.modules["armcl"]))
-
-
-def _apply(name: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
+def _apply(name: str, args: list[object], kwargs: dict[str, object]) -> Tensor | tuple[Tensor, ...]:
+    definition = DEFINITIONS[name]
     try:
-        bound = _signature(name).bind(*args, **kwargs)
-        bound.apply_defaults()
-        (_, arrays), *others = bound.arguments.items()
-        options = dict(others)
-        out = options.pop("out", None)
-        for key, value in options.items():
-            if any(map(has_gradient, filter(torch.is_tensor, leaves(value)))):
-                warnings.warn(
-                    f"{key} needs a gradient, but is used as a constant and will get none; "
-                    f"pass {key}.detach(), or use torch.Tensor's own methods",
-                    stacklevel=_CALLER,
-                )
-                options[key] = tree_map_only(torch.Tensor, torch.Tensor.detach, value)
-        if out is not None and any(map(has_gradient, [out, *filter(torch.is_tensor, leaves(arrays))])):
-            raise ValueError(
-                "out is set, but it or the input carries a gradient, which would be lost; leave out unset, "
-                "or pass x.detach() and out.detach()"
-            )
-        if out is not None and name == "dequantize":
-            options["out_shape"] = out.shape
-        result = FUNCTIONS[name](arrays, **options)
-        return result if out is None else _written(out, result)
+        given = definition.signature.bind(*args, **kwargs).arguments
+        out = given.pop("out", None)
+        arguments = {key: _settled(definition, key, value) for key, value in given.items()}
+        if out is not None:
+            arguments["out"] = Like(_unwrapped(out).shape, out.dtype)
+        call = encoded(definition, arguments)
+        if out is not None:
+            _check_out(out, call.arrays)
+        result, *further = apply(call)
+        if out is not None:  # A graph knows of a write only if PyTorch makes it.
+            _unwrapped(out).copy_(result)
+            return out
+        return (result, *further) if further else result
     except Exception as error:
-        name_call(name.removeprefix("gguf."), error)
+        name_call(name, error)
         raise
 
 
-def _written(out: Tensor, result: Tensor) -> Tensor:
-    """A graph knows of a write only if PyTorch makes it."""
-    for what, kind in (("dtype", TypeError), ("device", ValueError), ("shape", ValueError)):
-        have, want = getattr(out, what), getattr(result, what)
-        if have != want:
-            raise kind(f"out has {what} {have}, but the result has {want}; allocate it so, or leave it unset")
-    out.copy_(result)
-    return out
+def _settled(definition: Definition, name: str, value: object) -> object:
+    """An argument whose tensors are plain, and are only those that a graph must hold."""
+    if isinstance(value, InnermostFirst):
+        as_axes(value, name)  # It refuses them, and says how to convert them.
+    if isinstance(value, list):
+        return [_settled(definition._replace(takes=Takes.ARRAY), name, item) for item in value]
+    if isinstance(value, dict):
+        return {key: _settled(definition, name, item) for key, item in value.items()}
+    if not isinstance(value, Tensor):
+        return value
+    tensor = _unwrapped(value)
+    if name == definition.first:
+        return list(tensor) if definition.takes is Takes.LIST and tensor.dim() else tensor
+    if name not in DATA:  # `torch.jit.trace` makes a tensor of each extent.
+        return tensor if torch.jit.is_tracing() else tensor.tolist()
+    if has_gradient(tensor):
+        warn_of_gradient(name)
+        return tensor.detach()
+    return tensor
+
+
+def _unwrapped(tensor: Tensor) -> Tensor:
+    """A subclass may override `shape`. One that dispatches in Python must see the call itself."""
+    if type(tensor) in (Tensor, torch.nn.Parameter) or private.dispatches_in_python(tensor):
+        return tensor
+    return private.as_plain(tensor)
+
+
+def _check_out(out: Tensor, arrays: list[Tensor]) -> None:
+    if any(map(has_gradient, [out, *arrays])):
+        raise ValueError(
+            "out is set, but it or the input carries a gradient, which would be lost; leave out unset, "
+            "or pass x.detach() and out.detach()"
+        )
+    if out.device != arrays[0].device:
+        raise ValueError(f"x is on {arrays[0].device}, but out is on {out.device}; allocate it beside x")

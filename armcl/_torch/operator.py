@@ -1,59 +1,30 @@
 """`torch.ops.armcl.call(function, arrays, constants, sizes, options)`: any function that makes new tensors.
 
-`options` is the other arguments as JSON, in which tensors and symbolic integers are places in `constants` and
-`sizes`. What PyTorch must know of each function is its `Rule`.
+All that PyTorch must know of a function comes from its `Definition`.
 """
 
-import json
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
-from typing import Any, NamedTuple
+from typing import Any, ParamSpec, TypeVar
 
 import torch
-from torch.autograd import forward_ad
+from torch import Tensor
 
-from armcl._functions.operation import DESCRIPTIONS, DYNAMO, eagerly, is_compiling, loaded
-from armcl._jobs.results import deliver
+from armcl._arrays.torches import dtype_named
+from armcl._arrays.tracing import eagerly, loaded
+from armcl._jobs.definitions import DEFINITIONS, Definition
+from armcl._jobs.request import Request
+from armcl._jobs.results import deliver, outline_of
+from armcl._process import torch_private as private
+from armcl._torch.options import Call, decoded, encoded
+from armcl._torch.standins import Like, TensorStandIn, stand_ins, without_values
 
-Tensor = Any
-Options = dict[str, Any]
-
-
-class Like(NamedTuple):
-    """A dense tensor, whose extents may be symbols."""
-
-    shape: Sequence[Any]
-    dtype: Any
-
-
-class Rule:
-    """One function of the operator. Its public form takes the one array, and then the options by name."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.describe = DESCRIPTIONS[function]
-
-    def request(self, arrays: list[Tensor], options: Options) -> Any:
-        return self.describe(*arrays, **options)
-
-    def results(self, arrays: list[Tensor], options: Options) -> list[Like]:
-        """What valid arguments give. Others are refused when the operator runs, if not here."""
-        raise NotImplementedError
-
-    def gradients(self, gradient: Tensor, arrays: list[Like], options: Options) -> list[Tensor]:
-        """Those of the arrays, in operations that can be differentiated again."""
-        raise NotImplementedError
-
-    def linear(self, options: Options) -> Options | None:
-        """The options with which it maps tangents, or None if it has no derivative."""
-        return None
-
-    def batched(self, rank: int, options: Options) -> Options | None:
-        """The options for arrays with an axis in front of their `rank`, or None to take each in turn."""
-        return None
-
-
-RULES: dict[str, Rule] = {}
+_Parameters = ParamSpec("_Parameters")
+_Result = TypeVar("_Result")
+Context = Any  # Autograd's, on which we set what we like.
+Axes = Sequence[int | None] | None  # For each of a list's tensors, the axis that is mapped over.
 
 _LIBRARY = torch.library.Library("armcl", "DEF")
 _LIBRARY.define(
@@ -63,125 +34,159 @@ _LIBRARY.define(
     ],
 )
 _OPERATOR = torch.ops.armcl.call.default
+_batching = ContextVar("batching", default=False)  # Within `_vmap`, derivatives have been seen to.
 
 
-def call(function: str, arrays: Sequence[Tensor], **options: Any) -> list[Tensor]:
-    constants, sizes, text = _encoded(options)
-    if _is_transformed():
-        return list(_Transformed.apply(_Plain(function, len(arrays), sizes, text), *arrays, *constants))
-    return list(_OPERATOR(function, list(arrays), constants, sizes, text))
+def apply(call: Call) -> list[Tensor]:
+    """`torch.func.grad` refuses an operator's own gradient, and forward mode would drop its tangents."""
+    if (private.in_forward_mode() or private.in_differentiating_transform()) and not _batching.get():
+        plain = _Plain(call.function, len(call.arrays), call.sizes, call.options)
+        return list(_Transformed.apply(plain, *call.arrays, *call.constants))
+    return list(_OPERATOR(*call))
 
 
-def _encoded(options: Options) -> tuple[list[Tensor], list[Any], str]:
-    constants, sizes = list[Tensor](), list[Any]()
-
-    def place(value: Any) -> Any:
-        if isinstance(value, (torch.Tensor, torch.SymInt)):
-            key, among = ("size", sizes) if isinstance(value, torch.SymInt) else ("constant", constants)
-            among.append(value)
-            return {f"#{key}": len(among) - 1}
-        if isinstance(value, (torch.SymFloat, torch.SymBool)):
-            return (float if isinstance(value, torch.SymFloat) else bool)(value)
-        if isinstance(value, complex):
-            return {"#complex": [value.real, value.imag]}
-        raise TypeError(f"{value!r} cannot be an argument in a graph of PyTorch's; pass numbers or tensors")
-
-    return constants, sizes, json.dumps(options, default=place)
-
-
-def _options(text: str, constants: Sequence[Tensor], sizes: Sequence[Any]) -> Options:
-    def found(entry: dict[str, Any]) -> Any:
-        for key, among in (("#constant", constants), ("#size", sizes)):
-            if key in entry:
-                return among[entry[key]]
-        return complex(*entry["#complex"]) if "#complex" in entry else entry
-
-    options: Options = json.loads(text, object_hook=found)
-    return options
-
-
-def _uncompiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def _uncompiled(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
     """PyTorch calls back into Python, where `torch.compile` may still be looking for frames."""
 
     @wraps(function)
-    def guarded(*args: Any) -> Any:
-        return (eagerly(function) if DYNAMO in loaded and is_compiling() else function)(*args)
+    def guarded(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Result:
+        return (eagerly(function) if private.DYNAMO in loaded and private.is_compiling() else function)(
+            *args, **kwargs
+        )
 
     return guarded
 
 
 @_uncompiled
 def _run(
-    function: str, arrays: list[Tensor], constants: list[Tensor], sizes: list[int], text: str
+    function: str, arrays: list[Tensor], constants: list[Tensor] | None, sizes: list[int] | None, options: str
 ) -> list[Tensor]:
+    """AOTInductor passes None for an empty list."""
     with torch.no_grad():
-        results = deliver(*RULES[function].request(arrays, _options(text, constants, sizes)))
+        definition, arguments = decoded(Call(function, arrays, constants or [], sizes or [], options), arrays)
+        if isinstance(out := arguments.get("out"), Like):
+            arguments["out"] = arrays[0].new_empty(out.shape, dtype=out.dtype)
+        results = deliver(definition.request(arguments))
     return list(results) if isinstance(results, tuple) else [results]
 
 
+def _described(
+    call: Call, arrays: list[TensorStandIn], device: torch.device
+) -> tuple[Definition, dict[str, object], Request]:
+    """The arguments have the call's own constants, and the request has stand-ins."""
+    definition, arguments = decoded(call, arrays)
+    return definition, arguments, definition.request(without_values(arguments, device))
+
+
 def _fake(
-    function: str, arrays: list[Tensor], constants: list[Tensor], sizes: list[Any], text: str
+    function: str, arrays: list[Tensor], constants: list[Tensor], sizes: list[int], options: str
 ) -> list[Tensor]:
-    likes = RULES[function].results(arrays, _options(text, constants, sizes))
-    return [arrays[0].new_empty(shape, dtype=dtype) for shape, dtype in likes]
+    first = arrays[0]
+    if not first.is_meta and any(one.is_meta for one in constants):
+        raise ValueError(f"x is on {first.device}, but a constant is on the meta device, and has no values")
+    *_, request = _described(
+        Call(function, arrays, constants, sizes, options), stand_ins(arrays), first.device
+    )
+    outline = outline_of(request)
+    dtype = request.src.dtype if request.change is None else dtype_named(request.change.dst)
+    if request.out is not None:
+        dtype = request.out.dtype  # type: ignore[attr-defined]
+    result = first.new_empty(outline.shape, dtype=dtype)
+    if request.order == "F":
+        strides = first.new_empty(outline.shape[::-1]).stride()[::-1]
+        result = first.new_empty_strided(outline.shape, strides, dtype=dtype)
+    return [result, *[first.new_empty(shape, dtype=dtype_named(name)) for shape, name in outline.further]]
 
 
-def _save(ctx: Any, inputs: Any, output: Any) -> None:
+def _save(ctx: Context, inputs: Sequence[Any], output: object) -> None:
     """No array is kept: every gradient depends on constants and shapes alone."""
-    ctx.function, arrays, constants, ctx.sizes, ctx.text = inputs
-    ctx.likes, ctx.count = [Like(array.shape, array.dtype) for array in arrays], len(constants)
-    ctx.save_for_backward(*constants)
+    call = Call(*inputs)
+    ctx.call, ctx.device, ctx.stand_ins = (
+        call._replace(arrays=[], constants=[]),
+        call.arrays[0].device,
+        stand_ins(call.arrays),
+    )
+    ctx.save_for_backward(*call.constants)
 
 
-def _rule_of(ctx: Any) -> tuple[Rule, Options, Options]:
-    rule, options = RULES[ctx.function], _options(ctx.text, ctx.saved_tensors, ctx.sizes)
-    linear = rule.linear(options)
-    if linear is None:
+def _saved_call(ctx: Context) -> Call:
+    call: Call = ctx.call._replace(constants=list(ctx.saved_tensors))
+    if DEFINITIONS[call.function].gradient is None:
         raise RuntimeError(
-            f"armcl.{ctx.function} has no derivative; pass it x.detach(), or detach its results"
+            f"armcl.{call.function} has no derivative; pass it x.detach(), or detach its results"
         )
-    return rule, options, linear
+    return call
 
 
 @_uncompiled
-def _backward(ctx: Any, gradients: Sequence[Tensor]) -> Any:
-    rule, options, _ = _rule_of(ctx)
-    # PyTorch takes an empty list of sizes for one of tensors.
-    return (
-        None,
-        rule.gradients(gradients[0], ctx.likes, options),
-        [None] * ctx.count,
-        None if ctx.sizes else [],
-        None,
+def _gradients(ctx: Context, gradient: Tensor) -> tuple[list[Tensor], list[None]]:
+    """Those of the arrays and of the constants."""
+    call = _saved_call(ctx)
+    definition, _, request = _described(call, ctx.stand_ins, ctx.device)
+    return definition.gradient(gradient, request), [None] * len(call.constants)  # type: ignore[misc]
+
+
+def _backward(ctx: Context, gradients: Sequence[Tensor]) -> tuple[object, ...]:
+    for_sizes: list[None] | None = (
+        None if ctx.call.sizes else []
+    )  # PyTorch takes an empty list for one of tensors.
+    return None, *_gradients(ctx, gradients[0]), for_sizes, None
+
+
+@_uncompiled
+def _vmap(info: Any, mapped: Sequence[Axes], *inputs: Any) -> tuple[list[Tensor], list[int]]:
+    call, count, (_, array_axes, constant_axes, _, _) = Call(*inputs), info.batch_size, mapped
+    arrays, constants = (
+        _in_front(call.arrays, array_axes, count),
+        _in_front(call.constants, constant_axes, count),
     )
-
-
-def _vmap(info: Any, dims: Any, function: str, arrays: Any, constants: Any, sizes: Any, text: str) -> Any:
-    def in_front(tensors: list[Tensor], axes: Any) -> list[Tensor]:
-        return [
-            one.expand(info.batch_size, *one.shape) if axis is None else one.movedim(axis, 0)
-            for one, axis in zip(tensors, axes or [None] * len(tensors), strict=True)
-        ]
-
-    arrays, options = in_front(arrays, dims[1]), None
-    if all(axis is None for axis in dims[2] or ()):
-        options = RULES[function].batched(arrays[0].dim() - 1, _options(text, constants, sizes))
-    both = arrays, in_front(constants, dims[2])
-    if not info.batch_size:
-        one_of_each = [[one.new_empty(one.shape[1:]) for one in some] for some in both]
+    results = None
+    if not count:
+        one_array, one_constant = (
+            [one.new_empty(one.shape[1:]) for one in some] for some in (arrays, constants)
+        )
         results = [
-            one.expand(0, *one.shape) for one in _fake(function, one_of_each[0], one_of_each[1], sizes, text)
+            one.expand(0, *one.shape)
+            for one in _fake(*call._replace(arrays=one_array, constants=one_constant))
         ]
-    elif options is not None:
-        results = _OPERATOR(function, arrays, *_encoded(options))
-    else:
+    elif all(axis is None for axis in constant_axes or ()):
+        results = _at_once(call, arrays)
+    if results is None:
         each = [
-            _OPERATOR(function, *[[one[i] for one in some] for some in both], sizes, text)
-            for i in range(info.batch_size)
+            _OPERATOR(
+                *call._replace(arrays=[one[i] for one in arrays], constants=[one[i] for one in constants])
+            )
+            for i in range(count)
         ]
-        stacking = _encoded({"axis": 0, "fill": None})
-        results = [_OPERATOR("stack", parts, *stacking)[0] for parts in zip(*each, strict=True)]
+        results = [
+            _OPERATOR(*encoded(DEFINITIONS["stack"], {"arrays": parts}))[0]
+            for parts in zip(*each, strict=True)
+        ]
     return results, [0] * len(results)
+
+
+def _in_front(tensors: list[Tensor], axes: Axes, count: int) -> list[Tensor]:
+    pairs = zip(tensors, axes or [None] * len(tensors), strict=True)
+    return [one.expand(count, *one.shape) if axis is None else one.movedim(axis, 0) for one, axis in pairs]
+
+
+def _at_once(call: Call, arrays: list[Tensor]) -> list[Tensor] | None:
+    """The results for a whole batch, if the function can make them so."""
+    members = [TensorStandIn(Like(one.shape[1:], one.dtype), one.device) for one in arrays]
+    definition, given, request = _described(call, members, arrays[0].device)
+    outline_of(request)  # A mistake is refused as it would be for one member.
+    if definition.batched is None or request.out is not None:
+        return None
+    bound = definition.signature.bind_partial()
+    bound.apply_defaults()
+    arguments = {**bound.arguments, **given}
+    others = {name: value for name, value in arguments.items() if name not in (definition.first, "out")}
+    token = _batching.set(True)
+    try:
+        results = definition.batched(arrays, others, request)
+    finally:
+        _batching.reset(token)
+    return None if results is None else list(results) if isinstance(results, tuple) else [results]
 
 
 for _device in ("CPU", "CUDA"):
@@ -191,47 +196,44 @@ torch.library.register_autograd(_OPERATOR, _backward, setup_context=_save, lib=_
 torch.library.register_vmap(_OPERATOR, _vmap, lib=_LIBRARY)
 
 
-def _is_transformed() -> bool:
-    """`torch.func.grad` refuses an operator's own gradient, and forward mode would drop its tangents."""
-    kinds = torch._C._functorch.TransformType
-    stack = torch._C._functorch.get_interpreter_stack() or ()
-    return forward_ad._current_level >= 0 or any(level.key() in (kinds.Grad, kinds.Jvp) for level in stack)
-
-
 @dataclass
 class _Plain:
     """The arguments that are not tensors, as one object that no transform looks into."""
 
     function: str
-    count: int  # Of the arrays, after which come the constants.
-    sizes: list[Any]
-    text: str
+    array_count: int  # After the arrays come the constants.
+    sizes: list[int]
+    options: str
 
-    def arguments(self, tensors: Sequence[Tensor]) -> tuple[Any, ...]:
-        return self.function, list(tensors[: self.count]), list(tensors[self.count :]), self.sizes, self.text
+    def call(self, tensors: Sequence[Tensor]) -> Call:
+        arrays, constants = list(tensors[: self.array_count]), list(tensors[self.array_count :])
+        return Call(self.function, arrays, constants, self.sizes, self.options)
 
 
 class _Transformed(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
 
     @staticmethod
-    def forward(plain: _Plain, *tensors: Tensor) -> Any:
-        return tuple(_OPERATOR(*plain.arguments(tensors)))
+    def forward(plain: _Plain, *tensors: Tensor) -> tuple[Tensor, ...]:
+        return tuple(_OPERATOR(*plain.call(tensors)))
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
-        arguments = inputs[0].arguments(inputs[1:])
-        _save(ctx, arguments, output)
-        ctx.save_for_forward(*arguments[2])
-        ctx.whole = [not (one.is_floating_point() or one.is_complex()) for one in output]
+    def setup_context(ctx: Context, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:
+        plain, *tensors = inputs
+        call = plain.call(tensors)
+        _save(ctx, call, output)
+        ctx.save_for_forward(*call.constants)
+        ctx.are_integers = [not (one.is_floating_point() or one.is_complex()) for one in output]
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> Any:
-        return None, *_backward(ctx, gradients)[1], *[None] * ctx.count
+    def backward(ctx: Context, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        of_arrays, of_constants = _gradients(ctx, gradients[0])
+        return None, *of_arrays, *of_constants
 
     @staticmethod
-    def jvp(ctx: Any, *tangents: Tensor) -> Any:
-        arrays = tangents[1:][: len(ctx.likes)]
-        if all(ctx.whole):
-            return (None,) * len(ctx.whole)
-        return tuple(call(ctx.function, arrays, **_rule_of(ctx)[2]))
+    def jvp(ctx: Context, _: None, *tangents: Tensor) -> tuple[Tensor | None, ...]:
+        if all(ctx.are_integers):
+            return (None,) * len(ctx.are_integers)
+        definition, arguments = decoded(_saved_call(ctx), tangents[: len(ctx.stand_ins)])
+        linear = {name: 0 for name in definition.offsets if arguments.get(name) is not None}
+        return tuple(apply(encoded(definition, arguments | linear)))

@@ -6,7 +6,7 @@ from typing import Any
 from armcl._acl.core.arguments import integer
 from armcl._arrays.memory import borrow, is_raw
 from armcl._arrays.operand import on_host
-from armcl._jobs.prepared import move
+from armcl._jobs.work import move
 from armcl._plan.axes import Axes
 from armcl._plan.layout import Layout
 from armcl.armnn._tensors import (

@@ -232,8 +232,8 @@ def test_a_missing_device_and_a_failed_build_say_what_to_do(torch, monkeypatch):
     from armcl._gpu import cuda
 
     with refused(RuntimeError, "CUDA device 99 cannot be used", "nvidia-smi"):
-        cuda.Device(99)
+        cuda.CudaDevice(99)
     monkeypatch.setattr(cuda, "source", lambda rule: "no_such_name")
     monkeypatch.setattr(cuda, "compiled", cuda.compiled.__wrapped__)
     with refused(RuntimeError, "could not be built", "armcl[cuda13]"):
-        cuda.Device(0).build()
+        cuda.CudaDevice(0).build()

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import armcl
 from armcl._gpu import opencl
 from armcl._gpu.launch import encode
-from armcl._gpu.programs import kernels
 from armcl._gpu.schedule import Limits, make_schedule
+from armcl._gpu.sources import kernels
 from armcl._plan.layout import Layout
 from armcl._plan.plan import plan_copy
 

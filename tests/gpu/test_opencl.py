@@ -82,8 +82,10 @@ def test_the_sources_queue_waits_before_its_memory_is_written_again(queue, then)
 
 
 def test_threads_that_make_their_first_calls_at_once_share_one_device(queue, monkeypatch):
-    build = opencl.Device.__init__
-    monkeypatch.setattr(opencl.Device, "__init__", lambda *arguments: time.sleep(0.05) or build(*arguments))
+    build = opencl.OpenclDevice.__init__
+    monkeypatch.setattr(
+        opencl.OpenclDevice, "__init__", lambda *arguments: time.sleep(0.05) or build(*arguments)
+    )
     host, fresh = noise((30, 20), "f4"), cl.CommandQueue(cl.Context([queue.device]))
     pairs = [(cla.to_device(fresh, host), cla.empty(fresh, (20, 30), "f4")) for _ in range(4)]
     with ThreadPoolExecutor(4) as pool:
@@ -199,9 +201,9 @@ def test_a_failed_build_gives_the_log_and_what_to_do(queue, monkeypatch):
 
 
 def test_a_failed_launch_names_the_kernel(queue, monkeypatch):
-    prepare, too_many = opencl.Device.prepare, 2 * queue.device.max_work_group_size
+    prepare, too_many = opencl.OpenclDevice.prepare, 2 * queue.device.max_work_group_size
     monkeypatch.setattr(
-        opencl.Device, "prepare", lambda self, job: prepare(self, job._replace(lanes=too_many))
+        opencl.OpenclDevice, "prepare", lambda self, job: prepare(self, job._replace(lanes=too_many))
     )
     x = cla.to_device(cl.CommandQueue(cl.Context([queue.device])), np.ones((2, 3), "f4"))
     with refused(RuntimeError, "starting kernel tile_4", "INVALID_WORK_"):

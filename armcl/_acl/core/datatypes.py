@@ -33,6 +33,10 @@ class DataType(IntEnum):
     F64 = 18
     SIZET = 19
 
+    def _storage_name(self) -> str:
+        """What the functions on arrays take it for, as a `dtype`."""
+        return storage_name(self)
+
 
 class DataLayout(IntEnum):
     """A label for a tensor's dimensions, spelled outermost first. It moves no data."""

@@ -15,6 +15,7 @@ from armcl._acl.core.info import ITensorInfo
 from armcl._acl.core.quantization import float32
 from armcl._acl.core.regions import PaddingSize, ValidRegion
 from armcl._plan.axes import InnermostFirst
+from armcl._plan.extents import round_up
 
 _ONCE: Range = (0, 1, 1)
 _STILL: Range = (0, 0, 0)
@@ -348,4 +349,4 @@ def _first_position(values: Range) -> Range:
 
 
 def _round_up(length: int, step: int) -> int:
-    return -(-length // step) * step
+    return round_up(length, step)

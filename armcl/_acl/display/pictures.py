@@ -15,7 +15,7 @@ from armcl._acl.core.info import ITensorInfo
 from armcl._acl.core.shapes import index2coords
 from armcl._acl.core.window import Window
 from armcl._acl.runtime.tensor import ITensor
-from armcl._pictures.markup import GREY, Cell, beside, facts, grid, hue, key, picture, summarised
+from armcl._html.markup import GREY, Cell, beside, facts, grid, hue, key, picture, summarised
 
 _COLUMNS, _ROWS, _PLANES, _CHANNELS, _SHARES = 16, 10, 4, 4, 8  # Any more are summarised.
 _NAMES = ("x", "y", "z", "w", "v", "u")

@@ -13,7 +13,7 @@ from armcl._acl.operators.function import Function
 from armcl._acl.operators.moves import Moves
 from armcl._acl.operators.slicing import windowed
 from armcl._jobs.joining import Pad
-from armcl._plan.mosaic import MODES
+from armcl._plan.concat import MODES
 
 
 class NEConcatenateLayer(Function):

@@ -15,7 +15,8 @@ from armcl._acl.runtime.cl_runtime import CLCompileContext, CLScheduler, as_cl
 from armcl._acl.runtime.cl_tensor import on_device
 from armcl._acl.runtime.movement import PARTS_OVERLAP, check_permute, resolve
 from armcl._acl.runtime.pack import ITensorPack
-from armcl._jobs.prepared import move, overlaps
+from armcl._jobs.overlap import overlaps
+from armcl._jobs.work import move
 
 
 def _split(call: str, names: tuple[str, ...], given: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:

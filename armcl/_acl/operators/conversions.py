@@ -1,7 +1,7 @@
 """Functions that change the type of elements, through the path that `armcl.convert` takes."""
 
 from enum import IntEnum
-from typing import Any
+from typing import Any, cast
 
 from armcl._acl.core.arguments import member
 from armcl._acl.core.datatypes import (
@@ -18,8 +18,8 @@ from armcl._acl.core.views import View
 from armcl._acl.operators.function import Function
 from armcl._acl.operators.moves import Moves
 from armcl._arrays.operand import HOST
-from armcl._jobs.constants import given, located
-from armcl._plan.op import SIZES, Scalar, Step, op_of
+from armcl._jobs.constants import HostValues, checked_on_host, given
+from armcl._plan.op import SIZES, Change, Rule, Scalar, Step, op_of
 
 
 class ConvertPolicy(IntEnum):
@@ -53,7 +53,7 @@ class NECast(Function):
         src, dst = _sides(moves, input, output)
         have, want = _stored(moves, src), _stored(moves, dst)
         step = Step.TRUNCATE if have.floating else Step.WRAP if wraps else Step.CAST
-        moves.move(src, dst, (Step.CAST if want.floating else step, have.name, want.name, (), None, (), ()))
+        moves.move(src, dst, Change(Step.CAST if want.floating else step, have.name, want.name))
 
 
 class NEQuantizationLayer(Function):
@@ -120,10 +120,10 @@ def _scale(moves: Moves, step: Step, src: View, dst: View, real: str) -> None:
         (a, a_shape), (b, b_shape), types = scale, zero_point, (real, stored)
     else:
         (a, a_shape), (b, b_shape), types = zero_point, scale, (stored, real)
-    change = step, *types, (), axis, a_shape, b_shape
-    rule: Any = op_of(change, src.shape, IDENTITY).rule
+    change = Change(step, *types, channel_axis=axis, a_shape=a_shape, b_shape=b_shape)
+    rule = cast(Rule, op_of(change, src.shape, IDENTITY).rule)
     for side, values in enumerate((a, b)):
-        located(step, rule, side, values)  # Checks them.
+        checked_on_host(step, rule, side, cast(HostValues, values))
     moves.move(src, dst, change, a, b)
 
 

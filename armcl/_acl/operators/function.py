@@ -6,8 +6,6 @@ from copy import copy
 from functools import lru_cache, wraps
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
 from armcl._acl.core.geometry import Geometry
 from armcl._acl.core.info import ITensorInfo
 from armcl._acl.core.info_helpers import auto_init_if_empty
@@ -19,17 +17,32 @@ from armcl._acl.runtime.host import check_writable
 from armcl._acl.runtime.pack import TensorType
 from armcl._acl.runtime.tensor import ITensor
 from armcl._arrays.operand import Operand, on_host
-from armcl._jobs.prepared import move, new_work, overlaps, prepared
-from armcl._plan.layout import Layout, Span
-from armcl._plan.op import op_of
+from armcl._jobs.constants import Constants
+from armcl._jobs.overlap import overlaps
+from armcl._jobs.work import Work, copy_with_strides, new_work, prepared
+from armcl._plan.layout import Layout
+from armcl._plan.op import checked_rule
+
+
+class _Part(NamedTuple):
+    slot: int
+    offset: int
+    layout: Layout
+
+
+class _Step(NamedTuple):
+    src: _Part
+    dst: _Part
+    work: Work
+    constants: Constants | None
 
 
 class _Ready(NamedTuple):
-    """The moves for tensors in the state `seen`, each with its work and its constants."""
+    """The moves for tensors in the state `seen`, and a step for each."""
 
     seen: object
     moves: Moves
-    steps: list[Any]
+    steps: list[_Step]
 
 
 class Function:
@@ -78,8 +91,8 @@ class Function:
             ready = self._ready = _Ready(now, moves, steps)
         if len(ready.steps) > 1:  # One move sees to its own overlap.
             _set_aside(ready.moves.slots, operands)
-        for src, dst, work, a, b in ready.steps:
-            work.run(_part(operands, src), _part(operands, dst), a, b)
+        for src, dst, work, constants in ready.steps:
+            work.run(_part(operands, src), _part(operands, dst), constants)
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the work, which knows where its constants lie."""
@@ -145,8 +158,8 @@ class CLFunction(Function):
             raise TypeError(f"compile_context must be a CLCompileContext, not {type(context).__name__}")
         super().configure(*arguments, **named)
         if context:
-            for src, how, _, change, *_ in self._ready.moves.moves:
-                context._device.build(change and op_of(change, src.shape, how).rule)
+            for change in [move.change for move in self._ready.moves.moves]:
+                context._device.build(change and checked_rule(change.step, change.src, change.dst))
 
     def run(self) -> None:
         """Queue the work. `CLScheduler.get().sync()` or an output's `map()` waits for it."""
@@ -191,26 +204,26 @@ def _kept(value: Any) -> Any:
     return value if isinstance(value, (ITensor, ITensorInfo)) else copy(value)
 
 
-def _beside(operand: Any, slot: Slot) -> Any:
+def _beside(operand: Operand, slot: Slot) -> Operand:
     """The memory of a constant or of scratch, on the device of `operand`."""
-    if not slot.constant:
-        return operand.scratch(Layout.dense((slot.span.stop,), 1))
-    if not operand.on_host:
-        return operand.upload(slot.constant)
-    data = np.frombuffer(slot.constant, np.uint8)
-    return on_host(Layout.dense(data.shape, 1), data.ctypes.data, data)
+    return (
+        operand.upload(slot.constant)
+        if slot.constant
+        else operand.scratch(Layout.dense((slot.span.stop,), 1))
+    )
 
 
-def _step(step: Move, beside: Operand) -> tuple[Any, ...]:
-    src, how, dst, change, a, b = step
-    key = src.layout(), how, dst.layout(), change, beside.device
-    work = prepared(*key) if a is None else new_work(*key)  # One that keeps constants is not for sharing.
-    a, b = (a, b) if a is None else work.keep(a, b, beside)
-    sides = [(view.slot, view.offset, view.layout()) for view in (src, dst)]
-    return *sides, work, a, b
+def _step(move: Move, beside: Operand) -> _Step:
+    src, dst = (_Part(view.slot, view.offset, view.layout()) for view in (move.src, move.dst))
+    if move.a is None:
+        return _Step(src, dst, prepared(src.layout, move.how, dst.layout, move.change, beside.device), None)
+    work = new_work(
+        src.layout, move.how, dst.layout, move.change, beside.device
+    )  # It keeps constants of its own.
+    return _Step(src, dst, work, work.keep(Constants(move.a, move.b), beside))
 
 
-def _part(operands: list[Operand], view: tuple[int, int, Layout]) -> Operand:
+def _part(operands: list[Operand], view: _Part) -> Operand:
     slot, offset, layout = view
     whole = operands[slot]
     return on_host(layout, whole.address + offset) if whole.on_host else whole.part(offset, layout)
@@ -221,12 +234,4 @@ def _set_aside(slots: list[Slot], operands: list[Any]) -> None:
     outputs = [operand for slot, operand in zip(slots, operands, strict=True) if slot.written and operand]
     for i, (slot, operand) in enumerate(zip(slots, operands, strict=True)):
         if slot.tensor and operand and not slot.written and any(overlaps(operand, out) for out in outputs):
-            operands[i] = _copied(operand, slot.span)
-
-
-def _copied(operand: Operand, span: Span) -> Operand:
-    """With the same strides, so that views of the one are views of the other."""
-    flat = Layout.dense((span.stop - span.start,), 1)
-    twin = operand.scratch(flat)
-    move(operand.part(span.start, flat), (0,), twin)
-    return twin.part(-span.start, operand.layout)
+            operands[i] = copy_with_strides(operand)

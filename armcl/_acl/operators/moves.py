@@ -14,7 +14,7 @@ from armcl._acl.runtime.cl_tensor import values_of
 from armcl._acl.runtime.movement import check_elements, check_quantization, check_shape, filled
 from armcl._acl.runtime.tensor import ITensor, as_tensor
 from armcl._jobs.constants import Values
-from armcl._jobs.work import Recipe
+from armcl._jobs.work import How
 from armcl._plan.guard import check_bounds, check_distinct
 from armcl._plan.layout import Layout, Span
 from armcl._plan.op import Change
@@ -35,7 +35,7 @@ class Slot(NamedTuple):
 
 class Move(NamedTuple):
     src: View
-    how: Any  # The axes in order, or a recipe.
+    how: How  # The axes in order, or a recipe.
     dst: View
     change: Change | None = None
     a: Values = None
@@ -127,7 +127,7 @@ class Moves:
         self.slots.append(Slot(Span(0, len(element)), constant=element))
         self.move(View(len(self.slots) - 1, 0, dst.shape, (0,) * len(dst.shape), len(element)), dst)
 
-    def move(self, src: View, dst: View, *conversion: Any, how: Recipe | None = None) -> None:
+    def move(self, src: View, dst: View, *conversion: Any, how: How = None) -> None:
         """After the moves before it, copy between views of one shape, or fill `dst` by a recipe."""
         if 0 not in dst.shape:
             for view in (src, dst):

@@ -4,7 +4,7 @@ from armcl._acl.core.geometry import IDENTITY
 from armcl._acl.runtime.movement import PARTS_OVERLAP, Run
 from armcl._arrays.memory import Memory
 from armcl._arrays.operand import on_host
-from armcl._jobs.prepared import move
+from armcl._jobs.work import move
 from armcl._plan.guard import overlap
 
 _UNCHANGED = [IDENTITY[:rank] for rank in range(len(IDENTITY) + 1)]

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from armcl._acl.core.geometry import check_reach
 from armcl._acl.core.window import Window, counted
 from armcl._acl.runtime.tensor import ITensor, as_tensor
 from armcl._arrays.memory import Bytes
-from armcl._process.loading import load
+from armcl._process.loading import on_first_use
 
 
 class Iterator:
@@ -136,9 +137,16 @@ def execute_window_kernel(
     for i, iterator in enumerate(iterators):
         jumps[:, i] = [jump if n > 1 else 0 for jump, n in zip(iterator._jumps, counts, strict=True)]
     dense = all(a.shape == (1,) and jump == a.itemsize for a, jump in zip(firsts, jumps[0], strict=True))
-    visit = load("armcl._cpu.visit").visitor(dense)
+    visit = _visit().visitor(dense)
     visit(function, counts, starts, steps, firsts, jumps, tuple(args))
 
 
 def _is_jitted(function: object) -> bool:
     return isinstance(function, getattr(sys.modules.get("numba.core.dispatcher"), "Dispatcher", ()))
+
+
+@on_first_use
+def _visit() -> ModuleType:
+    from armcl._cpu import visit
+
+    return visit

@@ -1,7 +1,8 @@
 """`offset_element_in_bytes` for many elements at once."""
 
 import math
-from typing import Any
+from types import ModuleType
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from armcl._acl.core.info_helpers import as_info
 from armcl._acl.core.window import Window, counted
 from armcl._arrays.ndarrays import is_masked
 from armcl._plan.axes import InnermostFirst
-from armcl._process.loading import load
+from armcl._process.loading import on_first_use
 
 Offsets = np.ndarray[Any, np.dtype[np.int64]]
 
@@ -30,10 +31,7 @@ def element_offsets(info: ITensorInfo, where: Window | Any) -> Offsets:
     [16, 44]
     """
     as_info(info, "info")
-    load("armcl._cpu.offsets")
-    from armcl._cpu import offsets
-
-    geometry = info._geometry()
+    offsets, geometry = _kernels(), info._geometry()
     if isinstance(where, Window):
         counts = counted(where)
         if not math.prod(counts):
@@ -41,7 +39,7 @@ def element_offsets(info: ITensorInfo, where: Window | Any) -> Offsets:
         info._check_reach("the window", [(start, end - step) for start, end, step in where._ranges])
         first = geometry.offset_of(tuple(start for start, _, _ in where._ranges))
         jumps = [step * stride for (_, _, step), stride in zip(where._ranges, geometry.strides, strict=True)]
-        return offsets.of_grid(first, counts, jumps)
+        return cast(Offsets, offsets.of_grid(first, counts, jumps))
 
     rows = _rows(info, where)
     dims = Coordinates(*range(rows.shape[1])).to_numpy()  # The dimension that each column is for.
@@ -55,7 +53,7 @@ def element_offsets(info: ITensorInfo, where: Window | Any) -> Offsets:
             f"row {i} of the coordinates, {tuple(rows[i].tolist())}, is outside the tensor and its padding. "
             f"Rows are in NumPy order, in which {info.tensor_shape()!r} is {info.tensor_shape().to_numpy()}"
         )
-    return found
+    return cast(Offsets, found)
 
 
 def _rows(info: ITensorInfo, given: Any) -> Offsets:
@@ -76,3 +74,10 @@ def _rows(info: ITensorInfo, given: Any) -> Offsets:
     if rows.dtype.kind == "u" and rows.itemsize == 8:  # What would wrap is outside any tensor.
         rows = np.minimum(rows, np.uint64(2**63 - 1))
     return rows.astype(np.int64, copy=False)
+
+
+@on_first_use
+def _kernels() -> ModuleType:
+    from armcl._cpu import offsets
+
+    return offsets

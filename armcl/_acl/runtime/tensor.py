@@ -7,7 +7,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from armcl._acl.core.arguments import MAX_DIMS, expect
-from armcl._acl.core.datatypes import DataType, from_dtype, numpy_dtype
+from armcl._acl.core.datatypes import DataType, from_dtype, is_quantized, numpy_dtype
 from armcl._acl.core.dimensions import Coordinates, Slots, Strides, TensorShape
 from armcl._acl.core.drawn import draw
 from armcl._acl.core.geometry import IDENTITY, Geometry
@@ -135,6 +135,10 @@ class ITensor(Viewable):
             return None
         shape, strides, dtype, offset = self._described(name, memory.nbytes, rank)
         return memory.operand(name, offset, (shape, strides, dtype.itemsize), dtype)
+
+    def _meaning_of_codes(self) -> object:
+        info = self.info()
+        return info.quantization_info() if is_quantized(info.data_type()) else None
 
     def _described(self, name: str, nbytes: int, rank: int | None) -> tuple[Slots, Slots, np.dtype[Any], int]:
         """The shape, strides, dtype and offset of the elements as an array, in a buffer of `nbytes`."""

@@ -1,39 +1,49 @@
 """Operations on raw addresses that Numba lacks: calls, prefetches and whole cache lines."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import cast
 
 from llvmlite import ir
+from numba import types
 from numba.core import cgutils
-from numba.core.types import IntegerLiteral
 from numba.extending import intrinsic
 
-from armcl._cpu.emit import I8, I32, I64, TABLE, WORD, Emitter, Value, operation, vector, word
+from armcl._cpu.emit import I8, I32, I64, TABLE, WORD, Emitter, Table, Value, emitted, vector, word
 from armcl._cpu.machine import LINE
 
 
-def _words(typing_context: Any, address: Any) -> Any:
-    return TABLE(WORD), lambda context, builder, _, values: builder.inttoptr(values[0], I64.as_pointer())
+def _pointer_to(kind: types.Integer) -> Callable[[int], Table]:
+    """`pointer(address)[i]` is the i-th integer of that kind there."""
+    pointer = ir.IntType(kind.bitwidth).as_pointer()
+
+    def define(typing_context: object, address: types.Type) -> object:
+        return types.CPointer(kind)(WORD), lambda context, builder, _, values: builder.inttoptr(
+            values[0], pointer
+        )
+
+    return cast(Callable[[int], Table], intrinsic(define))
 
 
-def _address_of(typing_context: Any, table: Any) -> Any:
-    return WORD(TABLE), lambda context, builder, _, values: builder.ptrtoint(values[0], I64)
-
-
-def _stack(typing_context: Any, count: Any) -> Any:
-    if not isinstance(count, IntegerLiteral):
+def _stack(typing_context: object, count: types.Type) -> object:
+    if not isinstance(count, types.IntegerLiteral):
         return None
     return TABLE(count), lambda context, builder, *_: cgutils.alloca_once(builder, I64, count.literal_value)
 
 
-words = intrinsic(_words)  # words(address)[i] is the i-th 64-bit integer there.
-address_of = intrinsic(_address_of)  # The reverse.
-stack = intrinsic(prefer_literal=True)(_stack)  # stack(n) is n words that last until the kernel returns.
+words, int32s = _pointer_to(types.int64), _pointer_to(types.int32)
+int16s, uint16s = _pointer_to(types.int16), _pointer_to(types.uint16)
+stack: Callable[[int], Table] = intrinsic(prefer_literal=True)(_stack)  # So many words, until it returns.
 
 
-def emit_call(emit: Emitter, routine: Value, table: Value, *arguments: Value) -> None:
+@emitted()
+def address_of(emit: Emitter, record_or_words: Value) -> Value:
+    return word(record_or_words)
+
+
+def emit_call(emit: Emitter, routine: Value, *arguments: Value) -> None:
     """Call the compiled routine at an address."""
-    kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), *[I64] * len(arguments)])
-    emit.ir.call(emit.ir.inttoptr(routine, kind.as_pointer()), [emit.pointer(table, I64), *arguments])
+    kind = ir.FunctionType(ir.VoidType(), [I64] * len(arguments))
+    emit.ir.call(emit.ir.inttoptr(routine, kind.as_pointer()), [word(one) for one in arguments])
 
 
 def emit_prefetch(emit: Emitter, address: Value) -> None:
@@ -47,7 +57,7 @@ def emit_prefetch(emit: Emitter, address: Value) -> None:
 
 
 def emit_memcpy(emit: Emitter, dst: Value, src: Value, count: Value) -> None:
-    cgutils.raw_memcpy(emit.ir, emit.pointer(dst, I8), emit.pointer(src, I8), word(count), 1)
+    cgutils.raw_memcpy(emit.ir, emit.pointer(word(dst), I8), emit.pointer(word(src), I8), word(count), 1)
 
 
 def emit_stream(emit: Emitter, value: Value, dst: Value) -> None:
@@ -57,17 +67,17 @@ def emit_stream(emit: Emitter, value: Value, dst: Value) -> None:
     store.set_metadata("nontemporal", emit.ir.module.add_metadata([I32(1)]))
 
 
-call = operation()(emit_call)
-prefetch = operation()(emit_prefetch)
-copy_bytes = operation()(emit_memcpy)
+call = emitted()(emit_call)
+prefetch = emitted()(emit_prefetch)
+copy_bytes = emitted()(emit_memcpy)
 
 
-@operation()
+@emitted()
 def stream_line(emit: Emitter, dst: Value, src: Value) -> None:
     emit_stream(emit, emit.load(vector(LINE), src), dst)
 
 
-@operation(constants=1)
+@emitted(constants=1)
 def fence(emit: Emitter, _: int) -> None:
     """Make streamed lines visible to other threads."""
     emit.ir.fence("seq_cst")

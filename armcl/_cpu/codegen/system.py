@@ -8,51 +8,51 @@ from contextlib import contextmanager
 
 from llvmlite import ir
 
-from armcl._cpu.emit import I8, I32, I64, Emitter, Value, operation
+from armcl._cpu.emit import I8, I32, I64, Emitter, Value, emitted
 from armcl._cpu.isa import ISA
 
 _VOID = ir.VoidType()
 
 
-@operation()
+@emitted()
 def take(emit: Emitter, address: Value, count: Value) -> Value:
     """Add to a word that threads share, and give its old value."""
     return emit.ir.atomic_rmw("add", emit.pointer(address, I64), count, "seq_cst")
 
 
-@operation()
+@emitted()
 def peek(emit: Emitter, address: Value) -> Value:
     return emit.ir.load_atomic(emit.pointer(address, I64), "seq_cst", 8)
 
 
-@operation()
+@emitted()
 def swap(emit: Emitter, address: Value, new: Value) -> Value:
     return emit.ir.atomic_rmw("xchg", emit.pointer(address, I64), new, "seq_cst")
 
 
-@operation()
+@emitted()
 def replace(emit: Emitter, address: Value, old: Value, new: Value) -> Value:
     """Write `new` if the word is `old`. Was it?"""
     result = emit.ir.cmpxchg(emit.pointer(address, I64), old, new, "seq_cst")
     return emit.ir.zext(emit.ir.extract_value(result, 1), I64)
 
 
-@operation()
+@emitted()
 def acquire(emit: Emitter, lock: Value) -> None:
     emit.external("PyThread_acquire_lock", I32, emit.pointer(lock, I8), I32(1))
 
 
-@operation()
+@emitted()
 def release(emit: Emitter, lock: Value) -> None:
     emit.external("PyThread_release_lock", _VOID, emit.pointer(lock, I8))
 
 
-@operation()
+@emitted()
 def allocate(emit: Emitter, nbytes: Value) -> Value:
     return emit.ir.ptrtoint(emit.external("PyMem_RawMalloc", I8.as_pointer(), nbytes), I64)
 
 
-@operation()
+@emitted()
 def free(emit: Emitter, address: Value) -> None:
     emit.external("PyMem_RawFree", _VOID, emit.pointer(address, I8))
 

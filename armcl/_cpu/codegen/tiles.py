@@ -6,7 +6,7 @@ Everything is a plain `shufflevector`, which LLVM lowers for SSE2, AVX2, AVX-512
 from collections.abc import Iterator
 
 from armcl._cpu.codegen.memory import emit_stream
-from armcl._cpu.emit import I32, Emitter, Value, operation, vector, word
+from armcl._cpu.emit import I32, Emitter, Value, emitted, vector, word
 from armcl._cpu.isa import ISA
 from armcl._cpu.machine import LANE, LINE
 
@@ -22,7 +22,7 @@ def tile_code(across: int, down: int) -> int:
     return 2 * (across > 1) + (down > 1)
 
 
-@operation(constants=2)
+@emitted(constants=2)
 def transpose_tile(
     emit: Emitter, size: int, width: int, code: Value, src: Value, rows: Value, dst: Value, columns: Value
 ) -> None:
@@ -34,10 +34,10 @@ def transpose_tile(
     shapes = {tile_code(across, down): (across, down) for across in sides for down in sides}
     for case in emit.switch(code, shapes):
         for j, column in _tile(emit, size, width, *shapes[case], src, rows):
-            _store_elements(emit, size, column, emit.ir.add(dst, emit.entry(columns, j)))
+            _store_elements(emit, size, column, emit.ir.add(dst, emit.nth(columns, j)))
 
 
-@operation(constants=2)
+@emitted(constants=2)
 def stream_tile(
     emit: Emitter, size: int, width: int, lanes: Value, src: Value, rows: Value, dst: Value, columns: Value
 ) -> None:
@@ -48,7 +48,7 @@ def stream_tile(
         # Each part's rows are read to the end before the next part's, which may share their cache set.
         for pieces in zip(*map(list, upper), lowest, strict=True):
             line = emit.join([column for _, column in pieces])
-            emit_stream(emit, line, emit.ir.add(dst, emit.entry(columns, pieces[0][0])))
+            emit_stream(emit, line, emit.ir.add(dst, emit.nth(columns, pieces[0][0])))
 
 
 def _tile(
@@ -58,7 +58,7 @@ def _tile(
     n = lane_elements(size)
 
     def start(i: int) -> Value:  # Read again for each lane, since there are too few registers to keep it.
-        return emit.ir.add(src, emit.entry(rows, i))
+        return emit.ir.add(src, emit.nth(rows, i))
 
     if across == 1 or down == 2 or across * LANE > width:
         # With two lanes, loads that fill half a register beat exchanging them.

@@ -1,5 +1,7 @@
-"""Draw frames a row at a time: `reading` gives a row of pixels, `filters` resize, and `finishing` stores.
+"""`preprocess` on the CPU, a row of the result at a time, as FFmpeg's swscale works.
 
-Between them a pixel is 3 or 4 bytes, of which the first three are levels. They meet through `records`, so
-each is compiled by itself: for a format, a size of pixel, or a dtype.
+`geometry` guards a call's frames, and `taps` weighs their samples. Then for each row, `reading` gives rows of
+the source as pixels, `scaling` filters them across and down, and `storing` converts and writes the result.
+Between those a pixel is 3 or 4 bytes, of which the first three are levels. They meet through `state`, so each
+is compiled by itself: for a format, a size of pixel, or a dtype.
 """

@@ -5,66 +5,97 @@ draw numbered tasks from one counter. A task waits only for tasks with lower num
 already begun, so any number of threads will finish.
 """
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated
 
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
-
-from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, words
+from armcl._cpu import records
+from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, int32s, prefetch, uint16s, words
 from armcl._cpu.codegen.system import take
-from armcl._cpu.emit import WORD, Table, inlined
+from armcl._cpu.emit import inlined
 from armcl._cpu.machine import LINE
+from armcl._plan.records import Record
 
-# A tile: its kind, its offsets in the source and the result, and in an orbit the tile that it lands on.
-KIND, SRC, DST, NEXT, TILE_WORDS = range(5)
-# A kind of tile: the walker's table that permutes it into a buffer, and its blocks; how far apart runs lie
-# in that buffer; then for each side the length of a run, their number, and the address of their offsets.
-TABLE, BLOCKS, PITCH, DST_RUN, DST_RUNS, DST_OFFSETS, SRC_RUN, SRC_RUNS, SRC_OFFSETS = range(9)
 
-# A job. A thread's work begins with its buffers; the walker's own is at `WALKER_WORK`.
-WALKER, WALKER_WORK, TILES, TILE_COUNT, BUFFER = range(5)
-BATCH, BATCHES, LEAP = range(5, 8)  # Of orbits: tiles in a task, tasks, and batches from one to the next.
-NBYTES, HEAD, PAGE, SHIFT, PAGES = range(8, 13)  # Page 0 begins `HEAD` bytes before the array.
-WHERE, HOLES, HOLE_COUNT, SPARES = range(13, 17)
-MARKS, WORK, EACH, PARTS = range(17, 21)  # At `MARKS` in its work, a thread has a bit for each page.
-YIELD = 21  # The system's call that lets another thread run.
-DRAWN, LOADED, STORED, JOB_WORDS = range(32, 96, 16)  # The counters, which share no cache line.
+class Tile(Record):
+    kind: int  # The address of its `TileKind`.
+    src: int  # Its offsets in the source and in the result.
+    dst: int
+    next: int  # In an orbit, the tile that it lands on.
 
+
+class TileKind(Record):
+    table: int  # The walker's, which permutes it into a buffer in so many `blocks`.
+    blocks: int
+    pitch: int  # How far apart runs lie in that buffer.
+    dst_run: int  # For each side: the length of a run, their number, and the address of their offsets.
+    dst_runs: int
+    dst_offsets: int
+    src_run: int
+    src_runs: int
+    src_offsets: int
+
+
+class Counter(Record):
+    """It shares no cache line, nor the one that is fetched with it."""
+
+    apart: Annotated[Sequence[int], 15]
+    count: int
+
+
+class InPlaceTable(Record):
+    walker: int
+    walker_work: int  # A thread's work begins with its buffers, and the walker's own is here.
+    tiles: int
+    tile_count: int
+    buffer: int
+    batch: int  # Of orbits: the tiles in a task, the tasks, and the batches from one to the next.
+    batches: int
+    leap: int
+    nbytes_in_all: int
+    head: int  # Page 0 begins so many bytes before the array.
+    page: int
+    shift: int
+    pages: int
+    where: int
+    holes: int
+    hole_count: int
+    spares: int
+    marks: int  # Here in its work, a thread has a bit for each page.
+    work: int
+    each: int
+    parts: int
+    give_way: int  # The system's call that lets another thread run.
+    drawn: Counter
+    loaded: Counter
+    stored: Counter
+
+
+_COUNT = Counter.offset_of("count")
 SCAN = 256  # Pages that one task searches for cycles: a multiple of 64.
 AHEAD = 2  # Runs between a prefetch and its store. On 2 Zen 4 cores.
 
 
-def _pointer_to(kind: Any) -> Any:
-    def define(typing_context: Any, address: Any) -> Any:
-        target = ir.IntType(kind.bitwidth).as_pointer()
-        return types.CPointer(kind)(WORD), lambda _, builder, __, values: builder.inttoptr(values[0], target)
-
-    return intrinsic(define)
-
-
-int32s, uint16s = _pointer_to(types.int32), _pointer_to(types.uint16)
-
-
-def copy_back(job: Table, scratch: int, array: int, constants: int, work: int, first: int, stop: int) -> None:
+def copy_back(
+    job: InPlaceTable, scratch: int, array: int, constants: int, work: int, first: int, stop: int
+) -> None:
     """The second half of a permutation that fits in scratch."""
-    job[DRAWN] = 1
+    job.drawn.count = 1
     copy_bytes(array + first, scratch + first, stop - first)
 
 
 def turn_orbits(
-    job: Table, array: int, unused: int, constants: int, work: int, first: int, stop: int
+    job: InPlaceTable, array: int, unused: int, constants: int, work: int, first: int, stop: int
 ) -> None:
     """Turn each orbit from its lowest tile. Neighbouring tiles share lines, so threads work far apart."""
     while True:
         task = _draw(job)
-        if task >= job[BATCHES]:
+        if task >= job.batches:
             return
-        start = task * job[LEAP] % job[BATCHES] * job[BATCH]
-        for leader in range(start, min(start + job[BATCH], job[TILE_COUNT])):
-            at = _tile(job, leader)[NEXT]
+        start = task * job.leap % job.batches * job.batch
+        for leader in range(start, min(start + job.batch, job.tile_count)):
+            at = _tile(job, leader).next
             while at > leader:
-                at = _tile(job, at)[NEXT]
+                at = _tile(job, at).next
             if at == leader:
                 _turn(job, leader, array, work)
 
@@ -72,19 +103,19 @@ def turn_orbits(
 def assign_pages(table: int, consumed: int, capacity: int, limit: int) -> None:
     """Rehearse the sweep, and give each page of the result a place that is free by the time it is written.
 
-    A place is a page of the array, or the complement of a spare page's number; 0 means none yet. `HOLES` is
+    A place is a page of the array, or the complement of a spare page's number; 0 means none yet. `holes` is
     a stack with room for `capacity` free places, so the next to be written is the one most recently read.
-    `SPARES` ends above `limit` on failure.
+    `spares` ends above `limit` on failure.
     """
-    job = words(table)
-    where, free, used = int32s(job[WHERE]), int32s(job[HOLES]), uint16s(consumed)
-    shift, size, spares, top = job[SHIFT], job[PAGE], 0, 0
-    for t in range(job[TILE_COUNT]):
+    job = records.at(InPlaceTable, table)
+    where, free, used = int32s(job.where), int32s(job.holes), uint16s(consumed)
+    shift, size, spares, top = job.shift, job.page, 0, 0
+    for t in range(job.tile_count):
         tile = _tile(job, t)
-        kind = words(tile[KIND])
-        for r in range(kind[SRC_RUNS]):
-            at = job[HEAD] + tile[SRC] + words(kind[SRC_OFFSETS])[r]
-            end = at + kind[SRC_RUN]
+        kind = records.at(TileKind, tile.kind)
+        for r in range(kind.src_runs):
+            at = job.head + tile.src + words(kind.src_offsets)[r]
+            end = at + kind.src_run
             while at < end:
                 page = at >> shift
                 count = min(end, (page + 1) << shift) - at
@@ -93,13 +124,13 @@ def assign_pages(table: int, consumed: int, capacity: int, limit: int) -> None:
                 used[page] = count
                 if count == size:
                     if top == capacity:
-                        job[SPARES] = limit + 1
+                        job.spares = limit + 1
                         return
                     free[top] = page
                     top += 1
-        for r in range(kind[DST_RUNS]):
-            at = job[HEAD] + tile[DST] + words(kind[DST_OFFSETS])[r]
-            for page in range(at >> shift, ((at + kind[DST_RUN] - 1) >> shift) + 1):
+        for r in range(kind.dst_runs):
+            at = job.head + tile.dst + words(kind.dst_offsets)[r]
+            for page in range(at >> shift, ((at + kind.dst_run - 1) >> shift) + 1):
                 if where[page]:
                     continue
                 if top:
@@ -110,61 +141,62 @@ def assign_pages(table: int, consumed: int, capacity: int, limit: int) -> None:
                     spares += 1
         if spares > limit:
             break
-    job[SPARES], job[HOLE_COUNT] = spares, top
+    job.spares, job.hole_count = spares, top
 
 
-def move_pages(job: Table, array: int, spare: int, constants: int, work: int, first: int, stop: int) -> None:
+def move_pages(
+    job: InPlaceTable, array: int, spare: int, constants: int, work: int, first: int, stop: int
+) -> None:
     """Sweep the tiles into their pages' places; then bring every page home, by chains and then by cycles."""
-    tiles, holes, base = job[TILE_COUNT], job[HOLE_COUNT], array - job[HEAD]
+    tiles, holes, base = job.tile_count, job.hole_count, array - job.head
     while True:
         task = _draw(job)
         if task < tiles:
             _load(job, _tile(job, task), array, work, work)
-            _wait(job, LOADED, task)  # Its places may be pages of any tile up to itself.
-            _signal(job, LOADED)
+            _wait(job, job.loaded, task)  # Its places may be pages of any tile up to itself.
+            _signal(job.loaded)
             _scatter(job, _tile(job, task), work, base, spare)
-            _signal(job, STORED)
+            _signal(job.stored)
             continue
-        _wait(job, STORED, tiles)
+        _wait(job, job.stored, tiles)
         start = (task - tiles - holes) * SCAN
-        if start >= job[PAGES]:
+        if start >= job.pages:
             return
         if start < 0:
-            _pull(job, int32s(job[HOLES])[task - tiles], base, spare, work)
+            _pull(job, int32s(job.holes)[task - tiles], base, spare, work)
         else:
             _scan(job, start, base, spare, work)
 
 
 @inlined
-def _draw(job: Table) -> int:
-    task: int = take(address_of(job) + 8 * DRAWN, 1)
+def _draw(job: InPlaceTable) -> int:
+    task: int = take(address_of(job.drawn) + _COUNT, 1)
     return task
 
 
 @inlined
-def _signal(job: Table, counter: int) -> None:
+def _signal(counter: Counter) -> None:
     fence(0)
-    take(address_of(job) + 8 * counter, 1)
+    take(address_of(counter) + _COUNT, 1)
 
 
 @inlined
-def _wait(job: Table, counter: int, count: int) -> None:
-    while take(address_of(job) + 8 * counter, 0) < count:
-        call(job[YIELD], address_of(job))
+def _wait(job: InPlaceTable, counter: Counter, count: int) -> None:
+    while take(address_of(counter) + _COUNT, 0) < count:
+        call(job.give_way)
     fence(0)
 
 
 @inlined
-def _tile(job: Table, number: int) -> Table:
-    tile: Table = words(job[TILES] + 8 * TILE_WORDS * number)
-    return tile
+def _tile(job: InPlaceTable, number: int) -> Tile:
+    return records.nth(Tile, job.tiles, number)
 
 
 @inlined
-def _load(job: Table, tile: Table, array: int, buffer: int, work: int) -> None:
+def _load(job: InPlaceTable, tile: Tile, array: int, buffer: int, work: int) -> None:
     """Permute a tile into a buffer."""
-    kind = words(tile[KIND])
-    call(job[WALKER], kind[TABLE], array + tile[SRC], buffer, 0, work + job[WALKER_WORK], 0, kind[BLOCKS])
+    kind = records.at(TileKind, tile.kind)
+    call(job.walker, kind.table, array + tile.src, buffer, 0, work + job.walker_work, 0, kind.blocks)
 
 
 @inlined
@@ -185,40 +217,40 @@ def _copy(dst: int, src: int, count: int, later: int) -> None:
 
 
 @inlined
-def _turn(job: Table, leader: int, array: int, work: int) -> None:
+def _turn(job: InPlaceTable, leader: int, array: int, work: int) -> None:
     """Move each tile of an orbit onto the next, once that has been read."""
-    tile, held, free = _tile(job, leader), work, work + job[BUFFER]
+    tile, held, free = _tile(job, leader), work, work + job.buffer
     _load(job, tile, array, held, work)
     while True:
-        if tile[NEXT] != leader:
-            _load(job, _tile(job, tile[NEXT]), array, free, work)
-        kind = words(tile[KIND])
-        origin, offsets, runs = array + tile[DST], words(kind[DST_OFFSETS]), kind[DST_RUNS]
+        if tile.next != leader:
+            _load(job, _tile(job, tile.next), array, free, work)
+        kind = records.at(TileKind, tile.kind)
+        origin, offsets, runs = array + tile.dst, words(kind.dst_offsets), kind.dst_runs
         for r in range(runs):
             later = origin + offsets[min(r + AHEAD, runs - 1)]
-            _copy(origin + offsets[r], held + r * kind[PITCH], kind[DST_RUN], later)
-        if tile[NEXT] == leader:
+            _copy(origin + offsets[r], held + r * kind.pitch, kind.dst_run, later)
+        if tile.next == leader:
             return
-        tile, held, free = _tile(job, tile[NEXT]), free, held
+        tile, held, free = _tile(job, tile.next), free, held
 
 
 @inlined
-def _address(job: Table, place: int, base: int, spare: int) -> int:
-    return base + place * job[PAGE] if place >= 0 else spare + ~place * job[PAGE]
+def _address(job: InPlaceTable, place: int, base: int, spare: int) -> int:
+    return base + place * job.page if place >= 0 else spare + ~place * job.page
 
 
 @inlined
-def _scatter(job: Table, tile: Table, buffer: int, base: int, spare: int) -> None:
+def _scatter(job: InPlaceTable, tile: Tile, buffer: int, base: int, spare: int) -> None:
     """Write a tile's runs to the places of the pages that they belong to."""
-    kind, where, shift, mask = words(tile[KIND]), int32s(job[WHERE]), job[SHIFT], job[PAGE] - 1
-    origin, offsets, runs = job[HEAD] + tile[DST], words(kind[DST_OFFSETS]), kind[DST_RUNS]
+    kind, where, shift, mask = records.at(TileKind, tile.kind), int32s(job.where), job.shift, job.page - 1
+    origin, offsets, runs = job.head + tile.dst, words(kind.dst_offsets), kind.dst_runs
     for r in range(runs):
         at, later = origin + offsets[r], origin + offsets[min(r + AHEAD, runs - 1)]
-        src, end = buffer + r * kind[PITCH] - at, at + kind[DST_RUN]
-        prefetch(job[WHERE] + 4 * ((origin + offsets[min(r + 4 * AHEAD, runs - 1)]) >> shift))
+        src, end = buffer + r * kind.pitch - at, at + kind.dst_run
+        prefetch(job.where + 4 * ((origin + offsets[min(r + 4 * AHEAD, runs - 1)]) >> shift))
         # A run's first page was begun by an earlier tile, and has left the cache.
         stale = _address(job, where[later >> shift], base, spare)
-        for line in range(later & mask & -LINE, min(mask + 1, (later & mask) + kind[DST_RUN]), LINE):
+        for line in range(later & mask & -LINE, min(mask + 1, (later & mask) + kind.dst_run), LINE):
             prefetch(stale + line)
         while at < end:
             count = min(end, (at | mask) + 1) - at
@@ -228,19 +260,19 @@ def _scatter(job: Table, tile: Table, buffer: int, base: int, spare: int) -> Non
 
 
 @inlined
-def _pull(job: Table, start: int, base: int, spare: int, work: int) -> None:
+def _pull(job: InPlaceTable, start: int, base: int, spare: int, work: int) -> None:
     """Fill page `start` from its place, then the page just emptied, until a spare page or `start` is next.
 
     In a cycle, the thread's buffer has what `start` held.
     """
-    where, marks, size, page = int32s(job[WHERE]), words(work + job[MARKS]), job[PAGE], start
-    low = max(job[HEAD] - page * size, 0)  # The first and last pages may overhang the array.
-    count = min(job[HEAD] + job[NBYTES] - page * size, size) - low
+    where, marks, size, page = int32s(job.where), words(work + job.marks), job.page, start
+    low = max(job.head - page * size, 0)  # The first and last pages may overhang the array.
+    count = min(job.head + job.nbytes_in_all - page * size, size) - low
     place = where[page]
     near = where[place] if place >= 0 else place
     far = where[near] if near >= 0 else near
     while True:
-        prefetch(job[WHERE] + 4 * far)
+        prefetch(job.where + 4 * far)
         src = work if place == start else _address(job, place, base, spare)
         _copy(base + page * size + low, src + low, count, _address(job, far, base, spare))
         marks[page >> 6] |= 1 << (page & 63)
@@ -250,21 +282,21 @@ def _pull(job: Table, start: int, base: int, spare: int, work: int) -> None:
 
 
 @inlined
-def _scan(job: Table, start: int, base: int, spare: int, work: int) -> None:
+def _scan(job: InPlaceTable, start: int, base: int, spare: int, work: int) -> None:
     """Turn the cycles whose lowest pages are the `SCAN` from `start`. Marks only spare a search."""
-    where, own = int32s(job[WHERE]), words(work + job[MARKS])
-    for word in range(start >> 6, (min(start + SCAN, job[PAGES]) + 63) >> 6):
+    where, own = int32s(job.where), words(work + job.marks)
+    for word in range(start >> 6, (min(start + SCAN, job.pages) + 63) >> 6):
         marked = 0
-        for part in range(job[PARTS]):
-            marked |= words(job[WORK] + part * job[EACH] + job[MARKS])[word]
+        for part in range(job.parts):
+            marked |= words(job.work + part * job.each + job.marks)[word]
         if marked == -1:
             continue
-        for page in range(64 * word, min(64 * word + 64, job[PAGES])):
+        for page in range(64 * word, min(64 * word + 64, job.pages)):
             at = where[page]
             if (marked | own[word]) >> (page & 63) & 1 or at == page:
                 continue
             while at > page:
                 at = where[at]
             if at == page:
-                _copy(work, base + page * job[PAGE], job[PAGE], base + (page + 1) * job[PAGE])
+                _copy(work, base + page * job.page, job.page, base + (page + 1) * job.page)
                 _pull(job, page, base, spare, work)

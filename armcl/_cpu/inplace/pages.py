@@ -9,6 +9,7 @@ import numpy as np
 from armcl._cpu.inplace import kernels
 from armcl._cpu.inplace.tiles import Tiles
 from armcl._cpu.runtime.jit import entry
+from armcl._plan.extents import ceil_div
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Span
 from armcl._plan.plan import Loop
@@ -65,7 +66,7 @@ def of_runs(loops: list[Loop], size: int, nbytes: int) -> PageMap:
 
 def of_sweep(tiles: Tiles, size: int, head: int, nbytes: int, room: int) -> PageMap | None:
     """The map that a sweep through `tiles` leaves, unless that would take more than `room` bytes."""
-    pages = -(-(head + nbytes) // size)
+    pages = ceil_div(head + nbytes, size)
     # A stack never holds more than the spares and what one tile frees.
     limit = min((room - 4 * pages) // (size + 4), pages)
     capacity = limit + tiles.buffer // size + 2
@@ -75,18 +76,20 @@ def of_sweep(tiles: Tiles, size: int, head: int, nbytes: int, room: int) -> Page
     kept = np.append(np.arange(0, pages - 1, cut_of(pages)), pages - 1)
     consumed[kept] = size + 1  # So the cuts, and the two pages that overhang the array, never come free.
     free = np.empty(capacity, np.int32)
-    job = np.zeros(kernels.JOB_WORDS, np.int64)
-    job[kernels.TILES], job[kernels.TILE_COUNT] = tiles.rows.ctypes.data, len(tiles.rows)
+    job = kernels.InPlaceTable.zeros(1)
+    job["tiles"], job["tile_count"] = tiles.rows.ctypes.data, len(tiles.rows)
     describe(job, PageMap(size, head, where, free, 0), nbytes)
     entry(kernels.assign_pages)(job.ctypes.data, consumed.ctypes.data, capacity, limit)
-    if job[kernels.SPARES] > limit:
+    spares, hole_count = job["spares"].item(), job["hole_count"].item()
+    if spares > limit:
         return None
-    holes = np.concatenate([kept, free[: job[kernels.HOLE_COUNT]]], dtype=np.int32)
-    return PageMap(size, head, where, holes, int(job[kernels.SPARES]))
+    holes = np.concatenate([kept, free[:hole_count]], dtype=np.int32)
+    return PageMap(size, head, where, holes, spares)
 
 
-def describe(job: np.ndarray[Any, Any], pages: PageMap, nbytes: int) -> None:
-    """Write a map into a job's words."""
-    size, head, where, holes, _ = pages
-    job[kernels.NBYTES : kernels.WHERE] = nbytes, head, size, size.bit_length() - 1, len(where)
-    job[kernels.WHERE : kernels.SPARES] = where.ctypes.data, holes.ctypes.data, len(holes)
+def describe(job: np.ndarray[tuple[int], np.dtype[np.void]], pages: PageMap, nbytes: int) -> None:
+    """Write a map into a `kernels.InPlaceTable`."""
+    job["nbytes_in_all"], job["head"] = nbytes, pages.head
+    job["page"], job["shift"] = pages.size, pages.size.bit_length() - 1
+    job["where"], job["pages"] = pages.where.ctypes.data, len(pages.where)
+    job["holes"], job["hole_count"] = pages.holes.ctypes.data, len(pages.holes)

@@ -31,6 +31,7 @@ from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.launch import Launch
 from armcl._cpu.schedule.blocks import byte_loops
 from armcl._cpu.walk import walker
+from armcl._plan.extents import ceil_div
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, RawLayout, Span
 from armcl._plan.plan import Loop, Plan
@@ -62,7 +63,7 @@ class Reordering:
         for span in (plan.src_span(), plan.dst_span()):
             check_bounds("a permutation in place", span, Span(0, plan.nbytes))
         self._room = max(LEAST_BUDGET, plan.nbytes // BUDGET_PART) - RESERVE
-        self._job = np.zeros(kernels.JOB_WORDS, np.int64)
+        self._job = kernels.InPlaceTable.zeros(1)
         self._kept: list[object] = []
         loops = byte_loops(plan)
         if plan.nbytes <= SMALL:
@@ -76,7 +77,7 @@ class Reordering:
 
     @property
     def done(self) -> bool:
-        return bool(self._job[kernels.DRAWN])
+        return bool(self._job["drawn"]["count"].item())
 
     def _whole(self, plan: Plan) -> str:
         scratch = self._keep(np.empty(plan.nbytes, np.uint8))
@@ -96,10 +97,10 @@ class Reordering:
         tiles.link(takes)
         each = self._use(tiles, 2)
         parts = self._parts(each)
-        batch = -(-len(tiles.rows) // (BATCHES * parts))
-        count = -(-len(tiles.rows) // batch)
+        batch = ceil_div(len(tiles.rows), BATCHES * parts)
+        count = ceil_div(len(tiles.rows), batch)
         leap = next(leap for leap in range(count * 3 // 8, count + 1) if gcd(leap, count) == 1)
-        self._job[kernels.BATCH : kernels.NBYTES] = batch, count, leap
+        self._job["batch"], self._job["batches"], self._job["leap"] = batch, count, leap
         self._prepare(kernels.turn_orbits, 0, parts, each)
         return "orbits"
 
@@ -143,7 +144,9 @@ class Reordering:
         self._kept.append(tiles)
         self._room -= tiles.offset_bytes
         own, rows = buffers * tiles.buffer, self._keep(tiles.rows)
-        self._job[: kernels.BATCH] = walker.walker(), own, rows, len(tiles.rows), tiles.buffer
+        job = self._job
+        job["walker"], job["walker_work"], job["buffer"] = walker.walker(), own, tiles.buffer
+        job["tiles"], job["tile_count"] = rows, len(tiles.rows)
         return own + tiles.work
 
     def _place(self, pages: PageMap, each: int, parts: int = 0) -> int:
@@ -154,11 +157,12 @@ class Reordering:
         self._keep(pages.holes)
         spare = self._allocate(pages.spares * pages.size)
         marks = max(each, whole_lines(pages.size))
-        each = marks + whole_lines(-(-len(pages.where) // 8))
+        each = marks + whole_lines(ceil_div(len(pages.where), 8))
         parts = parts or self._parts(each)
         work = self._prepare(kernels.move_pages, spare, parts, each)
-        self._job[kernels.MARKS : kernels.PARTS + 1] = marks, work, each, parts
-        self._job[kernels.YIELD] = pool.YIELD_ROUTINE
+        job = self._job
+        job["marks"], job["work"], job["each"], job["parts"] = marks, work, each, parts
+        job["give_way"] = pool.YIELD_ROUTINE
         return spare
 
     def _parts(self, each: int) -> int:

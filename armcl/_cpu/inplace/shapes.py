@@ -7,6 +7,7 @@ The constants are in bytes, from grids over `asv_benchmarks/inplace.py` on 2 Zen
 from math import gcd, prod
 
 from armcl._cpu.machine import LINE
+from armcl._plan.extents import ceil_div
 from armcl._plan.plan import Loop
 
 SRC, DST = 1, 2  # The sides, as fields of a `Loop`.
@@ -42,14 +43,16 @@ def orbit_pieces(loops: list[Loop]) -> tuple[list[int], list[int]] | None:
     for i in rising(loops, SRC):
         if rings[i] and pieces[i] == 1:
             run = run_length(loops, pieces, SRC)
-            most = max(int((ORBIT_TILE / prod(pieces)) ** (1 / len(rings[i])) + 1e-6), -(-ORBIT_RUN // run))
+            most = max(
+                int((ORBIT_TILE / prod(pieces)) ** (1 / len(rings[i])) + 1e-6), ceil_div(ORBIT_RUN, run)
+            )
             piece = _even_piece(loops[i].extent, most, run)
             for member in rings[i]:
                 pieces[member] = piece
             if piece < loops[i].extent:
                 break
     cuts = [(loop.extent, piece) for loop, piece in zip(loops, pieces, strict=True)]
-    mean = prod(extent / -(-extent // piece) for extent, piece in cuts)
+    mean = prod(extent / ceil_div(extent, piece) for extent, piece in cuts)
     ragged = sum(extent % piece > 0 for extent, piece in cuts)
     if prod(pieces) > LARGEST_ORBIT_TILE or mean < LEAST_MEAN_TILE or ragged > MOST_RAGGED:
         return None
@@ -101,5 +104,5 @@ def _even_piece(extent: int, most: int, run: int) -> int:
     """Up to `most` steps of `run` bytes: whole lines if that is cheap, and no sliver at the end."""
     step = LINE // gcd(LINE, run)
     step = step if 2 * step <= most < extent else 1
-    count = -(-extent // (most // step * step))
-    return -(-extent // (count * step)) * step
+    count = ceil_div(extent, most // step * step)
+    return ceil_div(extent, count * step) * step

@@ -9,11 +9,13 @@ from armcl._cpu.codegen.tiles import TILE_SIZES
 from armcl._cpu.inplace import kernels
 from armcl._cpu.inplace.shapes import DST, SRC, run_length
 from armcl._cpu.machine import HOST, LINE, whole_lines
+from armcl._cpu.runtime.store import Store
 from armcl._cpu.schedule.blocks import Box, byte_loops
 from armcl._cpu.schedule.schedule import Schedule
 from armcl._cpu.schedule.stages import once_or_twice
 from armcl._cpu.schedule.tables import Tables
 from armcl._cpu.walk.loops import Words, cut, pitch, volume
+from armcl._plan.extents import ceil_div
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import Layout, Span
 from armcl._plan.plan import Loop, Plan, plan_copy
@@ -24,7 +26,7 @@ BLOCK, BLOCK_RUN = 16384, 128
 
 
 class Kind:
-    """What tiles of one shape share. `address` is that of its words."""
+    """What tiles of one shape share. `address` is that of its `TileKind`."""
 
     def __init__(self, loops: tuple[Loop, ...]) -> None:
         shape = tuple([loop.extent for loop in loops])
@@ -50,11 +52,20 @@ class Kind:
         self._tables = Tables(plan, schedule, HOST.tuning)
         self.work = self._tables.work
 
-        words = [self._tables.address, volume(schedule.walk), apart]
-        for side in (DST, SRC):
-            words += runs[side], len(offsets[side]), offsets[side].ctypes.data
-        self._words = np.array(words, np.int64)
-        self.address = self._words.ctypes.data
+        self._store = Store()
+        self.address = self._store.record(
+            kernels.TileKind(
+                table=self._tables.address,
+                blocks=volume(schedule.walk),
+                pitch=apart,
+                dst_run=runs[DST],
+                dst_runs=len(offsets[DST]),
+                dst_offsets=offsets[DST].ctypes.data,
+                src_run=runs[SRC],
+                src_runs=len(offsets[SRC]),
+                src_offsets=offsets[SRC].ctypes.data,
+            )
+        )
 
 
 def _schedule(plan: Plan) -> Schedule:
@@ -73,13 +84,13 @@ _kind = lru_cache(maxsize=32)(Kind)
 
 
 class Tiles:
-    """Every tile, with loop `order[0]` running fastest. `rows` has the words of each.
+    """Every tile, with loop `order[0]` running fastest. `rows` has a `Tile` for each.
 
     A tile at the end of a loop is smaller than the others, since no byte can be moved twice.
     """
 
     def __init__(self, loops: list[Loop], pieces: list[int], order: list[int], nbytes: int) -> None:
-        self._counts = [-(-loop.extent // piece) for loop, piece in zip(loops, pieces, strict=True)]
+        self._counts = [ceil_div(loop.extent, piece) for loop, piece in zip(loops, pieces, strict=True)]
         self._order = order = [i for i in order if self._counts[i] > 1]
         ragged = [i for i in order if loops[i].extent % pieces[i]]
         self._kinds = []
@@ -95,13 +106,13 @@ class Tiles:
 
         bits = {i: 1 << bit for bit, i in enumerate(ragged)}
         codes = grid([np.arange(1, self._counts[i] + 1) // self._counts[i] * bits.get(i, 0) for i in order])
-        self.rows = np.zeros((len(codes), kernels.TILE_WORDS), np.int64)
-        self.rows[:, kernels.KIND] = np.array([kind.address for kind in self._kinds])[codes]
-        for side, column in ((SRC, kernels.SRC), (DST, kernels.DST)):
+        self.rows = kernels.Tile.zeros(len(codes))
+        self.rows["kind"] = np.array([kind.address for kind in self._kinds])[codes]
+        for side, column in ((SRC, "src"), (DST, "dst")):
             starts = self._sums([piece * loop[side] for loop, piece in zip(loops, pieces, strict=True)])
             spans = np.array([kind.spans[side] for kind in self._kinds])[codes] + starts[:, None]
             check_bounds("a tile", Span(int(spans.min()), int(spans.max())), Span(0, nbytes))
-            self.rows[:, column] = starts
+            self.rows[column] = starts
 
     def link(self, takes: list[int]) -> None:
         """Give each tile the one that it lands on, where loop `i` takes the place of loop `takes[i]`."""
@@ -110,7 +121,7 @@ class Tiles:
             weights[i], step = step, step * self._counts[i]
         following = self._sums([weights[place] for place in takes])
         check_bounds("an orbit", Span(int(following.min()), int(following.max()) + 1), Span(0, step))
-        self.rows[:, kernels.NEXT] = following
+        self.rows["next"] = following
 
     def _sums(self, steps: list[int]) -> Words:
         return grid([np.arange(self._counts[i]) * steps[i] for i in self._order])

@@ -10,13 +10,17 @@ from math import lcm
 from llvmlite import ir
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
-from armcl._cpu.codegen.memory import copy_bytes, words
-from armcl._cpu.emit import I64, Emitter, Table, Value, inlined, operation, vector, word
-from armcl._cpu.kernels.family import Stage, Store
+from armcl._cpu.codegen.memory import copy_bytes
+from armcl._cpu.emit import I64, Emitter, Value, emitted, inlined, vector, word
+from armcl._cpu.kernels.family import Repeats, Stage, keep_offsets
 from armcl._cpu.machine import LINE, whole_lines
+from armcl._cpu.records import at
 from armcl._cpu.runtime.jit import routine
+from armcl._cpu.runtime.store import Store
+from armcl._cpu.runtime.tasks import ConstantTable
 from armcl._cpu.walk.loops import SRC, CutLoop, cut, reach, volume
-from armcl._cpu.walk.traffic import CHANNEL, CONSTANTS, SPREAD, SPREAD_FROM, pump
+from armcl._cpu.walk.traffic import State, pump
+from armcl._plan.extents import ceil_div
 from armcl._plan.guard import check_bounds
 from armcl._plan.op import Rule
 
@@ -30,6 +34,15 @@ def elements(rule: Rule) -> int:
     """How many are converted at a time: a line of the widest type that they pass through."""
     whole = not rule.pair_size and not (rule.src.floating or rule.dst.floating)
     return LINE // max(rule.src.size, rule.dst.size, 1 if whole else rule.work.size)
+
+
+class ConvertTable(Repeats):
+    count: int  # The elements of a row.
+    places: int  # The address of each repeat's place among the constants.
+    within: int  # As `Convert` has these.
+    channels: int
+    spread_count: int  # The constants in each of the thread's two tables.
+    spread_bytes: int
 
 
 class Convert(Stage):
@@ -60,14 +73,14 @@ class Convert(Stage):
         if self.channels:
             period = self.within * self.channels
             whole = lcm(period, n) if lcm(period, n) <= REPEATING else period
-            piece = -(-length // -(-length // REPEATING) // whole) * whole
+            piece = -(-length // ceil_div(length, REPEATING) // whole) * whole
             if piece < length:
-                self.places.insert(0, CutLoop(-(-length // piece), 0, 0))
+                self.places.insert(0, CutLoop(ceil_div(length, piece), 0, 0))
                 self.repeats.insert(0, cut(self.inner[0], piece))
                 self.inner, length = [CutLoop(piece, size, dst_size)], piece
             self.spread = 2 * whole_lines(length * rule.work.size)
         self._length = length  # Of the table.
-        self.cycles = volume(self.repeats) * (10 + (4 * length if length < n else 4 * -(-length // n)))
+        self.cycles = volume(self.repeats) * (10 + (4 * length if length < n else 4 * ceil_div(length, n)))
 
     def chop(self, burst: int) -> None:
         row = self.inner[0]
@@ -87,36 +100,47 @@ class Convert(Stage):
     def kernel(self) -> int:
         return _kernel(self.rule)
 
-    def words(self, store: Store) -> tuple[list[int], int]:
-        own = [self.inner[0].extent, store.offsets(self.places, SRC)]
-        return [*own, self.within, self.channels, self._length, self.spread // 2], 1
+    def record(self, store: Store) -> tuple[Repeats, int]:
+        table = ConvertTable(
+            count=self.inner[0].extent,
+            places=keep_offsets(store, self.places, SRC),
+            within=self.within,
+            channels=self.channels,
+            spread_count=self._length,
+            spread_bytes=self.spread // 2,
+        )
+        return table, 1
 
 
 @cache
 def _kernel(rule: Rule) -> int:
     code, size = code_of(rule), rule.pair_size // 2
 
-    def convert_block(table: Table, src: int, dst: int, state: int) -> None:
+    def convert_block(table: ConvertTable, src: int, dst: int, state: State) -> None:
         a = b = a_step = b_step = vary = 0
         if size:
-            own = words(state)
-            constants, vary = words(own[CONSTANTS]), int(table[7] > 0)
-            a_step, b_step = constants[1], constants[3]
-            a, b = constants[0] + own[CHANNEL] * a_step, constants[2] + own[CHANNEL] * b_step
+            constants, vary = at(ConstantTable, state.constants), int(table.channels > 0)
+            a_step, b_step = constants.a_step, constants.b_step
+            a, b = constants.a + state.channel * a_step, constants.b + state.channel * b_step
             if vary:
-                a, b = _spread(table, own, 0, a, a_step, size), _spread(table, own, 1, b, b_step, size)
+                first_a, first_b = a, b
+                a = _spread(table, first_a, a_step, size, state.spread, state.a_spread_from)
+                b = _spread(
+                    table, first_b, b_step, size, state.spread + table.spread_bytes, state.b_spread_from
+                )
+                state.a_spread_from, state.b_spread_from = first_a, first_b
                 a_step = b_step = size
-        first, every = 0, table[3] or table[0]
-        while first < table[0]:
-            stop = min(first + every, table[0])
+        first, every = 0, table.pump_every or table.repeats
+        while first < table.repeats:
+            stop = min(first + every, table.repeats)
             convert_rows(
                 code,
-                table[4],
+                table.count,
                 vary,
                 stop - first,
-                table[1] + 8 * first,
-                table[2] + 8 * first,
-                table[5] + 8 * first,
+                table.reads + 8 * first,
+                table.writes + 8 * first,
+                table.places + 8 * first,
                 src,
                 dst,
                 a,
@@ -125,31 +149,29 @@ def _kernel(rule: Rule) -> int:
                 b_step,
             )
             first = stop
-            if table[3]:
+            if table.pump_every:
                 pump(state)
 
     return routine(convert_block, code)
 
 
 @inlined
-def _spread(table: Table, own: Table, side: int, first: int, step: int, size: int) -> int:
-    """The address of one constant for each element of a row."""
-    within, channels, length = table[6], table[7], table[8]
+def _spread(table: ConvertTable, first: int, step: int, size: int, to: int, spread_from: int) -> int:
+    """The address of one constant for each element of a row. `to` already holds those of `spread_from`."""
+    within, channels, length = table.within, table.channels, table.spread_count
     if step == size and channels == length:
         return first
-    to = own[SPREAD] + side * table[9]
-    if own[SPREAD_FROM + side] != first:
-        own[SPREAD_FROM + side] = first
-        at, left, channel = to, within, 0
-        while at < to + length * size:
-            copy_bytes(at, first + channel * step, size)
-            at, left = at + size, left - 1
+    if spread_from != first:
+        place, left, channel = to, within, 0
+        while place < to + length * size:
+            copy_bytes(place, first + channel * step, size)
+            place, left = place + size, left - 1
             if not left:
                 left, channel = within, channel + 1 if channel + 1 < channels else 0
     return to
 
 
-@operation(constants=1)
+@emitted(constants=1)
 def convert_rows(emit: Emitter, code: int, count: Value, vary: Value, rows: Value, *addresses: Value) -> None:
     """Convert `rows` rows of `count` elements, whose offsets and places in the constants are listed."""
     reads, writes, places, src, dst, *constants = addresses

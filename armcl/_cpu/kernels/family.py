@@ -5,8 +5,7 @@ scheduler finds it, asks it about every block, and takes the offer with the fewe
 make an offer sets `WORTH_ASKING`, and is asked only if the others take more cycles than that for each byte.
 
 Its kernel is `kernel(table, src, dst, state)`, specialised on element size or rule: extents, strides and rank
-are all in the table. That begins with the number of repeats, the addresses of their source and destination
-offsets, and how many units of work lie between two calls of `pump(state)` (0: it is never called).
+are all in the table. That is a record of the family's own, which begins with the fields of `Repeats`.
 
 **A kernel may be asked for the same bytes twice, by two threads at once.** The last block, tile or vector of
 a loop steps back over its neighbour, so that nothing has a tail. So what a kernel writes must depend only
@@ -21,27 +20,27 @@ from typing import ClassVar
 
 from armcl._cpu.codegen.tiles import TILE_SIZES
 from armcl._cpu.machine import LANE, LINE
-from armcl._cpu.walk.loops import DST, SRC, CutLoop, Words, cut, offsets, volume
+from armcl._cpu.runtime.store import Store
+from armcl._cpu.walk.loops import DST, SRC, CutLoop, cut, offsets, volume
+from armcl._plan.records import Record
 
 _BY_DST = itemgetter(DST)
 
 
-class Store(list["array[int]"]):
-    """Tables of words, which live as long as this does."""
+class Repeats(Record):
+    """How often a kernel does its work in one call, and where."""
 
-    def keep(self, words: list[int] | bytes) -> int:
-        """The address of a copy of `words`."""
-        self.append(table := array("q", words))
-        return table.buffer_info()[0]
+    repeats: int = 0
+    reads: int = 0  # The addresses of a source offset and a destination offset for each.
+    writes: int = 0
+    pump_every: int = 0  # Units of work between two calls of `pump(state)`. With 0, it is never called.
 
-    def offsets(self, loops: list[CutLoop], side: int, start: int = 0) -> int:
-        """The address of the loops' offsets on one side."""
-        if not loops:
-            return self.keep([start]) if start else _ZERO_ADDRESS
-        return self.keep(offsets(loops, side, start).tobytes())
 
-    def array(self, words: Words) -> int:
-        return self.keep(words.tobytes())
+def keep_offsets(store: Store, loops: list[CutLoop], side: int, start: int = 0) -> int:
+    """The address of the loops' offsets on one side."""
+    if not loops:
+        return store.keep([start]) if start else _ZERO_ADDRESS
+    return store.keep(offsets(loops, side, start).tobytes())
 
 
 _ZERO = array("q", [0])
@@ -124,22 +123,21 @@ class Stage:
         """The address of the compiled loop."""
         raise NotImplementedError
 
-    def words(self, store: Store) -> tuple[list[int], int]:
-        """The family's own part of the table, and how many units of work one repeat is."""
+    def record(self, store: Store) -> tuple[Repeats, int]:
+        """The table with the family's own fields set, and how many units of work one repeat is."""
         raise NotImplementedError
 
     def table(self, store: Store, burst: int) -> tuple[int, int]:
         """Its address, and how often the kernel pumps: after every `burst` bytes, or never if that is 0."""
-        own, each = self.words(store)
+        table, each = self.record(store)
         repeats, every = volume(self.repeats), 0
         if burst:
             nbytes = volume(self.loops) * max(self.size, self.dst_size)
             every = min(repeats * each, max(1, round(burst * repeats * each / nbytes)))
-        src, dst = (
-            store.offsets(self.repeats, SRC, self.src_start),
-            store.offsets(self.repeats, DST, self.dst_start),
-        )
-        return store.keep([repeats, src, dst, every, *own]), every and repeats * each // every
+        table.repeats, table.pump_every = repeats, every
+        table.reads = keep_offsets(store, self.repeats, SRC, self.src_start)
+        table.writes = keep_offsets(store, self.repeats, DST, self.dst_start)
+        return store.record(table), every and repeats * each // every
 
     def chop(self, burst: int) -> None:
         """Cut a long `inner` row to about `burst` bytes, since a kernel pumps only between two rows."""

@@ -3,11 +3,13 @@
 from functools import cache, partial
 
 from armcl._cpu.codegen.memory import words
-from armcl._cpu.emit import Emitter, Table, Value, operation, vector, word
-from armcl._cpu.kernels.family import Block, Stage, Store
+from armcl._cpu.emit import Emitter, Value, emitted, vector, word
+from armcl._cpu.kernels.family import Block, Repeats, Stage
 from armcl._cpu.machine import HOST, LANE
 from armcl._cpu.runtime.jit import routine
-from armcl._cpu.walk.traffic import pump
+from armcl._cpu.runtime.store import Store
+from armcl._cpu.walk.traffic import State, pump
+from armcl._plan.extents import ceil_div
 
 SIZES, PICKS = (1, 2, 4, 8), (-1, 0, 2, 3, 4)  # Of an element, and of a step in elements.
 
@@ -20,8 +22,13 @@ def offer(block: Block) -> Stage | None:
     if row.src / size not in PICKS or row.extent <= n or row.src_back:
         return None
     wide = block.lanes if row.extent > n * block.lanes else 1
-    cycles = -(-row.extent // (n * wide)) * (2 * abs(row.src) / size + 1) + 8
+    cycles = ceil_div(row.extent, n * wide) * (2 * abs(row.src) / size + 1) + 8
     return Pick(cycles * block.total / row.extent, size, block.loops, [row], [], (wide, 1))
+
+
+class PickTable(Repeats):
+    code: int
+    count: int  # The elements of a row.
 
 
 class Pick(Stage):
@@ -32,9 +39,9 @@ class Pick(Stage):
     def kernel(self) -> int:
         return _kernel(self.size, HOST.vector)
 
-    def words(self, store: Store) -> tuple[list[int], int]:
+    def record(self, store: Store) -> tuple[Repeats, int]:
         count, step, *_ = self.inner[0]
-        return [_code(step // self.size, self.lanes[0]), count], 1
+        return PickTable(code=_code(step // self.size, self.lanes[0]), count=count), 1
 
 
 def _code(step: int, lanes: int) -> int:
@@ -43,19 +50,19 @@ def _code(step: int, lanes: int) -> int:
 
 @cache
 def _kernel(size: int, width: int) -> int:
-    def pick_elements(table: Table, src: int, dst: int, state: int) -> None:
-        reads, writes, left = words(table[1]), words(table[2]), table[3]
-        for r in range(table[0]):
-            pick_row(size, width, table[4], table[5], src + reads[r], dst + writes[r])
+    def pick_elements(table: PickTable, src: int, dst: int, state: State) -> None:
+        reads, writes, left = words(table.reads), words(table.writes), table.pump_every
+        for r in range(table.repeats):
+            pick_row(size, width, table.code, table.count, src + reads[r], dst + writes[r])
             left -= 1
             if left == 0:
-                left = table[3]
+                left = table.pump_every
                 pump(state)
 
     return routine(pick_elements, size, width)
 
 
-@operation(constants=2)
+@emitted(constants=2)
 def pick_row(emit: Emitter, size: int, width: int, code: Value, count: Value, src: Value, dst: Value) -> None:
     """Pack `count` elements that lie a few apart, in reverse, or all in one place, as `code` says.
 

@@ -5,12 +5,13 @@ from functools import cache
 from llvmlite import ir
 
 from armcl._cpu.codegen.memory import emit_memcpy, words
-from armcl._cpu.emit import Emitter, Table, Value, inlined, operation, vector, word
-from armcl._cpu.kernels.family import Block, Stage, Store
+from armcl._cpu.emit import Emitter, Value, emitted, inlined, vector, word
+from armcl._cpu.kernels.family import Block, Repeats, Stage
 from armcl._cpu.machine import LINE
 from armcl._cpu.runtime.jit import routine
+from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import CutLoop
-from armcl._cpu.walk.traffic import pump
+from armcl._cpu.walk.traffic import State, pump
 
 # (largest element, bytes in a move, moves): an element between two powers of two takes two moves that
 # overlap, a longer one a loop of lines, and the longest the C library's memcpy.
@@ -36,10 +37,18 @@ def move_code(size: int) -> int:
 def offer(block: Block) -> Stage:
     size, inner = block.size, _ONCE
     for loop in block.loops:  # A long inner loop hides the cost of starting it; of two, write in order.
-        if loop[0] > inner[0] < 8 and not (loop[3] or loop[4]):
+        if loop.extent > inner.extent < 8 and not (loop.src_back or loop.dst_back):
             inner = loop
     moves = 1 if size & (size - 1) == 0 and size <= LINE else max(2, size / LINE + 1)
-    return Runs(block.total * (moves + 4 / inner[0]), size, block.loops, [inner], [])
+    return Runs(block.total * (moves + 4 / inner.extent), size, block.loops, [inner], [])
+
+
+class RunsTable(Repeats):
+    code: int  # From `move_code`.
+    size: int
+    count: int
+    src_step: int
+    dst_step: int
 
 
 class Runs(Stage):
@@ -50,26 +59,30 @@ class Runs(Stage):
     def kernel(self) -> int:
         return _kernel()
 
-    def words(self, store: Store) -> tuple[list[int], int]:
-        return [move_code(self.size), self.size, *self.inner[0][:3]], 1
+    def record(self, store: Store) -> tuple[Repeats, int]:
+        (row,), size = self.inner, self.size
+        return RunsTable(
+            code=move_code(size), size=size, count=row.extent, src_step=row.src, dst_step=row.dst
+        ), 1
 
 
 @cache
 def _kernel() -> int:
-    def move_runs(table: Table, src: int, dst: int, state: int) -> None:
-        reads, writes, left = words(table[1]), words(table[2]), table[3]
-        code, size, count, src_step, dst_step = table[4], table[5], table[6], table[7], table[8]
-        for r in range(table[0]):
+    def move_runs(table: RunsTable, src: int, dst: int, state: State) -> None:
+        reads, writes, left = words(table.reads), words(table.writes), table.pump_every
+        code, size, count = table.code, table.size, table.count
+        src_step, dst_step = table.src_step, table.dst_step
+        for r in range(table.repeats):
             move_row(code, size, count, src + reads[r], src_step, dst + writes[r], dst_step)
             left -= 1
             if left == 0:
-                left = table[3]
+                left = table.pump_every
                 pump(state)
 
     return routine(move_runs)
 
 
-@operation()
+@emitted()
 def move_row(
     emit: Emitter,
     code: Value,

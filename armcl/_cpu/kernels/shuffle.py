@@ -9,13 +9,16 @@ from functools import cache
 import numpy as np
 from llvmlite import ir
 
-from armcl._cpu.emit import I32, Emitter, Table, Value, operation, vector, word
+from armcl._cpu.emit import I32, I64, Emitter, Value, emitted, vector, word
 from armcl._cpu.isa import ISA
-from armcl._cpu.kernels.family import Block, Stage, Store, chain, is_even
+from armcl._cpu.kernels.family import Block, Repeats, Stage, chain, is_even
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.runtime.jit import routine
+from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, Words, cut, offsets, volume
-from armcl._cpu.walk.traffic import pump
+from armcl._cpu.walk.traffic import State, pump
+from armcl._plan.extents import ceil_div
+from armcl._plan.records import Record
 
 WORTH_ASKING = 0.14  # Cycles a byte. The tiles that it won on Zen 5 count 0.10 to 0.22.
 PAIRS = (1, 2, 3, 4, 6, 8)  # Of registers that hold a tile's source.
@@ -70,11 +73,25 @@ def _registers(loops: list[CutLoop], taken: dict[CutLoop, int], size: int) -> in
         run *= taken.get(loop, 1)
         if taken.get(loop, 1) < loop.extent:
             break
-    return nbytes // run * -(-run // LINE)
+    return nbytes // run * ceil_div(run, LINE)
+
+
+class Access(Record):
+    """A masked load or store of one register."""
+
+    offset: int
+    mask: int
+
+
+class ShuffleTable(Repeats):
+    pairs: int  # Of registers that are loaded.
+    loads: int
+    store_count: int
+    stores: int
 
 
 class Shuffle(Stage):
-    """`inner` is the tile. Each load is an offset and a mask. Each store is those, then a mask of the bytes
+    """`inner` is the tile. Each load is an `Access`. Each store is one too, then a mask of the bytes
     that come from each later pair of registers, and then a line of indices within their pairs.
     """
 
@@ -83,7 +100,7 @@ class Shuffle(Stage):
     def kernel(self) -> int:
         return _kernel()
 
-    def words(self, store: Store) -> tuple[list[int], int]:
+    def record(self, store: Store) -> tuple[Repeats, int]:
         loops = [CutLoop(self.size, 1, 1), *self.inner]
         (loads, sources), (stores, places) = (_cover(offsets(loops, side)) for side in (SRC, DST))
         pairs = next(count for count in PAIRS if 2 * count >= len(loads))
@@ -92,7 +109,13 @@ class Shuffle(Stage):
         masks = _bits(picks[:, None] // (2 * LINE) == np.arange(1, pairs)[:, None])
         indices = (picks % (2 * LINE)).astype(np.uint8).view(np.int64)
         loads = np.concatenate([loads, np.tile([loads[0, 0], 0], (2 * pairs - len(loads), 1))])
-        return [pairs, store.array(loads), len(stores), store.array(np.hstack([stores, masks, indices]))], 1
+        table = ShuffleTable(
+            pairs=pairs,
+            loads=store.keep(loads.tobytes()),
+            store_count=len(stores),
+            stores=store.keep(np.hstack([stores, masks, indices]).tobytes()),
+        )
+        return table, 1
 
     def chop(self, burst: int) -> None:
         """It pumps between tiles."""
@@ -117,38 +140,43 @@ def _bits(flags: np.ndarray[tuple[int, ...], np.dtype[np.bool_]]) -> Words:
 
 @cache
 def _kernel() -> int:
-    def shuffle_block(table: Table, src: int, dst: int, state: int) -> None:
-        first, every = 0, table[3] or table[0]
-        while first < table[0]:
-            count = min(every, table[0] - first)
-            reads, writes = table[1] + 8 * first, table[2] + 8 * first
-            shuffle_tiles(table[4], table[5], table[6], table[7], count, reads, writes, src, dst)
+    def shuffle_block(table: ShuffleTable, src: int, dst: int, state: State) -> None:
+        first, every = 0, table.pump_every or table.repeats
+        while first < table.repeats:
+            count = min(every, table.repeats - first)
+            reads, writes = table.reads + 8 * first, table.writes + 8 * first
+            shuffle_tiles(
+                table.pairs, table.loads, table.store_count, table.stores, count, reads, writes, src, dst
+            )
             first += count
-            if table[3]:
+            if table.pump_every:
                 pump(state)
 
     return routine(shuffle_block)
 
 
-@operation()
+@emitted()
 def shuffle_tiles(
     emit: Emitter, code: Value, loads: Value, count: Value, stores: Value, *tiles: Value
 ) -> None:
     repeats, reads, writes, src, dst = tiles
     build, line, flags = emit.ir, vector(LINE), ir.VectorType(ir.IntType(1), LINE)
 
-    def masked(address: Value, entry: Value, at: int) -> tuple[Value, Value, Value]:
-        pointer = emit.pointer(address, line, emit.entry(entry, at))
-        return pointer, I32(1), build.bitcast(emit.entry(entry, at + 1), flags)
+    def masked(address: Value, entry: Value) -> tuple[Value, Value, Value]:
+        access = emit.record(Access, entry)
+        return emit.pointer(address, line, access.offset), I32(1), build.bitcast(access.mask, flags)
 
     for pairs in emit.switch(code, PAIRS):
-        each = 8 * (pairs + 1) + LINE
+        each = Access.nbytes + 8 * (pairs - 1) + LINE
         with emit.walk(word(0), build.mul(repeats, word(8)), 8) as r:
-            here, there = (
-                build.add(at, emit.entry(build.add(by, r), 0)) for at, by in ((src, reads), (dst, writes))
-            )
+            here, there = (build.add(at, emit.load(I64, by, r)) for at, by in ((src, reads), (dst, writes)))
             held = [
-                emit.external("llvm.masked.load.v64i8.p0", line, *masked(here, loads, 2 * i), line(None))
+                emit.external(
+                    "llvm.masked.load.v64i8.p0",
+                    line,
+                    *masked(here, build.add(loads, word(i * Access.nbytes))),
+                    line(None),
+                )
                 for i in range(2 * pairs)
             ]
             with emit.walk(stores, build.add(stores, build.mul(count, word(each))), each) as entry:
@@ -157,6 +185,7 @@ def shuffle_tiles(
                     ISA.permute_bytes(emit, low, high, picks)
                     for low, high in zip(held[::2], held[1::2], strict=True)
                 )
-                for i, other in enumerate(others, 2):
-                    result = build.select(build.bitcast(emit.entry(entry, i), flags), other, result)
-                emit.external("llvm.masked.store.v64i8.p0", ir.VoidType(), result, *masked(there, entry, 0))
+                for i, other in enumerate(others):
+                    from_other = emit.load(I64, entry, Access.nbytes + 8 * i)
+                    result = build.select(build.bitcast(from_other, flags), other, result)
+                emit.external("llvm.masked.store.v64i8.p0", ir.VoidType(), result, *masked(there, entry))

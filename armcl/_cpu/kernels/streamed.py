@@ -9,13 +9,13 @@ import numpy as np
 
 from armcl._cpu.codegen.memory import words
 from armcl._cpu.codegen.tiles import lane_elements, stream_tile
-from armcl._cpu.emit import Table
-from armcl._cpu.kernels.family import Stage, Store, chain
+from armcl._cpu.kernels.family import Repeats, Stage, chain
 from armcl._cpu.kernels.transpose import BAND, tile_cycles
 from armcl._cpu.machine import HOST, LANE, LINE
 from armcl._cpu.runtime.jit import routine
+from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, crowding, offsets, volume
-from armcl._cpu.walk.traffic import ROWS, fetch
+from armcl._cpu.walk.traffic import State, fetch
 
 CROWDED = 6  # With more rows than this in one cache set, a tile reads whole lines. Measured on Zen 3.
 
@@ -38,6 +38,14 @@ def stage_for(block: list[CutLoop], run: int, size: int, width: int) -> "Streame
     wide = volume(columns) >= n * lanes and (width == LINE or crowding(rows, SRC, BAND) > CROWDED)
     cycles = volume(block) / (n * width) * tile_cycles(n, width // LANE, 1)
     return Streamed(cycles, size, rest, rows, columns, (lanes, lanes if wide else 1))
+
+
+class StreamedTable(Repeats):
+    """A repeat is one band of columns, and `writes` has an offset for each column of each."""
+
+    lanes: int
+    run: int  # The bytes of a column.
+    band_bytes: int  # Of `writes`, for each repeat.
 
 
 class Streamed(Stage):
@@ -65,8 +73,16 @@ class Streamed(Stage):
         run = volume(self.inner) * self.size
         units = len(reads) * run // LINE
         every = min(units, max(1, round(burst * units / (volume(self.loops) * self.size))))
-        own = [self.lanes[1], run, 8 * across]
-        return store.keep([len(reads), store.array(reads), store.array(columns), every, *own]), units // every
+        table = StreamedTable(
+            repeats=len(reads),
+            reads=store.keep(reads.tobytes()),
+            writes=store.keep(columns.tobytes()),
+            pump_every=every,
+            lanes=self.lanes[1],
+            run=run,
+            band_bytes=8 * across,
+        )
+        return store.record(table), units // every
 
     def chop(self, burst: int) -> None:
         """It pumps between tiles."""
@@ -74,18 +90,18 @@ class Streamed(Stage):
 
 @cache
 def _kernel(size: int, width: int) -> int:
-    def stream_tiles(table: Table, src: int, dst: int, state: int) -> None:
-        reads, columns, left, lanes, run = words(table[1]), table[2], table[3], table[4], table[5]
-        rows = words(state)[ROWS]
-        for r in range(table[0]):
+    def stream_tiles(table: StreamedTable, src: int, dst: int, state: State) -> None:
+        reads, columns, left = words(table.reads), table.writes, table.pump_every
+        lanes, run, rows = table.lanes, table.run, state.rows
+        for r in range(table.repeats):
             here, at = src + reads[r], 0
             while at < run:
                 stream_tile(size, width, lanes, here, rows + at // size * 8, dst + at, columns)
                 at += LINE
                 left -= 1
                 if left == 0:
-                    left = table[3]
+                    left = table.pump_every
                     fetch(state)
-            columns += table[6]
+            columns += table.band_bytes
 
     return routine(stream_tiles, size, width)

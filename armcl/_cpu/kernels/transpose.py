@@ -8,12 +8,13 @@ from functools import cache
 
 from armcl._cpu.codegen.memory import words
 from armcl._cpu.codegen.tiles import lane_elements, tile_code, transpose_tile
-from armcl._cpu.emit import Table
-from armcl._cpu.kernels.family import Block, Stage, Store
+from armcl._cpu.kernels.family import Block, Repeats, Stage, keep_offsets
 from armcl._cpu.machine import HOST
 from armcl._cpu.runtime.jit import routine
+from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import DST, SRC, volume
-from armcl._cpu.walk.traffic import pump
+from armcl._cpu.walk.traffic import State, pump
+from armcl._plan.extents import ceil_div
 
 BAND = 64  # Rows that tiles go down before the next columns. On Zen 3, 16 and 256 were 1% slower.
 
@@ -43,7 +44,7 @@ def _tiling(rows: int, columns: int, n: int, lanes: int) -> tuple[float, tuple[i
     """The cheapest cover of a rectangle by tiles whose sides are one lane or `lanes`."""
     return min(
         [
-            (-(-rows // (n * down)) * -(-columns // (n * across)) * cycles, (down, across))
+            (ceil_div(rows, n * down) * ceil_div(columns, n * across) * cycles, (down, across))
             for down, across, cycles in _tiles(n, lanes)
             if rows >= n * down and columns >= n * across
         ]
@@ -60,6 +61,17 @@ def tile_cycles(n: int, down: int, across: int) -> float:
     return 0.7 * n * down + n * across + side * (side.bit_length() - 1) / 2 + 4
 
 
+class TransposeTable(Repeats):
+    tile: int  # Its shape, as `tile_code` gives it.
+    band: int  # The last row at which a tile of the first band begins.
+    rows: int  # The address of their offsets in the source.
+    last_row: int  # At which a tile begins.
+    tile_rows: int
+    columns: int  # The address of their offsets in the destination.
+    last_column: int
+    tile_columns: int
+
+
 class Transpose(Stage):
     """`inner` is contiguous in the destination, and `outer` in the source."""
 
@@ -68,13 +80,20 @@ class Transpose(Stage):
     def kernel(self) -> int:
         return _kernel(self.size, HOST.vector)
 
-    def words(self, store: Store) -> tuple[list[int], int]:
+    def record(self, store: Store) -> tuple[Repeats, int]:
         n, rows, columns = lane_elements(self.size), volume(self.inner), volume(self.outer)
         down, across = n * self.lanes[0], n * self.lanes[1]
-        own = [tile_code(self.lanes[1], self.lanes[0]), max(BAND - down, 0)]
-        own += store.offsets(self.inner, SRC), rows - down, down
-        own += store.offsets(self.outer, DST), columns - across, across
-        return own, -(-rows // down) * -(-columns // across)
+        table = TransposeTable(
+            tile=tile_code(self.lanes[1], self.lanes[0]),
+            band=max(BAND - down, 0),
+            rows=keep_offsets(store, self.inner, SRC),
+            last_row=rows - down,
+            tile_rows=down,
+            columns=keep_offsets(store, self.outer, DST),
+            last_column=columns - across,
+            tile_columns=across,
+        )
+        return table, ceil_div(rows, down) * ceil_div(columns, across)
 
     def chop(self, burst: int) -> None:
         """It pumps between tiles."""
@@ -82,11 +101,12 @@ class Transpose(Stage):
 
 @cache
 def _kernel(size: int, width: int) -> int:
-    def transpose_tiles(table: Table, src: int, dst: int, state: int) -> None:
-        reads, writes, left, code, band = words(table[1]), words(table[2]), table[3], table[4], table[5]
-        rows, last_row, tile_rows = table[6], table[7], table[8]
-        columns, last_column, tile_columns = table[9], table[10], table[11]
-        for r in range(table[0]):
+    def transpose_tiles(table: TransposeTable, src: int, dst: int, state: State) -> None:
+        reads, writes, left = words(table.reads), words(table.writes), table.pump_every
+        code, band = table.tile, table.band
+        rows, last_row, tile_rows = table.rows, table.last_row, table.tile_rows
+        columns, last_column, tile_columns = table.columns, table.last_column, table.tile_columns
+        for r in range(table.repeats):
             here, there = src + reads[r], dst + writes[r]
             i = j = top = 0
             bottom = min(band, last_row)
@@ -96,7 +116,7 @@ def _kernel(size: int, width: int) -> int:
                 )
                 left -= 1
                 if left == 0:
-                    left = table[3]
+                    left = table.pump_every
                     pump(state)
                 if i < bottom:
                     i = min(i + tile_rows, bottom)

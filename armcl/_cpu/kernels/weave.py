@@ -3,12 +3,15 @@
 from functools import cache
 
 from armcl._cpu.codegen.memory import address_of, call, stack, words
-from armcl._cpu.emit import Emitter, Table, Value, inlined, operation, vector, word
-from armcl._cpu.kernels.family import Block, Stage, Store, is_even
+from armcl._cpu.emit import Emitter, Table, Value, emitted, inlined, vector, word
+from armcl._cpu.kernels.family import Block, Repeats, Stage, is_even, keep_offsets
 from armcl._cpu.machine import HOST, LANE
+from armcl._cpu.records import local
 from armcl._cpu.runtime.jit import routine
+from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, volume
-from armcl._cpu.walk.traffic import pump
+from armcl._cpu.walk.traffic import State, pump
+from armcl._plan.extents import ceil_div
 
 SIZES, CHANNELS = (1, 2, 4, 8), (2, 3, 4)
 _WIDTH = HOST.vector
@@ -37,11 +40,17 @@ def _stages(
     if pixels.extent < n + alpha or not is_even(pixels):
         return []
     wide = block.lanes if pixels.extent >= n * block.lanes + alpha else 1
-    row = -(-pixels.extent // (n * wide)) * (c * (c + alpha + 1) / 2 + 1) + 6
+    row = ceil_div(pixels.extent, n * wide) * (c * (c + alpha + 1) / 2 + 1) + 6
     stage = kind(
         row * block.total / (c * pixels.extent), block.size, block.loops, [pixels], channels, (wide, 1)
     )
     return [stage if kind is Interleave else stage.read_forwards()]
+
+
+class WeaveTable(Repeats):
+    code: int
+    count: int  # The pixels of a row.
+    planes: int  # The address of their offsets.
 
 
 class Interleave(Stage):
@@ -52,12 +61,12 @@ class Interleave(Stage):
     def kernel(self) -> int:
         return interleaver(self.size)
 
-    def words(self, store: Store) -> tuple[list[int], int]:
-        return [
-            _code(volume(self.outer), self.lanes[0]),
-            self.inner[0].extent,
-            store.offsets(self.outer, SRC),
-        ], 1
+    def record(self, store: Store) -> tuple[Repeats, int]:
+        return WeaveTable(
+            code=_code(volume(self.outer), self.lanes[0]),
+            count=self.inner[0].extent,
+            planes=keep_offsets(store, self.outer, SRC),
+        ), 1
 
 
 class Deinterleave(Stage):
@@ -66,10 +75,12 @@ class Deinterleave(Stage):
     def kernel(self) -> int:
         return _kernel(self.size, HOST.vector, 0)
 
-    def words(self, store: Store) -> tuple[list[int], int]:
+    def record(self, store: Store) -> tuple[Repeats, int]:
         (count, step, *_), channels = self.inner[0], volume(self.outer)
         kind = ALPHA if step > channels * self.size else channels
-        return [_code(kind, self.lanes[0]), count, store.offsets(self.outer, DST)], 1
+        return WeaveTable(
+            code=_code(kind, self.lanes[0]), count=count, planes=keep_offsets(store, self.outer, DST)
+        ), 1
 
 
 def interleaver(size: int) -> int:
@@ -80,14 +91,13 @@ def interleaver(size: int) -> int:
 @inlined
 def interleave_row(kernel: int, channels: int, pixels: int, size: int, planes: Table, dst: int) -> None:
     """Call `interleaver(size)` once, on planes at these addresses. A row is at least a lane long."""
-    table, zero = stack(7), stack(1)
-    zero[0], table[0], table[1], table[2], table[3] = 0, 1, address_of(zero), address_of(zero), 0
-    table[4], table[5], table[6] = (
-        _code(channels, 1 + (pixels * size >= _WIDTH > LANE)),
-        pixels,
-        address_of(planes),
-    )
-    call(kernel, address_of(table), 0, dst, 0)
+    table, zero = local(WeaveTable), stack(1)
+    zero[0] = 0
+    table.repeats, table.pump_every = 1, 0
+    table.reads = table.writes = address_of(zero)
+    table.code = _code(channels, 1 + (pixels * size >= _WIDTH > LANE))
+    table.count, table.planes = pixels, address_of(planes)
+    call(kernel, table, 0, dst, 0)
 
 
 @inlined
@@ -97,20 +107,20 @@ def _code(channels: int, lanes: int) -> int:
 
 @cache
 def _kernel(size: int, width: int, interleave: int) -> int:
-    def weave_planes(table: Table, src: int, dst: int, state: int) -> None:
-        reads, writes, left = words(table[1]), words(table[2]), table[3]
-        code, count, planes = table[4], table[5], table[6]
-        for r in range(table[0]):
+    def weave_planes(table: WeaveTable, src: int, dst: int, state: State) -> None:
+        reads, writes, left = words(table.reads), words(table.writes), table.pump_every
+        code, count, planes = table.code, table.count, table.planes
+        for r in range(table.repeats):
             weave_row(size, width, interleave, code, count, src + reads[r], dst + writes[r], planes)
             left -= 1
             if left == 0:
-                left = table[3]
+                left = table.pump_every
                 pump(state)
 
     return routine(weave_planes, size, width, interleave)
 
 
-@operation(constants=3)
+@emitted(constants=3)
 def weave_row(
     emit: Emitter,
     size: int,
@@ -133,11 +143,9 @@ def weave_row(
         channels, lanes = shapes[case]
         n = lanes * LANE // size
         if channels == ALPHA:
-            _drop_alpha(
-                emit, size, n, count, src, [emit.ir.add(dst, emit.entry(planes, c)) for c in range(3)]
-            )
+            _drop_alpha(emit, size, n, count, src, [emit.ir.add(dst, emit.nth(planes, c)) for c in range(3)])
             continue
-        starts = [emit.ir.add(planar, emit.entry(planes, c)) for c in range(channels)]
+        starts = [emit.ir.add(planar, emit.nth(planes, c)) for c in range(channels)]
         with emit.steps(count, n) as pixel:
             in_plane, in_packed = emit.ir.mul(pixel, word(size)), emit.ir.mul(pixel, word(size * channels))
             if interleave:

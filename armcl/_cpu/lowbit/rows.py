@@ -1,4 +1,4 @@
-"""Rows of elements to codes and back, under constants that lie in the thread's own tables."""
+"""Rows of values to quants and back, under constants that lie in the thread's own tables."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,146 +7,173 @@ from functools import cache
 from llvmlite import ir
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
-from armcl._cpu.codegen.memory import address_of, emit_prefetch
-from armcl._cpu.emit import I32, Emitter, Table, Value, operation, vector, word
+from armcl._cpu.codegen.memory import emit_prefetch
+from armcl._cpu.emit import I32, Emitter, Value, emitted, vector, word
 from armcl._cpu.machine import HOST, LANE, LINE
 from armcl._cpu.runtime.jit import routine
 from armcl._plan.op import Rule, Scalar, Step
+from armcl._plan.records import Record
 
-# Elements: those that share a constant, and those that are coded in step. The arithmetic is one long chain,
-# and Zen 5 gets through four registers of it at once in little more time than through one.
-VECTOR, STEP = 16, HOST.vector
+VECTOR = 16  # Values that share a constant.
+# Values that are converted in step. The arithmetic is one long chain, and Zen 5 gets through four registers
+# of it at once in little more time than through one.
+STEP = HOST.vector
 
-# A band is the rows of a tile that share their constants. A kernel is `kernel(band, plain, coded)`. Its first
-# constant serves `FIRST` elements of a row, and each other one `RUN`; with `RUN` 1, each element has its own.
-ROWS, COUNT, PLAIN_PITCH, CODED_PITCH, FIRST, RUN, A, B, AHEAD, STREAM, BAND_WORDS = range(11)
+_BY_BLOCK, _BY_BLOCK_STREAMED, _BY_VALUE = range(3)  # How a row takes its constants, and is stored.
+
+
+class Band(Record):
+    """The rows of a tile that share their constants. A kernel is `kernel(band, values, quants)`."""
+
+    rows: int
+    count: int  # The values in each.
+    value_pitch: int
+    quant_pitch: int
+    first_block: int  # How many values of a row the first constant serves.
+    block: int  # And each other one. With 1, each value has its own.
+    a: int  # The addresses of the constants.
+    b: int
+    ahead: int  # From values that are read to those to prefetch.
+    streams: bool  # Whether values are written past the caches.
 
 
 @contextmanager
-def each_row(emit: Emitter, band: Value, plain: Value, coded: Value) -> Iterator[tuple[Value, Value]]:
-    pitches = [emit.entry(band, i) for i in (PLAIN_PITCH, CODED_PITCH)]
-    with emit.walk(word(0), emit.entry(band, ROWS), 1) as row:
-        yield (
-            emit.ir.add(plain, emit.ir.mul(row, pitches[0])),
-            emit.ir.add(coded, emit.ir.mul(row, pitches[1])),
-        )
+def each_row(emit: Emitter, band: Band, values: Value, quants: Value) -> Iterator[tuple[Value, Value]]:
+    build, value_pitch, quant_pitch = emit.ir, band.value_pitch, band.quant_pitch
+    with emit.walk(word(0), band.rows, 1) as row:
+        yield build.add(values, build.mul(row, value_pitch)), build.add(quants, build.mul(row, quant_pitch))
 
 
-def fetch(emit: Emitter, kind: ir.VectorType, address: Value, ahead: Value) -> Value:
-    """Load plain elements, and start to bring those that lie `ahead`."""
-    for at in range(0, kind.count * kind.element.width // 8, LINE):
-        emit_prefetch(emit, emit.ir.add(address, emit.ir.add(ahead, word(at))))
+def load_values(emit: Emitter, kind: ir.VectorType, address: Value, ahead: Value) -> Value:
+    """And start to bring those that lie `ahead`."""
+    for offset in range(0, kind.count * kind.element.width // 8, LINE):
+        emit_prefetch(emit, emit.ir.add(address, emit.ir.add(ahead, word(offset))))
     return emit.load(kind, address)
 
 
-def put(emit: Emitter, bits: Value, address: Value, stream: int) -> None:
+def store_values(emit: Emitter, bits: Value, address: Value, streams: bool) -> None:
     """A stream goes past the caches, to a multiple of `LANE` bytes: large arrays seldom begin on a line."""
-    if not stream:
-        return emit.store(bits, address)
+    if not streams:
+        emit.store(bits, address)
+        return
     wide = vector(bits.type.count * bits.type.element.width // 64, 8)
     store = emit.ir.store(emit.ir.bitcast(bits, wide), emit.pointer(address, wide), align=LANE)
     store.set_metadata("nontemporal", emit.ir.module.add_metadata([I32(1)]))
 
 
-def pack(emit: Emitter, codes: Value, each: int) -> Value:
-    """Bytes of `each` codes, the first lowest, from a byte for each."""
-    lanes = Lanes(emit, STEP // each)
-    bits = emit.ir.bitcast(codes, lanes.ints(each))
-    for shift in (4,) if each == 2 else (6, 12):
+def pack(emit: Emitter, quants: Value, per_byte: int) -> Value:
+    """From a byte for each quant to bytes of several, the first lowest."""
+    if per_byte == 1:
+        return quants
+    lanes = Lanes(emit, STEP // per_byte)
+    bits = emit.ir.bitcast(quants, lanes.ints(per_byte))
+    for shift in (4,) if per_byte == 2 else (6, 12):
         bits = emit.ir.or_(bits, lanes.apply("lshr", bits, shift))
     return lanes.resize(bits, 1)
 
 
-def unpack(emit: Emitter, packed: Value, each: int) -> Value:
-    """The reverse, with anything in the bits above each code."""
-    lanes = Lanes(emit, STEP // each)
-    bits = lanes.resize(packed, each)
-    if each == 2:
+def unpack(emit: Emitter, packed: Value, per_byte: int) -> Value:
+    """The reverse, with anything in the bits above each quant."""
+    if per_byte == 1:
+        return packed
+    lanes = Lanes(emit, STEP // per_byte)
+    bits = lanes.resize(packed, per_byte)
+    if per_byte == 2:
         return emit.ir.bitcast(emit.ir.or_(bits, lanes.apply("shl", bits, 4)), vector(STEP))
     bits = lanes.apply("and_", emit.ir.or_(bits, lanes.apply("shl", bits, 12)), 0x000F000F)
     return emit.ir.bitcast(emit.ir.or_(bits, lanes.apply("shl", bits, 6)), vector(STEP))
 
 
 @cache
-def coder(rule: Rule, each: int, fractional: int) -> int:
-    """The kernel for codes of which `each` share a byte."""
-    code = code_of(rule)
+def band_kernel(rule: Rule, per_byte: int, fractional: bool) -> int:
+    """For quants of which so many share a byte."""
+    code, flag = code_of(rule), int(fractional)
 
-    def code_band(band: Table, plain: int, coded: int) -> None:
-        code_rows(code, each, fractional, address_of(band), plain, coded)
+    def convert_band(band: Band, values: int, quants: int) -> None:
+        convert_rows(code, per_byte, flag, band, values, quants)
 
-    return routine(code_band, code, each, fractional)
+    return routine(convert_band, code, per_byte, flag)
 
 
-@operation(constants=3)
-def code_rows(
-    emit: Emitter, code: int, each: int, fractional: int, band: Value, plain: Value, coded: Value
+@emitted(constants=3)
+def convert_rows(
+    emit: Emitter, code: int, per_byte: int, fractional: int, band: Band, values: Value, quants: Value
 ) -> None:
     rule, build, lanes = rule_of(code), emit.ir, Lanes(emit, STEP)
-    encodes, size = rule.step is Step.QUANTIZE, rule.work.size
-    element, stored = (rule.src, rule.dst) if encodes else (rule.dst, rule.src)
-    count, first, run, a, b, ahead = (emit.entry(band, i) for i in (COUNT, FIRST, RUN, A, B, AHEAD))
-    way = build.select(build.icmp_signed("==", run, word(1)), word(2), emit.entry(band, STREAM))
+    quantizes, size = rule.step is Step.QUANTIZE, rule.work.size
+    value_type, quant_type = (rule.src, rule.dst) if quantizes else (rule.dst, rule.src)
+    count, first_block, block, tables, ahead = (
+        band.count,
+        band.first_block,
+        band.block,
+        (band.a, band.b),
+        band.ahead,
+    )
+    by_block = build.select(
+        build.icmp_signed("!=", band.streams, word(0)), word(_BY_BLOCK_STREAMED), word(_BY_BLOCK)
+    )
+    way = build.select(build.icmp_signed("==", block, word(1)), word(_BY_VALUE), by_block)
 
-    def following(place: Value, left: Value) -> list[Value]:
-        """The constants of the next vector."""
+    def next_vector(place: Value, left: Value) -> list[Value]:
+        """Its `a` and `b`. The variables are their offset, and the values that they have yet to serve."""
         offset, rest = build.load(place), build.sub(build.load(left), word(VECTOR))
-        ends = build.icmp_signed("==", rest, word(0))
-        build.store(build.select(ends, build.add(offset, word(size)), offset), place)
-        build.store(build.select(ends, run, rest), left)
-        return [
-            Lanes(emit, VECTOR).repeated(emit.load(Lanes(emit, 1).floats(size), one, offset))
-            for one in (a, b)
-        ]
+        block_ends = build.icmp_signed("==", rest, word(0))
+        build.store(build.select(block_ends, build.add(offset, word(size)), offset), place)
+        build.store(build.select(block_ends, block, rest), left)
+        one = Lanes(emit, 1).floats(size)
+        return [Lanes(emit, VECTOR).repeated(emit.load(one, table, offset)) for table in tables]
 
-    for case in emit.switch(way, (0, 2) if encodes else (0, 1, 2)):
-        with each_row(emit, band, plain, coded) as (elements, codes):
-            place, left = emit.variable(word(0)), emit.variable(first)
-            with emit.walk(word(0), count, STEP) as at:
-                if case == 2:
-                    pair = [emit.load(lanes.floats(size), one, build.mul(at, word(size))) for one in (a, b)]
-                else:
-                    pairs = [following(place, left) for _ in range(STEP // VECTOR)]
-                    pair = [emit.join([one[side] for one in pairs]) for side in (0, 1)]
-                here = build.add(elements, build.mul(at, word(element.size)))
-                there = build.add(codes, build.udiv(build.mul(at, word(stored.size)), word(each)))
-                if encodes:
-                    bits = lanes.convert(
-                        rule, fetch(emit, lanes.ints(element.size), here, ahead), *pair, bool(fractional)
+    ways = (_BY_BLOCK, _BY_VALUE) if quantizes else (_BY_BLOCK, _BY_BLOCK_STREAMED, _BY_VALUE)
+    for case in emit.switch(way, ways):
+        with each_row(emit, band, values, quants) as (value_row, quant_row):
+            place, left = emit.variable(word(0)), emit.variable(first_block)
+            with emit.walk(word(0), count, STEP) as column:
+                if case == _BY_VALUE:
+                    a, b = (
+                        emit.load(lanes.floats(size), table, build.mul(column, word(size)))
+                        for table in tables
                     )
-                    emit.store(pack(emit, bits, each) if each > 1 else bits, there)
                 else:
-                    bits = emit.load(vector(STEP // each, stored.size), there)
-                    put(
-                        emit,
-                        lanes.convert(rule, unpack(emit, bits, each) if each > 1 else bits, *pair),
-                        here,
-                        case == 1,
+                    vectors = [next_vector(place, left) for _ in range(STEP // VECTOR)]
+                    a, b = (emit.join(list(parts)) for parts in zip(*vectors, strict=True))
+                at_values = build.add(value_row, build.mul(column, word(value_type.size)))
+                at_quants = build.add(
+                    quant_row, build.udiv(build.mul(column, word(quant_type.size)), word(per_byte))
+                )
+                if quantizes:
+                    bits = load_values(emit, lanes.ints(value_type.size), at_values, ahead)
+                    emit.store(
+                        pack(emit, lanes.convert(rule, bits, a, b, bool(fractional)), per_byte), at_quants
                     )
+                else:
+                    bits = unpack(
+                        emit, emit.load(vector(STEP // per_byte, quant_type.size), at_quants), per_byte
+                    )
+                    store_values(emit, lanes.convert(rule, bits, a, b), at_values, case == _BY_BLOCK_STREAMED)
 
 
 @cache
 def caster(src: Scalar, dst: Scalar) -> int:
-    """`cast(any table, from, step, to, step, count)`, for constants."""
+    """`cast(start, step, to, to_step, count)`, for constants."""
     code = code_of(Rule(src, dst, Step.CAST))
 
-    def cast_constants(table: Table, start: int, step: int, to: int, to_step: int, count: int) -> None:
+    def cast_constants(start: int, step: int, to: int, to_step: int, count: int) -> None:
         cast_row(code, start, step, to, to_step, count)
 
     return routine(cast_constants, code)
 
 
-@operation(constants=1)
+@emitted(constants=1)
 def cast_row(
     emit: Emitter, code: int, start: Value, step: Value, to: Value, to_step: Value, count: Value
 ) -> None:
     rule, build = rule_of(code), emit.ir
-    dense = build.and_(
+    is_dense = build.and_(
         build.icmp_signed("==", step, word(rule.src.size)),
         build.icmp_signed("==", to_step, word(rule.dst.size)),
     )
-    body = build.select(dense, build.and_(count, word(-VECTOR)), word(0))
-    for n, first, stop in ((VECTOR, word(0), body), (1, body, count)):
-        with emit.walk(first, stop, n) as at:
-            bits = emit.load(vector(n, rule.src.size), start, build.mul(at, step))
-            emit.store(Lanes(emit, n).convert(rule, bits), to, build.mul(at, to_step))
+    in_vectors = build.select(is_dense, build.and_(count, word(-VECTOR)), word(0))
+    for at_once, first, stop in ((VECTOR, word(0), in_vectors), (1, in_vectors, count)):
+        with emit.walk(first, stop, at_once) as i:
+            bits = emit.load(vector(at_once, rule.src.size), start, build.mul(i, step))
+            emit.store(Lanes(emit, at_once).convert(rule, bits), to, build.mul(i, to_step))

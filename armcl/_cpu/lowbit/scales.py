@@ -1,4 +1,4 @@
-"""Measure blocks, and settle their scales and zero points as `Finding` says.
+"""Dynamic quantization: find blocks' extremes, and choose scales and zero points as `DynamicScaling` says.
 
 An extreme is the bits of a float32's magnitude, compared as an integer, so that a NaN or an infinity wins.
 """
@@ -6,133 +6,163 @@ An extreme is the bits of a float32's magnitude, compared as an integer, so that
 from functools import cache
 
 from armcl._cpu.codegen.arithmetic import INFINITY, NAN, Lanes, bits_of, code_of, rule_of
-from armcl._cpu.codegen.memory import address_of
-from armcl._cpu.emit import I32, Emitter, Table, Value, operation, word
-from armcl._cpu.lowbit.rows import COUNT, FIRST, RUN, VECTOR, each_row
+from armcl._cpu.emit import I32, Emitter, Value, emitted, word
+from armcl._cpu.lowbit.rows import VECTOR, Band, each_row
 from armcl._cpu.runtime.jit import routine
-from armcl._lowbit.formats import SCALE_RANGES, Finding
+from armcl._lowbit.formats import SCALE_RANGES, DynamicScaling
+from armcl._lowbit.plan import EXTREME_BYTES
 from armcl._plan.op import POWER, Rule, Scalar, Step
+from armcl._plan.records import Record
 
 _FLOAT32 = Scalar("float32")
+_SIGN, _MAGNITUDE = 1 << 31, 0x7FFFFFFF
+
+
+class QuantRange(Record):
+    """The numbers of a `DynamicScaling`. The first two are the bits of float32."""
+
+    levels: int = 0
+    qmin: int = 0
+    emax: int = 0
+
+
+def range_of(dynamic: DynamicScaling) -> QuantRange:
+    return QuantRange(levels=bits_of(dynamic.levels), qmin=bits_of(dynamic.qmin), emax=dynamic.emax)
 
 
 @cache
-def measurer(src: Scalar, symmetric: bool) -> int:
-    """`measure(band, plain, highs, lows)`. It reads whole vectors from the start of each block."""
-    code, sides = code_of(Rule(src, _FLOAT32, Step.CAST)), 2 - symmetric
+def extremes_finder(value_type: Scalar, extremes: int) -> int:
+    """`find(band, values, highs, lows)`. It reads whole vectors from the start of each block."""
+    code = code_of(Rule(value_type, _FLOAT32, Step.CAST))
 
-    def measure_band(band: Table, plain: int, highs: int, lows: int) -> None:
-        measure(code, sides, address_of(band), plain, highs, lows)
+    def find_extremes(band: Band, values: int, highs: int, lows: int) -> None:
+        extremes_of_band(code, extremes, band, values, highs, lows)
 
-    return routine(measure_band, code, sides)
+    return routine(find_extremes, code, extremes)
 
 
-@operation(constants=2)
-def measure(emit: Emitter, code: int, sides: int, band: Value, plain: Value, *tables: Value) -> None:
+@emitted(constants=2)
+def extremes_of_band(
+    emit: Emitter, code: int, extremes: int, band: Band, values: Value, highs: Value, lows: Value
+) -> None:
     rule, build, lanes = rule_of(code), emit.ir, Lanes(emit, VECTOR)
-    count, first, run = (emit.entry(band, i) for i in (COUNT, FIRST, RUN))
-    zeros, size = lanes.ints(4)(None), word(rule.src.size)
+    count, block, tables, zeros = band.count, band.block, [highs, lows][:extremes], lanes.ints(4)(None)
 
-    def take(extremes: list[Value], row: Value, at: Value, wanted: Value = None) -> None:
-        bits = lanes.convert(rule, emit.load(lanes.ints(rule.src.size), row, build.mul(at, size)))
-        bits = bits if wanted is None else lanes.pick(wanted, bits, 0)
+    def take_in(variables: list[Value], row: Value, column: Value, wanted: Value = None) -> None:
+        """Raise each lane's extremes to a vector of values, or to the `wanted` ones among them."""
+        loaded = emit.load(lanes.ints(rule.src.size), row, build.mul(column, word(rule.src.size)))
+        bits = lanes.convert(rule, loaded)
+        if wanted is not None:
+            bits = lanes.pick(wanted, bits, 0)
         found = (
-            [lanes.apply("and_", bits, 0x7FFFFFFF)]
-            if sides == 1
-            else [bits, lanes.apply("xor", bits, 1 << 31)]
+            [lanes.apply("and_", bits, _MAGNITUDE)]
+            if extremes == 1
+            else [bits, lanes.apply("xor", bits, _SIGN)]
         )
-        for extreme, value in zip(extremes, found, strict=True):
-            build.store(lanes.greatest(build.load(extreme), value), extreme)
+        for variable, candidate in zip(variables, found, strict=True):
+            build.store(lanes.greatest(build.load(variable), candidate), variable)
 
-    with build.if_else(build.icmp_signed("==", run, word(1))) as (columns, blocks):
+    def of_each_column() -> None:
+        with emit.walk(word(0), count, VECTOR) as column:
+            for table in tables:
+                emit.store(zeros, table, build.mul(column, word(EXTREME_BYTES)))
+        with each_row(emit, band, values, values) as (row, _), emit.walk(word(0), count, VECTOR) as column:
+            offset = build.mul(column, word(EXTREME_BYTES))
+            variables = [emit.variable(emit.load(zeros.type, table, offset)) for table in tables]
+            take_in(variables, row, column)
+            for variable, table in zip(variables, tables, strict=True):
+                emit.store(build.load(variable), table, offset)
+
+    def of_each_block() -> None:
+        place = emit.variable(word(0))
+        with emit.walk(build.sub(band.first_block, block), count, block) as edge:
+            start, stop = emit.greater(edge, word(0)), emit.lesser(build.add(edge, block), count)
+            tail = build.and_(build.sub(stop, start), word(VECTOR - 1))
+            tail_start, variables = build.sub(stop, tail), [emit.variable(zeros) for _ in tables]
+            with each_row(emit, band, values, values) as (row, _):
+                with emit.walk(start, tail_start, VECTOR) as column:
+                    take_in(variables, row, column)
+                with build.if_then(build.icmp_signed("!=", tail, word(0))):
+                    in_tail = lanes.compare(
+                        "<", lanes.ints(4)([*range(VECTOR)]), emit.splat(tail, lanes.ints(4))
+                    )
+                    take_in(variables, row, tail_start, in_tail)
+            offset = build.load(place)
+            for variable, table in zip(variables, tables, strict=True):
+                emit.store(lanes.reduced("smax", build.load(variable)), table, offset)
+            build.store(build.add(offset, word(EXTREME_BYTES)), place)
+
+    with build.if_else(build.icmp_signed("==", block, word(1))) as (columns, blocks):
         with columns:
-            with emit.walk(word(0), count, VECTOR) as at:
-                for table in tables[:sides]:
-                    emit.store(zeros, table, build.mul(at, word(4)))
-            with each_row(emit, band, plain, plain) as (row, _), emit.walk(word(0), count, VECTOR) as at:
-                offset = build.mul(at, word(4))
-                extremes = [emit.variable(emit.load(zeros.type, table, offset)) for table in tables[:sides]]
-                take(extremes, row, at)
-                for extreme, table in zip(extremes, tables, strict=False):
-                    emit.store(build.load(extreme), table, offset)
+            of_each_column()
         with blocks:
-            place = emit.variable(word(0))
-            with emit.walk(build.sub(first, run), count, run) as edge:
-                start, stop = (
-                    build.select(build.icmp_signed("<", edge, word(0)), word(0), edge),
-                    build.add(edge, run),
-                )
-                stop = build.select(build.icmp_signed("<", stop, count), stop, count)
-                rest = build.and_(build.sub(stop, start), word(VECTOR - 1))
-                extremes, body = [emit.variable(zeros) for _ in range(sides)], build.sub(stop, rest)
-                with each_row(emit, band, plain, plain) as (row, _):
-                    with emit.walk(start, body, VECTOR) as at:
-                        take(extremes, row, at)
-                    with build.if_then(build.icmp_signed("!=", rest, word(0))):
-                        numbers = lanes.ints(4)(list(range(VECTOR)))
-                        take(
-                            extremes, row, body, lanes.compare("<", numbers, emit.splat(rest, lanes.ints(4)))
-                        )
-                offset = build.load(place)
-                for extreme, table in zip(extremes, tables, strict=False):
-                    emit.store(lanes.reduced("smax", build.load(extreme)), table, offset)
-                build.store(build.add(offset, word(4)), place)
+            of_each_block()
 
 
-@operation(constants=1)
-def merge(emit: Emitter, _: int, extreme: Value, shared: Value) -> None:
+@emitted()
+def raise_shared(emit: Emitter, shared: Value, own: Value) -> None:
     """Raise an extreme that threads share to one of this thread's."""
-    value, pointer = emit.load(I32, extreme), emit.pointer(shared, I32)
+    value, pointer = emit.load(I32, own), emit.pointer(shared, I32)
     with emit.ir.if_then(emit.ir.icmp_signed(">", value, emit.ir.load_atomic(pointer, "monotonic", 4))):
         emit.ir.atomic_rmw("max", pointer, value, "monotonic")
 
 
-def numbers_of(finding: Finding) -> list[int]:
-    """The table of `settler`'s kernel."""
-    return [bits_of(finding.levels), bits_of(finding.least), finding.exponent]
-
-
 @cache
-def settler(scale: str, work: Scalar, symmetric: bool) -> int:
-    """`settle(numbers, highs, lows, scales, zero points, count)`, in whole vectors, with results as
-    `work`.
-    """
-    code, sides = code_of(Rule(Scalar(scale), work, Step.CAST)), 2 - symmetric
+def scale_chooser(scale_dtype: str, work: Scalar, extremes: int) -> int:
+    """`choose(range, highs, lows, scales, zero_points, count)`, in whole vectors, with results as `work`."""
+    code = code_of(Rule(Scalar(scale_dtype), work, Step.CAST))
 
-    def settle_blocks(numbers: Table, highs: int, lows: int, a: int, b: int, count: int) -> None:
-        settle(code, sides, address_of(numbers), highs, lows, a, b, count)
+    def choose_scales(
+        quants: QuantRange, highs: int, lows: int, scales: int, zero_points: int, count: int
+    ) -> None:
+        scales_of_blocks(code, extremes, quants, highs, lows, scales, zero_points, count)
 
-    return routine(settle_blocks, code, sides)
+    return routine(choose_scales, code, extremes)
 
 
-@operation(constants=2)
-def settle(emit: Emitter, code: int, sides: int, numbers: Value, *tables: Value) -> None:
-    (kind, work, _), build, lanes = rule_of(code), emit.ir, Lanes(emit, VECTOR)
-    levels, least, exponent = (emit.splat(emit.entry(numbers, i), lanes.ints(4)) for i in range(3))
-    levels, least = lanes.as_floats(levels), lanes.as_floats(least)
-    with emit.walk(word(0), tables[4], VECTOR) as at:
-        high, *low = (emit.load(lanes.ints(4), table, build.mul(at, word(4))) for table in tables[:sides])
-        top, zero_point = lanes.greatest(high, *low) if low else high, lanes.floats(4)(None)
-        if kind.name == POWER:
-            stored = lanes.resize(lanes.greatest(build.sub(lanes.apply("lshr", top, 23), exponent), 0), 1)
-        else:
-            reach = (
-                build.fadd(lanes.as_floats(high), lanes.as_floats(low[0])) if low else lanes.as_floats(high)
-            )
-            tiny, huge = map(bits_of, SCALE_RANGES[kind.name])
-            exact = lanes.least(lanes.greatest(lanes.as_bits(build.fdiv(reach, levels)), tiny), huge)
-            stored = lanes.from_float(
-                lanes.as_floats(lanes.pick(lanes.compare("==", top, 0), bits_of(1), exact)), kind
-            )
-        finite = lanes.compare("<", top, INFINITY)
-        scale = lanes.as_floats(lanes.pick(finite, lanes.as_bits(lanes.to_float(stored, kind, 4)), NAN))
-        if low:
-            zero_point, most = (
-                build.fadd(least, build.fdiv(lanes.as_floats(low[0]), scale)),
-                build.fadd(least, levels),
-            )
-            zero_point = lanes.round(lanes.pick(lanes.compare("<", zero_point, most), zero_point, most))
-            zero_point = lanes.pick(finite, zero_point, 0.0)
-        for value, table in zip((scale, zero_point), tables[2:4], strict=True):
+@emitted(constants=2)
+def scales_of_blocks(
+    emit: Emitter,
+    code: int,
+    extremes: int,
+    quants: QuantRange,
+    highs: Value,
+    lows: Value,
+    scales: Value,
+    zero_points: Value,
+    count: Value,
+) -> None:
+    (scale_type, work, _), build, lanes = rule_of(code), emit.ir, Lanes(emit, VECTOR)
+    ints = lanes.ints(4)
+    levels, qmin = (
+        lanes.as_floats(emit.splat(quants.levels, ints)),
+        lanes.as_floats(emit.splat(quants.qmin, ints)),
+    )
+    emax = emit.splat(quants.emax, ints)
+
+    def stored_scale(amax: Value, span: Value) -> Value:
+        if scale_type.name == POWER:
+            return lanes.resize(lanes.greatest(build.sub(lanes.apply("lshr", amax, 23), emax), 0), 1)
+        smallest, largest = map(bits_of, SCALE_RANGES[scale_type.name])
+        exact = lanes.least(lanes.greatest(lanes.as_bits(build.fdiv(span, levels)), smallest), largest)
+        return lanes.from_float(
+            lanes.as_floats(lanes.pick(lanes.compare("==", amax, 0), bits_of(1), exact)), scale_type
+        )
+
+    with emit.walk(word(0), count, VECTOR) as i:
+        offset = build.mul(i, word(EXTREME_BYTES))
+        amax = high = emit.load(ints, highs, offset)
+        span, zero_point = lanes.as_floats(high), lanes.floats(4)(None)
+        if extremes == 2:
+            low = emit.load(ints, lows, offset)
+            amax, span = lanes.greatest(high, low), build.fadd(span, lanes.as_floats(low))
+        is_finite = lanes.compare("<", amax, INFINITY)
+        rounded = lanes.as_bits(lanes.to_float(stored_scale(amax, span), scale_type, 4))
+        scale = lanes.as_floats(lanes.pick(is_finite, rounded, NAN))
+        if extremes == 2:
+            exact, qmax = build.fadd(qmin, build.fdiv(lanes.as_floats(low), scale)), build.fadd(qmin, levels)
+            zero_point = lanes.round(lanes.pick(lanes.compare("<", exact, qmax), exact, qmax))
+            zero_point = lanes.pick(is_finite, zero_point, 0.0)
+        for value, table in ((scale, scales), (zero_point, zero_points)):
             wide = value if work.size == 4 else build.fpext(value, lanes.floats(8))
-            emit.store(wide, table, build.mul(at, word(work.size)))
+            emit.store(wide, table, build.mul(i, word(work.size)))

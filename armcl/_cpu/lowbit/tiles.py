@@ -1,175 +1,288 @@
 """The loop over tiles. It brings each to dense rows of whole vectors, and its constants to dense tables."""
 
-from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, stack, words
-from armcl._cpu.emit import Emitter, Table, Value, inlined, operation, vector
-from armcl._cpu.lowbit import rows as band
-from armcl._cpu.lowbit.rows import BAND_WORDS, VECTOR
-from armcl._cpu.lowbit.scales import merge
-from armcl._cpu.machine import LINE
-from armcl._cpu.runtime import tasks
-from armcl._cpu.runtime.tasks import WORDS, run_range
+from collections.abc import Sequence
+from typing import Annotated
 
-EXTENT, BLOCK, PLAIN, CODED, A, B, AXIS_WORDS = range(7)  # An `Axis`.
-GIVEN, FOUND, MEASURED, OWN = range(
-    4
-)  # Constants are read, or written, or are extremes, or are in the codes.
+from armcl._cpu.codegen.memory import call, copy_bytes, fence, words
+from armcl._cpu.emit import Emitter, Value, emitted, inlined, vector
+from armcl._cpu.lowbit.rows import VECTOR, Band
+from armcl._cpu.lowbit.scales import QuantRange, raise_shared
+from armcl._cpu.machine import LANE, LINE
+from armcl._cpu.records import local, nth, size_of
+from armcl._cpu.runtime.tasks import ConstantTable, Range, Task, run_range
+from armcl._lowbit.plan import EXTREME_BYTES
+from armcl._plan.extents import ceil_div
+from armcl._plan.records import Record
 
-# A job. Its axes are listed innermost first. Offsets into scratch count from the thread's own `work`.
-AXES, RANK, HEIGHT, WIDTH, ACROSS, DOWN, WAY, ENCODES = range(8)
-SIZE, UNIT, ELEMENTS, NBYTES, STEP, WORK_SIZE, STREAMS, AHEAD = range(8, 16)
-KERNEL, CAST_A, CAST_B, MEASURE, SETTLE, NUMBERS, SIDES = range(16, 23)
-PLAIN_TILE, PLAIN_PITCH, CODED_TILE, CODED_PITCH, TABLES, TABLE_PITCH, MOVE_WORK = range(23, 30)
-MOVES, JOB_WORDS = 30, 34  # For each shape of tile, 0 or the launches that move it to or from scratch.
-A_TABLE, B_TABLE, A_ROW, B_ROW, HIGHS, LOWS, TABLE_COUNT = range(7)
-SETTLED = 256  # Blocks at a time, where they are settled apart from their elements.
+# What a launch does about the constants `a` and `b`.
+GIVEN = 0  # It reads them.
+CHOSEN = 1  # It chooses and writes them, since each tile holds whole blocks.
+EXTREMES = 2  # It only gathers each block's extremes there, and writes no quant.
+IN_BLOCKS = 3  # There are none: GGUF's blocks hold their own.
+
+CHOSEN_AT_ONCE = 256  # Blocks, where their scales are chosen apart from their values.
 
 
-def code_tiles(job: Table, src: int, dst: int, constants: int, work: int, first: int, stop: int) -> None:
-    state, held = stack(BAND_WORDS), stack(4)
-    columns, rows, given = words(job[AXES]), words(job[AXES] + 8 * AXIS_WORDS), words(constants)
-    encodes, way, run = job[ENCODES], job[WAY], columns[BLOCK]
-    splits = run > 1 and run % VECTOR != 0  # Whether blocks end within vectors.
-    held[0] = held[1] = held[2] = held[3] = 0  # Where the tables' constants came from, and how many.
-    for tile in range(first, stop):
-        rest, left = divmod(tile, job[ACROSS])
-        rest, top = divmod(rest, job[DOWN])
-        top, left = top * job[HEIGHT], left * job[WIDTH]
-        height, width = min(job[HEIGHT], rows[EXTENT] - top), min(job[WIDTH], columns[EXTENT] - left)
-        block, phase = divmod(left, run)
-        plain = (src if encodes else dst) + top * rows[PLAIN] + left * columns[PLAIN]
-        coded = (dst if encodes else src) + top * rows[CODED]
-        coded += left * job[NBYTES] // (job[ELEMENTS] * job[UNIT]) * columns[CODED]
-        a, b = given[0] + block * columns[A], given[2] + block * columns[B]
-        for number in range(2, job[RANK]):
-            axis = words(job[AXES] + 8 * AXIS_WORDS * number)
-            rest, at = divmod(rest, axis[EXTENT])
-            plain, coded = plain + at * axis[PLAIN], coded + at * axis[CODED]
-            a, b = a + at // axis[BLOCK] * axis[A], b + at // axis[BLOCK] * axis[B]
+class AxisEntry(Record):
+    """A `BlockAxis`."""
 
-        padding, blocks = -width & job[STEP] - 1, (phase + width + run - 1) // run
-        moves = job[MOVES + 2 * (height < job[HEIGHT]) + (width < job[WIDTH])]
-        stages = moves != 0 or padding != 0 or (splits and way != GIVEN)
-        gathers = padding != 0 or columns[CODED] != job[UNIT]
-        elements = work + job[PLAIN_TILE] if stages else plain
-        codes = work + job[CODED_TILE] if gathers else coded
-        pitch = state[band.PLAIN_PITCH] = job[PLAIN_PITCH] if stages else rows[PLAIN]
-        state[band.CODED_PITCH] = job[CODED_PITCH] if gathers else rows[CODED]
-        state[band.AHEAD] = 0 if stages else job[AHEAD]
-        state[band.STREAM] = job[STREAMS] != 0 and not stages and (plain | pitch) & 15 == 0
-        for turn in range(3):  # In, through the kernels, and out.
-            if turn == 1:
-                state[band.COUNT] = width + padding
-                done = 0
-                while done < height:
-                    row, within = divmod(top + done, rows[BLOCK])
-                    state[band.ROWS] = min(height - done, rows[BLOCK] - within)
-                    state[band.FIRST], state[band.RUN], here = run - phase, run, elements + done * pitch
-                    if way != OWN:
-                        _constants(
-                            job, state, held, work, here, a + row * rows[A], b + row * rows[B], blocks, width
-                        )
-                    if way != MEASURED:
-                        if splits:
-                            _spread(job, state, work, width)
-                        call(job[KERNEL], address_of(state), here, codes + done * state[band.CODED_PITCH])
-                    done += state[band.ROWS]
-            elif (turn == 0) == (encodes != 0):
-                if stages:
-                    _move_plain(job, moves, plain, elements, height, width, work)
-            elif gathers and way != MEASURED:
-                _move_codes(job, coded, codes, height, width)
-    if job[STREAMS]:
+    extent: int
+    block: int
+    value_stride: int
+    quant_stride: int
+    a_stride: int
+    b_stride: int
+
+
+class TileCopy(Record):
+    """The launches that move the values of one shape of tile to or from scratch. There may be none."""
+
+    count: int = 0
+    ranges: int = 0  # The address of the addresses of their `Range`.
+
+
+class Scratch(Record):
+    """Where things lie in a thread's `work`, which begins with a tile of values."""
+
+    value_pitch: int
+    quants: int
+    quant_pitch: int
+    a: int  # A constant for each block of a band.
+    b: int
+    a_by_value: int  # One for each value of a row.
+    b_by_value: int
+    highs: int
+    lows: int
+    copy_work: int  # That of a `TileCopy`.
+
+
+class QuantTable(Record):
+    constants: int  # `GIVEN` or another of those.
+    quantizes: bool
+    rank: int
+    axes: int  # Innermost first.
+    height: int  # Of a tile.
+    width: int
+    tiles_down: int
+    tiles_across: int
+    step: int  # The kernel takes rows of a multiple of so many values.
+    value_size: int
+    constant_size: int  # As the kernel reads one.
+    unit: int  # As in `QuantPlan`.
+    storage_quants: int  # As in `Storage`.
+    storage_bytes: int
+    streams: bool
+    ahead: int
+    kernel: int  # The addresses of routines.
+    cast_a: int = 0
+    cast_b: int = 0
+    find_extremes: int = 0
+    choose_scales: int = 0
+    extremes: int = 0  # For each block.
+    quant_range: QuantRange = QuantRange()
+    scratch: Scratch
+    copies: Annotated[Sequence[TileCopy], 4]  # By `2 * is_short + is_narrow`.
+
+
+class Tile(Record):
+    top: int
+    height: int
+    width: int
+    values: int  # Where these lie in the arrays.
+    quants: int
+    a: int  # Those of its first column, in row 0.
+    b: int
+    first_block: int  # The columns of it that lie in its first block.
+    blocks: int  # Across it.
+
+
+class LastCast(Record):
+    """Which constants a thread's table holds."""
+
+    source: int
+    count: int
+
+
+def convert_tiles(
+    job: QuantTable, src: int, dst: int, constants: ConstantTable, work: int, first: int, stop: int
+) -> None:
+    tile, band, last_a, last_b = local(Tile), local(Band), local(LastCast), local(LastCast)
+    columns, rows, scratch = nth(AxisEntry, job.axes, 0), nth(AxisEntry, job.axes, 1), job.scratch
+    splits_vectors = columns.block > 1 and columns.block % VECTOR != 0
+    last_a.source = last_a.count = last_b.source = last_b.count = 0
+    for number in range(first, stop):
+        _locate(job, number, src if job.quantizes else dst, dst if job.quantizes else src, constants, tile)
+        padding = -tile.width & (job.step - 1)
+        copy = job.copies[2 * (tile.height < job.height) + (tile.width < job.width)]
+        stages_values = copy.count != 0 or padding != 0 or (splits_vectors and job.constants != GIVEN)
+        stages_quants = (padding != 0 or columns.quant_stride != job.unit) and job.constants != EXTREMES
+        values = work if stages_values else tile.values
+        quants = work + scratch.quants if stages_quants else tile.quants
+        band.count, band.ahead = tile.width + padding, 0 if stages_values else job.ahead
+        band.value_pitch = scratch.value_pitch if stages_values else rows.value_stride
+        band.quant_pitch = scratch.quant_pitch if stages_quants else rows.quant_stride
+        band.streams = job.streams and not stages_values and (values | band.value_pitch) % LANE == 0
+
+        if job.quantizes and stages_values:
+            _move_values(job, tile, copy, work)
+        if not job.quantizes and stages_quants:
+            _move_quants(job, tile, quants)
+        done = 0
+        while done < tile.height:
+            block_row, within = divmod(tile.top + done, rows.block)
+            band.rows = min(tile.height - done, rows.block - within)
+            band.first_block, band.block = tile.first_block, columns.block
+            band.a, band.b = work + scratch.a, work + scratch.b
+            band_values = values + done * band.value_pitch
+            a, b = tile.a + block_row * rows.a_stride, tile.b + block_row * rows.b_stride
+            if job.constants == GIVEN:
+                _cast_unless_held(
+                    job.cast_a, a, columns.a_stride, band.a, job.constant_size, tile.blocks, last_a
+                )
+                _cast_unless_held(
+                    job.cast_b, b, columns.b_stride, band.b, job.constant_size, tile.blocks, last_b
+                )
+            elif job.constants != IN_BLOCKS:
+                _from_extremes(job, tile, band, band_values, a, b, work)
+            if job.constants != EXTREMES:
+                if splits_vectors:
+                    _give_each_value_its_own(job, band, tile.width, work)
+                call(job.kernel, band, band_values, quants + done * band.quant_pitch)
+            done += band.rows
+        if job.quantizes and stages_quants:
+            _move_quants(job, tile, quants)
+        if not job.quantizes and stages_values:
+            _move_values(job, tile, copy, work)
+    if job.streams:
         fence(0)
 
 
 @inlined
-def _constants(
-    job: Table, state: Table, held: Table, work: int, plain: int, a: int, b: int, blocks: int, width: int
+def _locate(
+    job: QuantTable, number: int, values: int, quants: int, constants: ConstantTable, tile: Tile
 ) -> None:
-    """Those of one band, in `A_TABLE` and `B_TABLE`."""
-    columns, size, tables = words(job[AXES]), job[WORK_SIZE], work + job[TABLES]
-    highs, lows = tables + HIGHS * job[TABLE_PITCH], tables + LOWS * job[TABLE_PITCH]
-    state[band.A], state[band.B] = tables + A_TABLE * job[TABLE_PITCH], tables + B_TABLE * job[TABLE_PITCH]
-    if job[WAY] != GIVEN:
-        count, state[band.COUNT] = state[band.COUNT], width
-        call(job[MEASURE], address_of(state), plain, highs, lows)
-        state[band.COUNT] = count
-    if job[WAY] == FOUND:
-        call(job[SETTLE], job[NUMBERS], highs, lows, state[band.A], state[band.B], blocks)
-    for side in range(2):
-        own, step = b if side else a, columns[A + side]
-        if job[WAY] == FOUND:
-            call(job[CAST_A + side], 0, state[band.A + side], size, own, step, blocks)
-        elif job[WAY] == MEASURED:
-            for i in range(blocks if side < job[SIDES] else 0):
-                merge(0, (lows if side else highs) + 4 * i, own + i * step)
-        elif held[side] != own or held[2 + side] < blocks:
-            held[side], held[2 + side] = own, blocks
-            call(job[CAST_A + side], 0, own, step, state[band.A + side], size, blocks)
+    columns, rows = nth(AxisEntry, job.axes, 0), nth(AxisEntry, job.axes, 1)
+    rest, across = divmod(number, job.tiles_across)
+    rest, down = divmod(rest, job.tiles_down)
+    top, left = down * job.height, across * job.width
+    block, within = divmod(left, columns.block)
+    values += top * rows.value_stride + left * columns.value_stride
+    units = left * job.storage_bytes // (job.storage_quants * job.unit)
+    quants += top * rows.quant_stride + units * columns.quant_stride
+    a, b = constants.a + block * columns.a_stride, constants.b + block * columns.b_stride
+    for i in range(2, job.rank):
+        axis = nth(AxisEntry, job.axes, i)
+        rest, index = divmod(rest, axis.extent)
+        values, quants = values + index * axis.value_stride, quants + index * axis.quant_stride
+        a, b = a + index // axis.block * axis.a_stride, b + index // axis.block * axis.b_stride
+    tile.top, tile.height, tile.width = (
+        top,
+        min(job.height, rows.extent - top),
+        min(job.width, columns.extent - left),
+    )
+    tile.values, tile.quants, tile.a, tile.b = values, quants, a, b
+    tile.first_block, tile.blocks = columns.block - within, ceil_div(within + tile.width, columns.block)
 
 
 @inlined
-def _spread(job: Table, state: Table, work: int, width: int) -> None:
-    """Give each element its own constants."""
-    size = job[WORK_SIZE]
-    for side in range(2):
-        value, row = state[band.A + side], work + job[TABLES] + (A_ROW + side) * job[TABLE_PITCH]
-        at, end = 0, state[band.FIRST]
-        while at < width:
-            bits = words(value)[0]
-            bits = bits if size == 8 else bits << 32 | bits & 0xFFFFFFFF
-            while at < min(end, width):
-                fill_line(row + at * size, bits)
-                at += LINE // 8 if size == 8 else LINE // 4
-            at, end, value = end, end + state[band.RUN], value + size
-        state[band.A + side] = row
-    state[band.RUN] = 1
+def _cast_unless_held(
+    cast: int, source: int, step: int, table: int, size: int, count: int, last: LastCast
+) -> None:
+    if last.source != source or last.count < count:
+        last.source, last.count = source, count
+        call(cast, source, step, table, size, count)
 
 
 @inlined
-def _move_plain(job: Table, moves: int, plain: int, tile: int, height: int, width: int, work: int) -> None:
-    """Whatever lies in scratch beyond a row is coded too, but counts for no block."""
-    rows, encodes, task = words(job[AXES] + 8 * AXIS_WORDS), job[ENCODES], stack(WORDS)
-    for i in range(words(moves)[0] if moves else 0):
-        copy_bytes(address_of(task), words(moves)[1 + i], 8 * tasks.FIXED)
-        task[tasks.SRC], task[tasks.DST] = (plain, tile) if encodes else (tile, plain)
-        task[tasks.WORK] = work + job[MOVE_WORK]
-        run_range(address_of(task), 0, 0, task[tasks.COUNT])
-    for row in range(0 if moves else height):
-        here, there = plain + row * rows[PLAIN], tile + row * job[PLAIN_PITCH]
-        copy_bytes(there if encodes else here, here if encodes else there, width * job[SIZE])
+def _from_extremes(job: QuantTable, tile: Tile, band: Band, values: int, a: int, b: int, work: int) -> None:
+    """Find a band's extremes. Then choose and write its constants, or add them to those at `a` and `b`."""
+    columns, highs, lows = nth(AxisEntry, job.axes, 0), work + job.scratch.highs, work + job.scratch.lows
+    padded, band.count = band.count, tile.width
+    call(job.find_extremes, band, values, highs, lows)
+    band.count = padded
+    if job.constants == CHOSEN:
+        call(job.choose_scales, job.quant_range, highs, lows, band.a, band.b, tile.blocks)
+        call(job.cast_a, band.a, job.constant_size, a, columns.a_stride, tile.blocks)
+        call(job.cast_b, band.b, job.constant_size, b, columns.b_stride, tile.blocks)
+        return
+    for i in range(tile.blocks):
+        raise_shared(a + i * columns.a_stride, highs + i * EXTREME_BYTES)
+    for i in range(tile.blocks if job.extremes == 2 else 0):
+        raise_shared(b + i * columns.b_stride, lows + i * EXTREME_BYTES)
 
 
 @inlined
-def _move_codes(job: Table, coded: int, tile: int, height: int, width: int) -> None:
-    columns, rows, each = words(job[AXES]), words(job[AXES] + 8 * AXIS_WORDS), job[ELEMENTS]
-    nbytes, spare, encodes = (width + each - 1) // each * job[NBYTES], width % each, job[ENCODES]
-    piece = nbytes if columns[CODED] == job[UNIT] else job[UNIT]
-    for row in range(height):
-        here, there = coded + row * rows[CODED], tile + row * job[CODED_PITCH]
-        if encodes and spare:
-            words(there + nbytes - 1)[0] &= (1 << 8 // each * spare) - 1
-        for at in range(0, nbytes, piece):
-            src, dst = (there + at, here) if encodes else (here, there + at)
-            if piece == 1:
-                copy_bytes(dst, src, 1)
-            else:
-                copy_bytes(dst, src, piece)
-            here += columns[CODED]
+def _give_each_value_its_own(job: QuantTable, band: Band, width: int, work: int) -> None:
+    """For blocks that end within vectors."""
+    a, b = work + job.scratch.a_by_value, work + job.scratch.b_by_value
+    _repeat_constants(band, band.a, a, job.constant_size, width)
+    _repeat_constants(band, band.b, b, job.constant_size, width)
+    band.a, band.b, band.block = a, b, 1
 
 
-@operation()
+@inlined
+def _repeat_constants(band: Band, constant: int, row: int, size: int, width: int) -> None:
+    column, block_end = 0, band.first_block
+    while column < width:
+        bits = words(constant)[0]
+        if size == 4:
+            bits = bits << 32 | bits & 0xFFFFFFFF
+        while column < min(block_end, width):
+            fill_line(row + column * size, bits)
+            column += LINE // 8 if size == 8 else LINE // 4
+        column, block_end, constant = block_end, block_end + band.block, constant + size
+
+
+@emitted()
 def fill_line(emit: Emitter, address: Value, value: Value) -> None:
     emit.store(emit.splat(value, vector(LINE // 8, 8)), address)
 
 
-def settle_extremes(
-    job: Table, highs: int, lows: int, constants: int, work: int, first: int, stop: int
+@inlined
+def _move_values(job: QuantTable, tile: Tile, copy: TileCopy, work: int) -> None:
+    """To or from scratch. Whatever lies there beyond a row is converted too, but counts for no block."""
+    task, rows = local(Task), nth(AxisEntry, job.axes, 1)
+    for i in range(copy.count):
+        copy_bytes(task, words(copy.ranges)[i], size_of(Range))
+        task.src, task.dst = (tile.values, work) if job.quantizes else (work, tile.values)
+        task.work, task.constants = work + job.scratch.copy_work, 0
+        run_range(task, 0, 0, task.count)
+    for row in range(0 if copy.count else tile.height):
+        in_array, in_scratch = tile.values + row * rows.value_stride, work + row * job.scratch.value_pitch
+        src, dst = (in_array, in_scratch) if job.quantizes else (in_scratch, in_array)
+        copy_bytes(dst, src, tile.width * job.value_size)
+
+
+@inlined
+def _move_quants(job: QuantTable, tile: Tile, staged: int) -> None:
+    """From or to scratch. The spare bits of a row's last byte are cleared."""
+    columns, rows, per_group = nth(AxisEntry, job.axes, 0), nth(AxisEntry, job.axes, 1), job.storage_quants
+    nbytes, in_last_byte = ceil_div(tile.width, per_group) * job.storage_bytes, tile.width % per_group
+    piece, quantizes, stride = (
+        nbytes if columns.quant_stride == job.unit else job.unit,
+        job.quantizes,
+        columns.quant_stride,
+    )
+    for row in range(tile.height):
+        in_array, in_scratch = tile.quants + row * rows.quant_stride, staged + row * job.scratch.quant_pitch
+        if quantizes and in_last_byte:
+            words(in_scratch + nbytes - 1)[0] &= (1 << 8 // per_group * in_last_byte) - 1
+        for offset in range(0, nbytes, piece):
+            src, dst = (in_scratch + offset, in_array) if quantizes else (in_array, in_scratch + offset)
+            if piece == 1:  # A constant length takes no call.
+                copy_bytes(dst, src, 1)
+            else:
+                copy_bytes(dst, src, piece)
+            in_array += stride
+
+
+def choose_from_extremes(
+    job: QuantTable, highs: int, lows: int, constants: ConstantTable, work: int, first: int, stop: int
 ) -> None:
     """From dense extremes, which go on for a vector, to dense scales and zero points."""
-    given, size, other = words(constants), job[WORK_SIZE], work + 8 * (SETTLED + VECTOR)
-    for at in range(first, stop, SETTLED):
-        count = min(SETTLED, stop - at)
-        call(job[SETTLE], job[NUMBERS], highs + 4 * at, lows + 4 * at, work, other, count)
-        call(job[CAST_A], 0, work, size, given[0] + at * given[1], given[1], count)
-        call(job[CAST_B], 0, other, size, given[2] + at * given[3], given[3], count)
+    scales, zero_points, size = work, work + 8 * (CHOSEN_AT_ONCE + VECTOR), job.constant_size
+    for start in range(first, stop, CHOSEN_AT_ONCE):
+        count, offset = min(CHOSEN_AT_ONCE, stop - start), EXTREME_BYTES * start
+        call(job.choose_scales, job.quant_range, highs + offset, lows + offset, scales, zero_points, count)
+        call(job.cast_a, scales, size, constants.a + start * constants.a_step, constants.a_step, count)
+        call(job.cast_b, zero_points, size, constants.b + start * constants.b_step, constants.b_step, count)

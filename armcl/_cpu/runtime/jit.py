@@ -10,8 +10,10 @@ from typing import Any
 import numba
 
 from armcl._cpu import machine
-from armcl._cpu.emit import TABLE, WORD
+from armcl._cpu.emit import TABLE, WORD, Table
 from armcl._cpu.isa import ISA
+from armcl._cpu.records import Reference
+from armcl._plan.records import Record
 from armcl._process.loading import loading
 
 # Numba hashes only a function's own file, and keeps every variant and processor in one unlocked
@@ -29,23 +31,31 @@ _compiled: dict[str, Any] = {}  # Never emptied: jobs hold the addresses of this
 
 
 def routine(function: Callable[..., None], *variant: int) -> int:
-    """The address of `function` compiled as `void(table, word, ...)`, for other kernels to call.
+    """The address of `function` compiled for other kernels to call. Its annotations give its signature.
 
     `variant` must list every value that `function` closes over.
     """
-    words = [WORD] * (function.__code__.co_argcount - 1)
-    address: int = _compile(numba.cfunc, function, numba.void(TABLE, *words), variant).address
+    signature = numba.void(
+        *[_parameter(hint) for name, hint in function.__annotations__.items() if name != "return"]
+    )
+    address: int = _compile(numba.cfunc, function, signature, variant).address
     return address
+
+
+def _parameter(hint: object) -> numba.types.Type:
+    if hint == Table:
+        return TABLE
+    return Reference(hint) if isinstance(hint, type) and issubclass(hint, Record) else WORD
 
 
 def entry(
     function: Callable[..., int | None], *, parallel: bool = False, nogil: bool = True
-) -> Callable[..., int | None]:
+) -> Callable[..., int]:
     """`function` compiled for Python to call with integers."""
     signature = (WORD,) * function.__code__.co_argcount
     options = {"nogil": nogil, "parallel": parallel, "no_cfunc_wrapper": True}
     dispatcher = _compile(numba.njit, function, signature, (), **options)
-    compiled: Callable[..., int | None] = dispatcher.get_overload(signature)
+    compiled: Callable[..., int] = dispatcher.get_overload(signature)
     return compiled
 
 

@@ -6,33 +6,33 @@ from array import array
 from collections.abc import Callable
 from functools import cache
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numba
 
-from armcl._cpu.codegen.memory import address_of, call, copy_bytes, stack, words
+from armcl._cpu.codegen.memory import address_of, call, copy_bytes, words
 from armcl._cpu.codegen.system import allocate, free, replace, swap
-from armcl._cpu.emit import Table, inlined
+from armcl._cpu.emit import inlined
 from armcl._cpu.machine import LINE
+from armcl._cpu.records import at, local, size_of
 from armcl._cpu.runtime import pool, tasks, threads
 from armcl._cpu.runtime.jit import entry
-from armcl._cpu.runtime.tasks import (
-    CONSTANTS,
-    COUNT,
-    CURSORS,
-    DST,
-    EACH,
-    FIXED,
-    PARTS,
-    SRC,
-    WORDS,
-    WORK,
-    run_range,
-)
+from armcl._cpu.runtime.tasks import ConstantTable, Range, Task, run_range
+from armcl._plan.backend import NO_CONSTANT, Constant, Program, Side
 from armcl._process.loading import loading
 
-Constants = tuple[int, int, int, int, object]  # The four words of `tasks`, and what keeps the values alive.
-NO_CONSTANTS: Constants = 0, 0, 0, 0, None
+
+class Bound:
+    """A `ConstantTable` at `address`, and what keeps its values alive."""
+
+    __slots__ = ("_owners", "address")
+
+    def __init__(self, a: Constant, b: Constant) -> None:
+        table = array("q", ConstantTable.packed(a=a.address, a_step=a.step, b=b.address, b_step=b.step))
+        self.address, self._owners = table.buffer_info()[0], (table, a, b)
+
+
+NO_CONSTANTS = Bound(NO_CONSTANT, NO_CONSTANT)
 
 # Estimated on 2 Zen 3 cores in a virtual machine, and checked by `asv_benchmarks.pipelines` on 2 of Zen 5.
 # Work is in nanoseconds of one thread.
@@ -40,6 +40,8 @@ AWAKE_WORK, WOKEN_WORK = 6_000, 100_000  # For how much a thread pays: one that 
 BACK_TO_BACK, SPINS = 100e-6, 200  # After a pause under these seconds, workers spin about as long again.
 LARGE = 128 << 20  # Bytes read and written. Numba's workers spin for 5 ms, less than this takes one thread.
 
+_Bound = TypeVar("_Bound")
+_NO_MEMORY = -1
 _ended = 0.0  # When the last shared call did.
 
 
@@ -47,12 +49,11 @@ class Launch:
     """A routine of `tasks` over `range(count)`, which threads take in multiples of `least`.
 
     It takes one thread `time` nanoseconds, and reads and writes `traffic` bytes. Each of at most `parts`
-    threads has `each` bytes to itself: of `work`, or else of memory that lasts for the call.
+    threads has `work_bytes` to itself: of `work`, or else of memory that lasts for the call. The `owner`
+    keeps its table alive.
     """
 
-    __slots__ = ("_large", "_run", "_woken", "_words", "address", "owner", "parts")
-
-    owner: Any  # Of the table.
+    __slots__ = ("_large", "_range", "_run", "_woken", "address", "owner", "parts", "work_bytes")
 
     def __init__(
         self,
@@ -62,30 +63,54 @@ class Launch:
         time: float,
         traffic: int,
         least: int = 1,
-        each: int = 0,
+        work_bytes: int = 0,
         work: int = 0,
         parts: int = sys.maxsize,
+        owner: object = None,
     ) -> None:
-        self._words = array("q", (routine, table, count, least, each, work))
-        self.address, self._run, self._large = self._words.buffer_info()[0], _entry(), traffic >= LARGE
+        fixed = Range.packed(
+            routine=routine, table=table, count=count, least=least, work_bytes=work_bytes, work=work
+        )
+        self._range = array("q", fixed)
+        self.address, self._run, self._large = self._range.buffer_info()[0], _entry(), traffic >= LARGE
         self.parts, self._woken = min(parts, threads_for(count, time)), int(time / WOKEN_WORK) or 1
+        self.owner, self.work_bytes = owner, work_bytes
 
-    def run(self, src: int, dst: int, constants: Constants = NO_CONSTANTS) -> None:
+    def run(self, src: int, dst: int, constants: Bound = NO_CONSTANTS) -> None:
         global _ended
-        a, a_step, b, b_step, _ = constants
         if self.parts == 1 or (parts := threads.usable(self.parts)) == 1:
-            failed = self._run(self.address, src, dst, a, a_step, b, b_step, 1, 0, 0)
+            failed = self._run(self.address, src, dst, constants.address, 1, 0, 0)
         elif self._large and _numba_is_safe():
             failed = _parallel()(
-                self.address, src, dst, a, a_step, b, b_step, parts, pool.ADDRESS, tasks.drain()
+                self.address, src, dst, constants.address, parts, pool.ADDRESS, tasks.drain()
             )
         else:
             spins = SPINS * (perf_counter() - _ended < BACK_TO_BACK)
             parts = pool.staffed(parts if spins else min(parts, self._woken))
-            failed = self._run(self.address, src, dst, a, a_step, b, b_step, parts, pool.ADDRESS, spins)
+            failed = self._run(self.address, src, dst, constants.address, parts, pool.ADDRESS, spins)
             _ended = perf_counter()
         if failed:
-            raise MemoryError(f"cannot allocate {self._words[EACH]:,} bytes of scratch for each thread")
+            raise MemoryError(f"cannot allocate {self.work_bytes:,} bytes of scratch for each thread")
+
+
+class BoundLaunch(NamedTuple):
+    """A launch, with the constants of its call."""
+
+    launch: Launch
+    constants: Bound
+
+
+class CpuProgram(Program[Side, _Bound]):
+    __slots__ = ()
+
+    def launches(self, bound: _Bound | None) -> list[BoundLaunch] | None:
+        """All that a run from one array does, for compiled code to repeat. They suit any addresses."""
+        raise NotImplementedError
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it has settled on running alone, for so short a time that the GIL may be held."""
+        return False
 
 
 def threads_for(count: int, time: float) -> int:
@@ -94,96 +119,71 @@ def threads_for(count: int, time: float) -> int:
 
 
 @cache
-def _entry() -> Callable[..., int | None]:
+def _entry() -> Callable[..., int]:
     return entry(run_pooled)
 
 
 @cache
-def _parallel() -> Callable[..., int | None]:
+def _parallel() -> Callable[..., int]:
     return entry(run_parallel, parallel=True)
 
 
-def run_pooled(
-    fixed: int,
-    src: int,
-    dst: int,
-    a: int,
-    a_step: int,
-    b: int,
-    b_step: int,
-    parts: int,
-    lines: int,
-    spins: int,
-) -> int:
+def run_pooled(fixed: int, src: int, dst: int, constants: int, parts: int, workers: int, spins: int) -> int:
     """A caller that finds the threads busy with another's call runs alone. Did memory run out?"""
-    task = stack(WORDS)
-    memory = _begin(task, fixed, src, dst, a, a_step, b, b_step, parts)
-    if memory < 0:
+    task = local(Task)
+    memory = _begin(task, fixed, src, dst, constants, parts)
+    if memory == _NO_MEMORY:
         return 1
-    if parts > 1 and replace(lines + 8 * pool.BUSY, 0, 1):
-        call(words(lines)[pool.SHARE], lines, address_of(task), spins)
-        swap(lines + 8 * pool.BUSY, 0)
+    if parts > 1 and replace(workers + pool.BUSY, 0, 1):
+        call(at(pool.Pool, workers).share, workers, task, spins)
+        swap(workers + pool.BUSY, 0)
     else:
-        run_range(address_of(task), 0, 0, task[COUNT])
+        run_range(task, 0, 0, task.count)
     free(memory)
     return 0
 
 
-def run_parallel(
-    fixed: int,
-    src: int,
-    dst: int,
-    a: int,
-    a_step: int,
-    b: int,
-    b_step: int,
-    parts: int,
-    lines: int,
-    drain: int,
-) -> int:
-    task = stack(WORDS)
-    memory, address = _begin(task, fixed, src, dst, a, a_step, b, b_step, parts), address_of(task)
-    if memory < 0:
+def run_parallel(fixed: int, src: int, dst: int, constants: int, parts: int, workers: int, drain: int) -> int:
+    task = local(Task)
+    memory, address = _begin(task, fixed, src, dst, constants, parts), address_of(task)
+    if memory == _NO_MEMORY:
         return 1
-    if replace(lines + 8 * pool.BUSY, 0, 1):
+    if replace(workers + pool.BUSY, 0, 1):
         for part in numba.prange(parts):
             call(drain, address, part)
-        swap(lines + 8 * pool.BUSY, 0)
+        swap(workers + pool.BUSY, 0)
     else:
-        run_range(address, 0, 0, task[COUNT])
+        run_range(task, 0, 0, task.count)
     free(memory)
     return 0
 
 
 @inlined
-def run_alone(fixed: int, src: int, dst: int, a: int, a_step: int, b: int, b_step: int) -> bool:
-    task = stack(WORDS)
-    memory = _begin(task, fixed, src, dst, a, a_step, b, b_step, 1)
-    if memory >= 0:
-        run_range(address_of(task), 0, 0, task[COUNT])
+def run_alone(fixed: int, src: int, dst: int, constants: int) -> bool:
+    task = local(Task)
+    memory = _begin(task, fixed, src, dst, constants, 1)
+    if memory != _NO_MEMORY:
+        run_range(task, 0, 0, task.count)
         free(memory)
-    return memory < 0
+    return memory == _NO_MEMORY
 
 
 @inlined
-def _begin(
-    task: Table, fixed: int, src: int, dst: int, a: int, a_step: int, b: int, b_step: int, parts: int
-) -> int:
-    """Fill in a task. The result is the memory to free afterwards, or -1 if there was none to be had."""
-    copy_bytes(address_of(task), fixed, 8 * FIXED)
-    task[SRC], task[DST], task[PARTS] = src, dst, parts
-    task[CONSTANTS], task[CONSTANTS + 1], task[CONSTANTS + 2], task[CONSTANTS + 3] = a, a_step, b, b_step
-    each = 0 if task[WORK] else task[EACH]
+def _begin(task: Task, fixed: int, src: int, dst: int, constants: int, parts: int) -> int:
+    """Fill in a task from its `Range`. The result is the memory to free afterwards, which may be 0."""
+    copy_bytes(task, fixed, size_of(Range))
+    task.src, task.dst, task.constants, task.parts = src, dst, constants, parts
+    each = 0 if task.work else task.work_bytes
     if parts == 1 and not each:
         return 0
     memory = allocate(parts * (LINE + each) + LINE)
     if not memory:
-        return -1
-    task[CURSORS] = (memory + LINE - 1) & -LINE
-    task[WORK] = task[WORK] or task[CURSORS] + parts * LINE
+        return _NO_MEMORY
+    task.cursors = (memory + LINE - 1) & -LINE
+    task.work = task.work or task.cursors + parts * LINE
     while parts:
         parts -= 1
-        words(task[CURSORS] + parts * LINE)[0] = 0
+        words(task.cursors)[parts * LINE // 8] = 0
     return memory
 
 

@@ -3,28 +3,41 @@
 NumPy's C interface fixes their order. Python takes a microsecond to ask for them all.
 """
 
-from armcl._cpu.codegen.memory import words
 from armcl._cpu.emit import inlined
+from armcl._cpu.records import at
+from armcl._plan.records import Int32, Record
 
-TYPE, DATA, RANK, SHAPE, STRIDES, BASE, DTYPE, FLAGS = range(-1, 7)  # In words, from the end of the header.
-_HEADER, _WRITEABLE = object.__basicsize__, 0x400
+_WRITEABLE = 0x400
+_TYPE_OFFSET = object.__basicsize__ - 8  # The class is the last field of every object's header.
+
+
+class ArrayObject(Record):
+    """`PyArrayObject`, from the end of Python's header."""
+
+    type: int
+    data: int
+    ndim: Int32
+    shape: int
+    strides: int
+    base: int
+    dtype_object: int
+    flags: Int32
 
 
 @inlined
-def field(array: int, index: int) -> int:
-    value: int = words(array + _HEADER)[index]
-    return value
+def array_at(identity: int) -> ArrayObject:
+    """Only its `type` may be read until that is known to be NumPy's."""
+    return at(ArrayObject, identity + _TYPE_OFFSET)
 
 
 @inlined
-def is_plain(array: int, kind: int, dtype: int, rank: int) -> bool:
+def is_plain(array: ArrayObject, kind: int, dtype: int, rank: int) -> bool:
     """Whether it has exactly this class, dtype and rank, and NumPy has checked its bounds."""
-    if field(array, TYPE) != kind or field(array, DTYPE) != dtype or field(array, RANK) & 0xFFFFFFFF != rank:
+    if array.type != kind or array.dtype_object != dtype or array.ndim != rank:
         return False
-    base = field(array, BASE)
-    return not base or (field(base, TYPE) == kind and not field(base, BASE))
+    return not array.base or (array_at(array.base).type == kind and not array_at(array.base).base)
 
 
 @inlined
-def is_writable(array: int) -> bool:
-    return field(array, FLAGS) & _WRITEABLE != 0
+def is_writable(array: ArrayObject) -> bool:
+    return array.flags & _WRITEABLE != 0

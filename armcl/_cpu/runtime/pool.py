@@ -10,19 +10,43 @@ Python's threads into greenlets, leaves them as they are.
 
 import ctypes
 import sys
-from typing import Any
+from collections.abc import Callable
 
-from armcl._cpu.codegen.memory import address_of, call, words
+import numpy as np
+
+from armcl._cpu.codegen.memory import address_of, call
 from armcl._cpu.codegen.system import acquire, peek, release, replace, swap
-from armcl._cpu.emit import Table, inlined
+from armcl._cpu.emit import inlined
 from armcl._cpu.machine import LINE, whole_lines
+from armcl._cpu.records import at
 from armcl._cpu.runtime import tasks, threads
 from armcl._cpu.runtime.jit import routine
+from armcl._cpu.runtime.tasks import Task
+from armcl._plan.records import Record
 from armcl._process.loading import loading
 
-# The pool's words fill a line, and each worker has a line after it. The caller counts as worker 0.
-BUSY, SHARE, DRAIN, YIELD, TASK, SPINS = range(6)
-STATE, ASLEEP, LOCK, PART = 0, 8, 16, 24  # In bytes.
+
+class Pool(Record):
+    """It has a line to itself, and each worker has one after it. The caller counts as worker 0."""
+
+    busy: int
+    share: int  # The addresses of three routines.
+    drain: int
+    give_way: int
+    task: int
+    spins: int  # How often workers look for another task before they sleep.
+
+
+class Worker(Record):
+    state: int
+    asleep: int
+    lock: int  # It sleeps by waiting for this.
+    part: int
+
+
+# Threads share these fields, and so reach them with atomic operations on their addresses.
+BUSY, SPINS = Pool.offset_of("busy"), Pool.offset_of("spins")
+STATE, ASLEEP = Worker.offset_of("state"), Worker.offset_of("asleep")
 IDLE, OFFERED, RUNNING = range(3)
 
 # How often the caller looks for a worker's end before it yields its core: about 50 us on Zen 3.
@@ -36,7 +60,7 @@ else:
 YIELD_ROUTINE = ctypes.c_size_t.from_buffer(_yield).value
 
 
-def _of_python(name: str, result: Any, *arguments: Any) -> Any:
+def _of_python(name: str, result: type, *arguments: type) -> Callable[..., int]:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
@@ -46,7 +70,7 @@ _start_thread = _of_python("PyThread_start_new_thread", ctypes.c_long, ctypes.c_
 _NOT_STARTED = -1
 
 ADDRESS = whole_lines(_allocate_zeros(threads.most() + 1, LINE))  # Never freed: workers outlive Python.
-_words = (ctypes.c_int64 * (LINE // 8 * threads.most())).from_address(ADDRESS)
+_pool = np.frombuffer(memoryview((ctypes.c_char * Pool.nbytes).from_address(ADDRESS)), Pool.dtype)
 staff = 1  # The workers, and the caller.
 
 
@@ -55,58 +79,57 @@ def staffed(parts: int) -> int:
     global staff
     if staff < parts:
         with loading():
-            _words[SHARE : YIELD + 1] = [routine(share), tasks.drain(), YIELD_ROUTINE]
+            _pool["share"], _pool["drain"], _pool["give_way"] = routine(share), tasks.drain(), YIELD_ROUTINE
             for part in range(staff, min(parts, threads.most())):
-                _words[(part * LINE + LOCK) // 8] = _new_lock()
-                _words[(part * LINE + PART) // 8] = part
+                worker = Worker(state=IDLE, asleep=0, lock=_new_lock(), part=part)
+                ctypes.memmove(ADDRESS + part * LINE, worker.pack(), Worker.nbytes)
                 if _start_thread(routine(serve), ADDRESS + part * LINE) == _NOT_STARTED:
                     break  # The system allows no more.
                 staff += 1
     return min(parts, staff)
 
 
-def share(pool: Table, task: int, spins: int) -> None:
+def share(pool: Pool, task: Task, spins: int) -> None:
     """Get through a task with whichever workers come. Afterwards they look for another `spins` times."""
-    parts, lines = words(task)[tasks.PARTS], address_of(pool)
-    pool[TASK], pool[SPINS] = task, spins
-    for part in range(1, parts):
+    lines = address_of(pool)
+    pool.task, pool.spins = address_of(task), spins
+    for part in range(1, task.parts):
         swap(lines + part * LINE + STATE, OFFERED)
     _wake(lines + LINE)
-    call(pool[DRAIN], task, 0)
-    for part in range(1, parts):
+    call(pool.drain, task, 0)
+    for part in range(1, task.parts):
         state, looks = lines + part * LINE + STATE, 0
         replace(state, OFFERED, IDLE)
         while peek(state) != IDLE:
             looks += 1
             if looks > PATIENCE:
-                call(pool[YIELD], lines)
+                call(pool.give_way)
 
 
-def serve(line: Table) -> None:
+def serve(worker: Worker) -> None:
     """A worker's whole life. Each wakes two more, which spares the caller all but one call of the system."""
-    own, part = address_of(line), line[PART // 8]
+    own, part, lock = address_of(worker), worker.part, worker.lock
     lines = own - part * LINE
-    pool, spins = words(lines), 0
-    lock = words(own + LOCK)[0]
+    pool, spins = at(Pool, lines), 0
     acquire(lock)
     while True:
         if peek(own + STATE) == OFFERED and replace(own + STATE, OFFERED, RUNNING):
-            for other in range(2 * part, min(2 * part + 2, words(pool[TASK])[tasks.PARTS])):
+            for other in range(2 * part, min(2 * part + 2, at(Task, pool.task).parts)):
                 _wake(lines + other * LINE)
-            call(pool[DRAIN], pool[TASK], part)
-            spins = pool[SPINS]
+            call(pool.drain, pool.task, part)
+            spins = pool.spins
             swap(own + STATE, IDLE)
         elif spins:
             spins -= 1
-            call(pool[YIELD], lines)
+            call(pool.give_way)
         else:
             swap(own + ASLEEP, 1)
             if peek(own + STATE) != OFFERED or not swap(own + ASLEEP, 0):  # Whoever clears it, releases.
                 acquire(lock)
-                spins = peek(lines + 8 * SPINS)
+                spins = peek(lines + SPINS)
 
 
 @inlined
-def _wake(line: int) -> None:
-    if peek(line + ASLEEP) and swap(line + ASLEEP, 0):
-        release(words(line + LOCK)[0])
+def _wake(worker: int) -> None:
+    if peek(worker + ASLEEP) and swap(worker + ASLEEP, 0):
+        release(at(Worker, worker).lock)

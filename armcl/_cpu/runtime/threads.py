@@ -5,10 +5,9 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
 
 from armcl._process import forks
-from armcl._process.loading import load
+from armcl._process.loading import on_first_use
 
 _ENVIRONMENT = "ARMCL_NUM_THREADS"
 
@@ -49,10 +48,12 @@ def get_num_threads() -> int:
     return _count
 
 
-@cache
+@on_first_use
 def most() -> int:
     """The size of Numba's pool. Unlike `numba.get_num_threads`, this starts nothing."""
-    return int(load("numba").config.NUMBA_NUM_THREADS)
+    from numba import config
+
+    return int(config.NUMBA_NUM_THREADS)
 
 
 def usable(wanted: int) -> int:

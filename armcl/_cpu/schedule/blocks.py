@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from math import prod
 
 from armcl._cpu.walk.loops import DST, CutLoop, cut, unbroken
+from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.plan import Loop, Plan
 
 # A panel leaves alone a loop whose steps are closer than this in the destination. Measured on Zen 3.
@@ -43,7 +44,7 @@ class Box:
         """Take loops in `order` until they make `target` bytes."""
         run = 1
         for i in order:
-            need = -(-target // run)
+            need = ceil_div(target, run)
             if self.extents[i] < need:
                 self.extents[i] = self._piece(self.loops[i].extent, need, run)
             if self.extents[i] >= need:
@@ -65,9 +66,9 @@ class Box:
         if extent <= need * 3 // 2:
             return extent
         side, best, least = self.side, extent, float("inf")
-        for piece in (need, -(-extent // (extent // need)), need + 1, need * 3 // 2, need * 2, need * 3):
+        for piece in (need, ceil_div(extent, extent // need), need + 1, need * 3 // 2, need * 2, need * 3):
             piece = min(piece, extent)
-            repeated = -(-extent // piece) * piece / extent
+            repeated = round_up(extent, piece) / extent
             padded = -(-piece * run // side) * side / (piece * run)
             cost = repeated * (1 + 0.3 * (padded - 1)) * (1 + 0.05 * (piece / need - 1))
             if cost < least:
@@ -98,13 +99,13 @@ class Box:
             extent, _, dst = self.loops[i]
             piece = panel[i]
             if piece < extent:
-                want = min(room, -(-reach // (length * piece)))
+                want = min(room, ceil_div(reach, length * piece))
                 if want < 2 or dst < NEAR or dst * piece == run:
                     break
-                blocks = -(-extent // piece)
+                blocks = ceil_div(extent, piece)
                 if round(blocks / want) > 1:
                     options = range(max(2, want // 2), min(blocks, want * 3 // 2 + 1))
-                    count = min(options, key=lambda c: -(-blocks // c) * c * (1 + 0.03 * abs(c / want - 1)))
+                    count = min(options, key=lambda c: round_up(blocks, c) * (1 + 0.03 * abs(c / want - 1)))
                     panel[i] = count * piece
                     break
                 panel[i] = extent

@@ -14,6 +14,7 @@ from armcl._cpu.schedule import converting, stages, streaming
 from armcl._cpu.schedule.blocks import Box, byte_loops
 from armcl._cpu.schedule.schedule import Schedule
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, crowding, pitch, unbroken, volume
+from armcl._plan.extents import ceil_div
 from armcl._plan.plan import Plan
 
 # In bytes. Each is the best, or within 2% of it, for some kind of shape in grids over 200 random shapes and
@@ -87,7 +88,7 @@ def _box(plan: Plan, nbytes: int, run: int) -> Box:
     size = loops[0].extent
     shuffled = min(plan.src_size, size) if plan.rule else size
     side = lane_elements(shuffled) * size * (LINE // LANE) if shuffled in TILE_SIZES else 1
-    nbytes //= -(-sparse // 2) if plan.rule else sparse
+    nbytes //= ceil_div(sparse, 2) if plan.rule else sparse
     if volume(loops) <= nbytes:
         return Box(loops, side, [loop.extent for loop in loops])
     box = Box(loops, side)

@@ -12,6 +12,7 @@ from armcl._cpu.schedule.blocks import as_read
 from armcl._cpu.schedule.schedule import Schedule
 from armcl._cpu.tuning import Prices
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, crowding, volume
+from armcl._plan.extents import round_up
 from armcl._plan.plan import Plan
 
 
@@ -47,7 +48,7 @@ def rough_time(plan: Plan, cycles: float, machine: Machine) -> float:
 def counts(plan: Plan, schedule: Schedule, machine: Machine, times_over: int = 1) -> Prices:
     """How much there is of each thing that has a price, over all threads."""
     block, stages, walk, _, (fetch_src, fetch_dst), run, _ = schedule
-    blocks = -(-volume(walk) // machine.threads) * machine.threads  # Some threads may wait for the last.
+    blocks = round_up(volume(walk), machine.threads)  # Some threads may wait for the last.
     (src_lines, src_runs), (dst_lines, dst_runs) = _touched(as_read(plan, block), SRC), _touched(block, DST)
     footprint = times_over * volume(walk) * (src_lines + dst_lines) * LINE
     # The parts of the lines that come from beyond the private caches, and from beyond the shared one.

@@ -9,6 +9,7 @@ from armcl._cpu.codegen.tiles import TILE_SIZES, lane_elements
 from armcl._cpu.kernels import runs
 from armcl._cpu.kernels.family import Block, Stage
 from armcl._cpu.walk.loops import CutLoop, cut, pitch
+from armcl._plan.extents import ceil_div
 
 _FILES = [import_module(f"{kernels.__name__}.{file.name}") for file in pkgutil.iter_modules(kernels.__path__)]
 _OFFERS: list[tuple[float, Callable[[Block], Stage | None]]] = sorted(
@@ -60,7 +61,7 @@ def twice(loops: list[CutLoop], size: int, width: int) -> list[Stage]:
             taken[loop] = max(taken[loop], loop.extent if loop.extent < 2 * need else need)
             if loop.extent >= need:
                 break
-            need = -(-need // loop.extent)
+            need = ceil_div(need, loop.extent)
     rest = [cut(loop, piece) for loop, piece in taken.items()]
     core = [CutLoop(piece, loop.src, loop.dst) for loop, piece in taken.items()]
     first, second, stride = [], [], size

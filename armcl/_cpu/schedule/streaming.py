@@ -19,6 +19,7 @@ from armcl._cpu.kernels import streamed
 from armcl._cpu.kernels.family import Stage
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.schedule.blocks import Box, byte_loops
+from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.layout import Span
 from armcl._plan.plan import Loop, Plan
 
@@ -56,7 +57,7 @@ def find(
         return None
     free = box.by_src[1:]
     free = free[: next((k for k, i in enumerate(free) if i < rows), len(free))]
-    box.grow(free, -(-LINE // size))
+    box.grow(free, ceil_div(LINE, size))
     box.fill(free, nbytes)
     stage = streamed.stage_for(box.steps(), run, unit, width)
     if not stage or box.nbytes() < LEAST_BLOCK:
@@ -73,9 +74,9 @@ def _take_rows(box: Box, target: int) -> int:
     for i, (extent, _, _) in enumerate(box.loops):
         if run * extent % LINE == 0 and run * extent >= enough:
             step = LINE // gcd(LINE, run)
-            least = -(-enough // (run * step)) * step
+            least = ceil_div(enough, run * step) * step
             costs = {
-                n: -(-extent // n) * n * (1 + 0.05 * abs(n * run / target - 1))
+                n: round_up(extent, n) * (1 + 0.05 * abs(n * run / target - 1))
                 for n in range(least, min(extent, 2 * least + step) + 1, step)
             }
             box.extents[i] = min(costs, key=costs.__getitem__)

@@ -1,23 +1,25 @@
 """Turn a schedule into the tables that the walker reads, and prove that they stay in bounds."""
 
 from copy import copy
-from typing import Any
+from typing import cast
 
 import numpy as np
 
 from armcl._cpu.kernels.convert import Convert
-from armcl._cpu.kernels.family import Store
+from armcl._cpu.kernels.streamed import Streamed
 from armcl._cpu.machine import LINE, whole_lines
+from armcl._cpu.runtime.store import Store
 from armcl._cpu.schedule.blocks import as_read
 from armcl._cpu.schedule.candidates import spread
 from armcl._cpu.schedule.schedule import Schedule
 from armcl._cpu.tuning import Tuning
 from armcl._cpu.walk import traffic, walker
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, Words, offsets, pitch, reach, volume
+from armcl._cpu.walk.traffic import Paced, Piece
+from armcl._cpu.walk.walker import IN_DESTINATION, ChainLoop, StageEntry, WalkLoop, WalkTable
+from armcl._plan.extents import ceil_div
 from armcl._plan.guard import check_bounds
 from armcl._plan.plan import Plan
-
-_TABLE_BYTES = 80  # Of a Python array, apart from its words.
 
 
 class Tables:
@@ -26,45 +28,40 @@ class Tables:
     def __init__(self, plan: Plan, schedule: Schedule, tuning: Tuning) -> None:
         self._store, self.work = Store(), 0
         block, _, walk, panel, (fetch_src, fetch_dst), run, _ = schedule
-        job = self._job = [0] * walker.WORDS
-        job[walker.SRC_START], job[walker.DST_START], job[walker.PANEL] = (
-            plan.src_start,
-            plan.dst_start,
-            panel,
-        )
-        if walk:
-            self._list(walker.WALK, [word for loop in walk for word in loop], 5)
+        job = self._job = WalkTable(src_start=plan.src_start, dst_start=plan.dst_start, panel=panel)
+        self._loops = [
+            WalkLoop(extent=extent, src=src, dst=dst, src_back=src_back, dst_back=dst_back)
+            for extent, src, dst, src_back, dst_back in walk
+        ]
         burst = 0
         if fetch_src or fetch_dst:
             burst = tuning.streamed_burst if schedule.from_registers else tuning.burst
-            job[walker.LEAD] = min(-(-tuning.lead // (volume(block) * spread(plan))), walker.RING - 1)
+            job.lead = min(ceil_div(tuning.lead, volume(block) * spread(plan)), walker.RING - 1)
         self._add_stages(plan, schedule, burst)
         if run:
             starts = offsets([loop for loop in block if loop.dst >= run], DST)
-            job[walker.RUN], job[walker.PITCH] = run, pitch(run)
-            job[walker.RUNS : walker.RUNS + 2] = len(starts), self._store.array(starts)
-            self._paced(traffic.PIECES, _pieces(starts, run, burst))
+            job.run, job.pitch = run, pitch(run)
+            job.runs, job.run_count = self._store.keep(starts.tobytes()), len(starts)
+            job.pieces = self._paced(_pieces(starts, run, burst))
         if self.work:  # There is scratch, and the slots come before it.
-            self.work += LINE * (job[walker.RUNS] + 1) * panel
+            self.work += LINE * (job.run_count + 1) * panel
         if fetch_src and schedule.from_registers:
             self._add_rows(plan, schedule, burst)
         elif fetch_src:
-            self._paced(traffic.SRC_LINES, _lines(walk, as_read(plan, block), SRC))
+            job.src_lines = self._paced(_lines(walk, as_read(plan, block), SRC))
         if fetch_dst:
-            self._paced(traffic.OTHER_LINES, _lines(walk, block, DST))
-        self.address = self._store.keep(job)
+            job.other_lines = self._paced(_lines(walk, block, DST))
+        if walk:
+            job.loops, job.loop_count = self._store.records(self._loops), len(walk)
+        self.address = self._store.record(job)
 
     @property
     def nbytes(self) -> int:
-        return 8 * sum(map(len, self._store)) + _TABLE_BYTES * len(self._store)
+        return self._store.nbytes
 
-    def _list(self, at: int, words: list[int], each: int = 1) -> None:
-        self._job[at : at + 2] = len(words) // each, self._store.keep(words)
-
-    def _paced(self, at: int, entries: Words) -> None:
-        """A list that the pumps of one block work through."""
-        step = -(-(len(entries) << traffic.SCALE) // self._job[traffic.PUMPS])
-        self._job[at : at + 2] = self._store.array(entries), step
+    def _paced(self, entries: np.ndarray[tuple[int, ...], np.dtype[np.generic]]) -> Paced:
+        step = ceil_div(len(entries) << traffic.SCALE, self._job.pumps)
+        return Paced(entries=self._store.keep(entries.tobytes()), step=step)
 
     def _scratch(self, nbytes: int) -> int:
         """Where a new buffer begins. It has a line to spare at each end."""
@@ -75,7 +72,7 @@ class Tables:
     def _add_stages(self, plan: Plan, schedule: Schedule, burst: int) -> None:
         """Give each stage its scratch, and check that it stays within what it reads and writes."""
         block, stages, walk, _, _, run, _ = schedule
-        words: list[int] = []
+        entries = []
         readable, final = _room(plan, walk, SRC), _room(plan, walk, DST)
         for stage in stages:
             last = stage is stages[-1]
@@ -86,23 +83,23 @@ class Tables:
             written = reach(loops, DST, stage.dst_size, stage.dst_start)
             if not last:
                 writable = 0, written[1]
-                buffers = [self._scratch(written[1])] * 2
+                even = odd = self._scratch(written[1])
             elif run:
                 check_bounds("a streamed block", reach(block, DST, 1), final)
                 writable = 0, volume(block) // run * pitch(run)
-                buffers = [self._scratch(writable[1]), self._scratch(writable[1])]
+                even, odd = self._scratch(writable[1]), self._scratch(writable[1])
             else:
-                writable, buffers = final, [-1, -1]
+                writable, even, odd = final, IN_DESTINATION, IN_DESTINATION
             check_bounds("a kernel's source", reach(loops, SRC, stage.size, stage.src_start), readable)
             check_bounds("a kernel's result", written, writable)
             if plan.channel is not None and isinstance(stage, Convert):
                 self._add_channels(plan, walk, stage)
             table, pumps = stage.table(self._store, burst)
-            self._job[traffic.PUMPS] += pumps
+            self._job.pumps += pumps
             readable = writable
-            words += stage.kernel(), table, *buffers
-        self._list(walker.STAGES, words, 4)
-        self._job[walker.FIRST_STAGES] = self._job[walker.STAGES + 1]
+            entries.append(StageEntry(kernel=stage.kernel(), table=table, even_scratch=even, odd_scratch=odd))
+        self._job.stages = self._job.first_stages = self._store.records(entries)
+        self._job.stage_count = len(entries)
 
     def _add_channels(self, plan: Plan, walk: list[CutLoop], stage: Convert) -> None:
         """How the walk steps through the constants, and the check that it and the stage stay within them."""
@@ -114,13 +111,15 @@ class Tables:
             steps.append(CutLoop(n, dst // stride * along, 0, back // stride * along))
         low, high = stage.channel_reach()
         check_bounds("a kernel's constants", reach(steps, SRC, high - low, low), (0, extent))
-        self._list(walker.CHANNELS, [word for loop in steps for word in (loop.src, loop.src_back)], 2)
+        self._job.has_channels = True
+        for loop, step in zip(self._loops, steps, strict=True):
+            loop.channel, loop.channel_back = step.src, step.src_back
         if stage.spread:
-            self._job[traffic.SPREAD] = self._scratch(stage.spread)
+            self._job.spread = self._scratch(stage.spread)
 
     def _add_rows(self, plan: Plan, schedule: Schedule, burst: int) -> None:
         """The rows of a block that streams from registers, and the source lines that they lie in."""
-        stage: Any = schedule.stages[0]
+        stage = cast(Streamed, schedule.stages[0])
         carry, job, walk = schedule.carry, self._job, schedule.walk
         own = rows = offsets(stage.inner, SRC)
         carried = rows[:0]
@@ -128,17 +127,25 @@ class Tables:
             check_bounds("a carried row", carry.stray, plan.src_span())
             count = carry.shift // stage.size
             own, carried = rows[:-count], rows[-count:] - (rows[-1] + stage.size - 1)  # From their last byte.
-            self._list(walker.CHAIN, [word for loop in carry.chain for word in loop[:2]], 2)
-            job[walker.CARRIED], job[walker.SHIFT] = count, carry.shift
+            chain = [ChainLoop(extent=loop.extent, src=loop.src) for loop in carry.chain]
+            job.chain, job.chain_count = self._store.records(chain), len(chain)
+            job.carried, job.shift = count, carry.shift
             table, _ = stage.table(self._store, burst, skip_first=True)
-            job[walker.FIRST_STAGES] = self._store.keep([stage.kernel(), table, -1, -1])
-        self._list(walker.STREAM_ROWS, [*carried.tolist(), *own.tolist()])
+            job.first_stages = self._store.record(
+                StageEntry(
+                    kernel=stage.kernel(),
+                    table=table,
+                    even_scratch=IN_DESTINATION,
+                    odd_scratch=IN_DESTINATION,
+                )
+            )
+        job.stream_rows, job.stream_row_count = self._store.keep(carried.tobytes() + own.tobytes()), len(rows)
         self.work += whole_lines(8 * len(rows))
 
         along = _lines(walk, [CutLoop(stage.size, 1, 0), *stage.outer, *stage.repeats], SRC)
         lines = _lines(walk, schedule.block, SRC)  # Fewer, if rows share lines.
-        self._paced(traffic.SRC_LINES, min(lines, (own[:, None] + along).ravel(), key=len))
-        self._paced(traffic.OTHER_LINES, (carried[:, None] + along).ravel())
+        job.src_lines = self._paced(min(lines, (own[:, None] + along).ravel(), key=len))
+        job.other_lines = self._paced((carried[:, None] + along).ravel())
 
 
 def _room(plan: Plan, walk: list[CutLoop], side: int) -> tuple[int, int]:
@@ -153,16 +160,18 @@ def _room(plan: Plan, walk: list[CutLoop], side: int) -> tuple[int, int]:
     return start - low, stop - high
 
 
-def _pieces(starts: Words, run: int, piece: int) -> Words:
-    """The entries of `traffic.PIECES`."""
+def _pieces(starts: Words, run: int, piece: int) -> np.ndarray[tuple[int], np.dtype[np.void]]:
+    """Each run, cut into pieces of about so many bytes."""
     cuts = np.append(np.arange(0, max(1, run - piece // 2), piece), run)
-    at, r = cuts[:-1], np.arange(len(starts))[:, None]
-    entries = np.empty((len(starts), len(at), traffic.PIECE_WORDS), np.int64)
-    for i, column in enumerate(
-        (starts[:, None] + at, r * pitch(run) + at, cuts[1:] - at, r * LINE, -1 * (at == 0))
-    ):
-        entries[..., i] = column
-    return entries.reshape(-1, traffic.PIECE_WORDS)
+    within, number = cuts[:-1], np.arange(len(starts))[:, None]
+    pieces = Piece.zeros(len(starts) * len(within))
+    by_run = pieces.reshape(len(starts), len(within))
+    by_run["offset"] = starts[:, None] + within
+    by_run["position"] = number * pitch(run) + within
+    by_run["length"] = cuts[1:] - within
+    by_run["held"] = number * LINE
+    by_run["begins"][:, 0] = -1
+    return pieces
 
 
 def _lines(walk: list[CutLoop], loops: list[CutLoop], side: int) -> Words:

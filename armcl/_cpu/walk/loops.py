@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from armcl._cpu.machine import LINE, PAGE
+from armcl._plan.extents import ceil_div
 from armcl._plan.plan import Loop
 
 Words = np.ndarray[Any, np.dtype[np.int64]]
@@ -30,7 +31,7 @@ class CutLoop(NamedTuple):
 def cut(loop: Loop | CutLoop, piece: int) -> CutLoop:
     """The steps from one `piece` of a loop to the next."""
     extent, src, dst = loop[:3]
-    count = -(-extent // piece)
+    count = ceil_div(extent, piece)
     back = count * piece - extent
     return CutLoop(count, piece * src, piece * dst, back * src, back * dst)
 
@@ -83,7 +84,7 @@ def crowding(loops: Iterable[CutLoop], side: int, band: int) -> int:
     taken, count = [], 1
     for loop in loops:
         if count < band:
-            taken.append(CutLoop(min(loop[0], -(-band // count)), loop[side], 0))
+            taken.append(CutLoop(min(loop[0], ceil_div(band, count)), loop[side], 0))
             count *= taken[-1].extent
     return _crowding(tuple(taken))
 
@@ -96,4 +97,4 @@ def _crowding(loops: tuple[CutLoop, ...]) -> int:
 
 def pitch(run: int) -> int:
     """How far apart runs lie in scratch: an odd number of lines, to align stores and use every cache set."""
-    return (-(-run // LINE) | 1) * LINE
+    return (ceil_div(run, LINE) | 1) * LINE

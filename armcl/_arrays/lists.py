@@ -1,0 +1,143 @@
+"""The list of arrays that a join takes."""
+
+import re
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from armcl._arrays.adapters import source
+from armcl._arrays.groups import Group, check_one_device
+from armcl._arrays.operand import Operand
+from armcl._cpu.backend import survey
+from armcl._plan.concat import Integers
+from armcl._plan.extents import Shape
+from armcl._plan.layout import RawLayout
+from armcl._process.lazy import lazy_attribute
+
+
+class Layouts(NamedTuple):
+    """Those of a list's arrays."""
+
+    length: int
+    itemsize: int
+    # The extents and then the strides of each array, as int64. That is quick to make, to hash and to keep.
+    # Arrays of several ranks, and those with symbols for extents, have their layouts here instead.
+    packed: bytes | tuple[RawLayout, ...]
+
+    def each(self) -> Sequence[RawLayout]:
+        if not isinstance(self.packed, bytes):
+            return self.packed
+        extents, strides = self.tables()
+        pairs = zip(extents.tolist(), strides.tolist(), strict=True)
+        return [(tuple(shape), tuple(steps), self.itemsize) for shape, steps in pairs]
+
+    def shapes(self) -> list[Shape]:
+        if not isinstance(self.packed, bytes):
+            return [shape for shape, _, _ in self.packed]
+        extents, _ = self.tables()
+        return list(map(tuple, extents.tolist()))
+
+    def tables(self) -> tuple[Integers, Integers]:
+        """The extents and the strides, for each array and axis. All arrays have one rank."""
+        if isinstance(self.packed, bytes):
+            both = np.frombuffer(self.packed, np.int64)
+        else:
+            both = np.array([(shape, strides) for shape, strides, _ in self.packed], np.int64)
+        extents, strides = both.reshape(self.length, 2, both.size // (2 * self.length)).swapaxes(0, 1)
+        return extents, strides
+
+    @property
+    def nbytes(self) -> int:
+        if isinstance(self.packed, bytes):
+            return len(self.packed)
+        return sum([200 + 80 * len(shape) for shape, _, _ in self.packed])  # Three tuples and their integers.
+
+
+class ArrayList(Group):
+    """Arrays of one dtype on one device. Plain NumPy ones are looked at in compiled code."""
+
+    def __init__(self, arrays: Sequence[object], name: str, are_copies: bool = False) -> None:
+        """`name` is the argument's. They `are_copies` if armcl made them, dense, of what an iterator gave."""
+        self._name, self._given, self.are_copies = name, tuple(arrays), are_copies
+        if not self._given:
+            raise ValueError(f"{name} is empty, so the result has no shape or dtype; pass at least one array")
+        super().__init__(self._operand(0))
+        surveyed = survey()(self._given) if type(self._given[0]) is np.ndarray else None
+        packed: bytes | tuple[RawLayout, ...]
+        if surveyed:
+            self._addresses, packed = surveyed
+        else:
+            self._addresses, packed = array("q", [one.address for one in self.arrays]), _packed(self.arrays)
+        self._layouts = Layouts(len(self._given), self.layout[2], packed)
+
+    @property
+    def key(self) -> Layouts:
+        return self._layouts
+
+    signature = key
+
+    @property
+    def addresses(self) -> "array[int]":
+        return self._addresses
+
+    @lazy_attribute
+    def arrays(self) -> list[Operand]:
+        """Making these is slow, and the CPU's kernels need only addresses."""
+        first = self.first
+        operands = [first, *map(self._operand, range(1, len(self._given)))]
+        for i, other in enumerate(operands):
+            if other.dtype is not first.dtype and other.dtype_name() != first.dtype_name():
+                raise TypeError(
+                    f"{self._name}[{i}] has dtype {other.dtype_name()}, but {self._name}[0] has "
+                    f"{first.dtype_name()}; nothing is cast, so give all one dtype with armcl.convert"
+                )
+            if other.quantization is not None:
+                self.check_quantization(f"{self._name}[{i}]", other)
+        check_one_device(operands, self.names)
+        return operands
+
+    def check_quantization(self, name: str, tensor: Operand) -> None:
+        """Codes are joined as they are, so they must mean the same in each of ACL's tensors."""
+        if self.quantization is None:
+            self.quantization, self._quantized = tensor.quantization, name
+        elif tensor.quantization != self.quantization:
+            raise ValueError(
+                f"{name} has {tensor.quantization}, but {self._quantized} has {self.quantization}, so their "
+                "codes do not mean the same; NEConcatenateLayer and NEStackLayer requantize them, and "
+                "numpy.asarray gives a tensor's bare codes"
+            )
+
+    def names(self) -> list[str]:
+        return [f"{self._name}[{i}]" for i in range(len(self._given))]
+
+    @property
+    def form(self) -> str:
+        return f"a list of {len(self._given)} arrays"
+
+    def _operand(self, i: int) -> Operand:
+        try:
+            operand = source(self._given[i])
+        except (TypeError, ValueError) as error:
+            error.args = (re.sub(r"\bx\b(?=[ ,.])", f"{self._name}[{i}]", str(error)),)
+            raise
+        if operand.lazy:
+            raise TypeError(
+                f"{self._name}[{i}] is a Dask array of shape {operand.layout[0]}; "
+                "dask.array.stack and dask.array.concatenate keep it lazy"
+            )
+        return operand
+
+
+def _packed(operands: list[Operand]) -> bytes | tuple[RawLayout, ...]:
+    layouts = tuple([operand.layout for operand in operands])
+    rank, words = len(layouts[0][0]), list[int]()
+    if operands[0].traced:
+        return layouts
+    for shape, strides, _ in layouts:
+        if len(shape) != rank:
+            return layouts
+        words += shape
+        words += strides
+    return array("q", words).tobytes()

@@ -1,0 +1,84 @@
+"""The CPU's way in. Each engine, and Numba with it, is imported on first use."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armcl._images.plan import FrameTable, Pictures, ResizePlan
+from armcl._lowbit.plan import QuantPlan
+from armcl._plan.concat import ConcatPlan
+from armcl._plan.plan import Plan
+from armcl._process.loading import on_first_use
+
+if TYPE_CHECKING:
+    from armcl._cpu import program
+    from armcl._cpu.concat import program as concat
+    from armcl._cpu.concat.survey import Surveyed
+    from armcl._cpu.images import program as images
+    from armcl._cpu.lowbit import program as lowbit
+
+
+class Cpu:
+    """A `Backend`."""
+
+    def copy(self, plan: Plan, lanes: int, grew: Callable[[int], None]) -> "program.CopyProgram":
+        return _copy_program()(plan, grew)
+
+    def concatenate(
+        self, plan: ConcatPlan, skipped: NDArray[np.bool_], fresh: bool
+    ) -> "concat.ConcatProgram":
+        return _concat_program()(plan, skipped, fresh)
+
+    def preprocess(self, plan: ResizePlan) -> "images.ResizeProgram":
+        return _resize_program()(plan)
+
+    def quantize(self, plan: QuantPlan, fresh: bool) -> "lowbit.QuantProgram":
+        return _quant_program()(plan, fresh)
+
+
+CPU = Cpu()
+
+
+@on_first_use
+def _copy_program() -> "type[program.CopyProgram]":
+    from armcl._cpu.program import CopyProgram
+
+    return CopyProgram
+
+
+@on_first_use
+def _concat_program() -> "type[concat.ConcatProgram]":
+    from armcl._cpu.concat.program import ConcatProgram
+
+    return ConcatProgram
+
+
+@on_first_use
+def _resize_program() -> "type[images.ResizeProgram]":
+    from armcl._cpu.images.program import ResizeProgram
+
+    return ResizeProgram
+
+
+@on_first_use
+def _quant_program() -> "type[lowbit.QuantProgram]":
+    from armcl._cpu.lowbit.program import QuantProgram
+
+    return QuantProgram
+
+
+@on_first_use
+def survey() -> "Callable[[tuple[object, ...]], Surveyed | None]":
+    from armcl._cpu.concat.survey import survey
+
+    return survey
+
+
+@on_first_use
+def pictures_of() -> Callable[[ResizePlan, FrameTable], Pictures]:
+    """The guard and the taps of frames are compiled code on the host, for every device."""
+    from armcl._cpu.images.geometry import pictures_of
+
+    return pictures_of

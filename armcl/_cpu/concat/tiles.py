@@ -1,0 +1,271 @@
+"""Write the result of a concatenation or a pad tile by tile, each from the inputs that reach into it.
+
+A tile is a box of the last three axes. No byte is written twice. If the result is large and dense, tiles are
+made in scratch and streamed past the caches.
+"""
+
+from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, stack, stream_line, words
+from armcl._cpu.emit import Table, inlined
+from armcl._cpu.kernels import weave
+from armcl._cpu.kernels.runs import move_code, move_row
+from armcl._cpu.machine import LANE, LINE
+from armcl._cpu.records import at, local, nth, size_of
+from armcl._plan.concat import CONSTANT, EDGE, REFLECT, WRAP, InputAxis, InputEntry, ResultAxis
+from armcl._plan.records import Record
+
+MAX_RANK = 64
+_NO_FILL = -1
+_MOST_PLANES = max(weave.CHANNELS)
+
+
+class TiledAxis(ResultAxis):
+    tile: int  # The extent of one.
+    tiles: int
+
+
+class ConcatTable(Record):
+    rank: int
+    axes: int
+    joined: int
+    itemsize: int
+    mode: int
+    input_count: int
+    inputs: int
+    input_bytes: int  # From one to the next.
+    fill_rows: int  # For each fill, the address of a tile's row of it.
+    streams: bool
+    interleave: int  # The address of that kernel, or 0.
+    copy_box: int
+
+
+class Segment(Record):
+    """Elements along one axis that are all padding, or that step evenly through an input."""
+
+    count: int
+    src_step: int
+    dst_step: int
+    offset: int  # Of the first, in the input.
+    fill: int  # The number of their fill, or `_NO_FILL`.
+
+
+class Box(Record):
+    planes: Segment
+    rows: Segment
+    columns: Segment
+
+
+class Stream(Record):
+    """Scratch stands for the result from `line` on."""
+
+    line: int
+    held: int  # The bytes that it already holds.
+    foreign: int  # Those at its start that are another thread's to write.
+    ahead: int  # Where the largest box of the tile ended in its input: the next tile probably goes on there.
+    ahead_elements: int  # Those of that box.
+
+
+def write_tiles(
+    job: ConcatTable, src: int, dst: int, constants: int, work: int, first: int, stop: int
+) -> None:
+    """`src` is the address of the one input, or of the addresses of all."""
+    rank, joined, stream = job.rank, job.joined, local(Stream)
+    low, high = stack(MAX_RANK), stack(MAX_RANK)  # The corners of the tile.
+    rest, nearest = first, 0  # The first input that reaches into it.
+    for i in range(rank - 1, -1, -1):
+        rest, index = divmod(rest, _axis(job, i).tiles)
+        low[i] = index * _axis(job, i).tile
+    for number in range(first, stop):
+        to, nbytes = dst, job.itemsize
+        for i in range(rank):
+            high[i] = min(low[i] + _axis(job, i).tile, _axis(job, i).extent)
+            to += low[i] * _axis(job, i).stride
+            nbytes *= high[i] - low[i]
+        if number == first:
+            stream.line = to & -LINE
+            stream.held = stream.foreign = to & (LINE - 1)
+        if job.streams:
+            to = work + stream.held
+        stream.ahead = stream.ahead_elements = 0
+
+        if _input(job, nearest).start > low[joined]:
+            nearest = 0
+        while _input(job, nearest).stop <= low[joined]:
+            nearest += 1
+        if not (job.interleave and _interleave(job, src, low, high, to)):
+            for i in range(nearest, job.input_count):
+                if _input(job, i).start >= high[joined]:
+                    break
+                address = src if job.input_count == 1 else words(src)[i]
+                _write_input(job, _input(job, i), address, low, high, to, stream)
+        if job.streams:
+            _stream_out(stream, work, nbytes)
+
+        for i in range(rank - 1, -1, -1):  # On to the next tile.
+            low[i] = high[i] if high[i] < _axis(job, i).extent else 0
+            if low[i]:
+                break
+    if job.streams and first < stop:
+        copy_bytes(stream.line + stream.foreign, work + stream.foreign, stream.held - stream.foreign)
+        fence(0)
+
+
+@inlined
+def _axis(job: ConcatTable, i: int) -> TiledAxis:
+    return nth(TiledAxis, job.axes, i)
+
+
+@inlined
+def _input(job: ConcatTable, i: int) -> InputEntry:
+    return at(InputEntry, job.inputs + i * job.input_bytes)
+
+
+@inlined
+def _along(entry: InputEntry, axis: int) -> InputAxis:
+    return nth(InputAxis, address_of(entry) + size_of(InputEntry), axis)
+
+
+@inlined
+def _stream_out(stream: Stream, scratch: int, nbytes: int) -> None:
+    """Send the whole lines of scratch, to which a tile has been added, and keep the rest at its start."""
+    line, foreign, ahead = stream.line, stream.foreign, stream.ahead
+    whole = (stream.held + nbytes) & -LINE
+    if whole:
+        if foreign:
+            copy_bytes(line + foreign, scratch + foreign, LINE - foreign)
+        for offset in range(LINE if foreign else 0, whole, LINE):
+            stream_line(line + offset, scratch + offset)
+            prefetch(ahead + offset)
+        copy_bytes(scratch, scratch + whole, LINE)
+        stream.foreign = 0
+    stream.line, stream.held = line + whole, stream.held + nbytes - whole
+
+
+@inlined
+def _write_input(
+    job: ConcatTable, entry: InputEntry, src: int, low: Table, high: Table, to: int, stream: Stream
+) -> None:
+    """The part of a tile that is one input's room, as boxes within which each axis is one segment."""
+    box, outer_fill = local(Box), _NO_FILL
+    planes, rows, columns = box.planes, box.rows, box.columns
+    plane_axis, row_axis, column_axis = job.rank - 3, job.rank - 2, job.rank - 1
+    for axis in range(plane_axis):
+        _find_segment(job, entry, axis, low[axis], low[axis] + 1, planes)
+        src, outer_fill = src + planes.offset, max(outer_fill, planes.fill)
+    plane, plane_stop = _room(job, entry, plane_axis, low, high)
+    while plane < plane_stop:
+        _find_segment(job, entry, plane_axis, plane, plane_stop, planes)
+        row, row_stop = _room(job, entry, row_axis, low, high)
+        while row < row_stop:
+            _find_segment(job, entry, row_axis, row, row_stop, rows)
+            column, column_stop = _room(job, entry, column_axis, low, high)
+            while column < column_stop:
+                _find_segment(job, entry, column_axis, column, column_stop, columns)
+                there = to + (plane - low[plane_axis]) * planes.dst_step
+                there += (row - low[row_axis]) * rows.dst_step + (
+                    column - low[column_axis]
+                ) * columns.dst_step
+                fill = max(outer_fill, planes.fill, rows.fill, columns.fill)
+                if fill != _NO_FILL:
+                    call(job.copy_box, box, words(job.fill_rows)[fill], there, job.itemsize, 1, job.streams)
+                elif not entry.skipped:
+                    here = src + planes.offset + rows.offset + columns.offset
+                    call(job.copy_box, box, here, there, job.itemsize, 0, job.streams)
+                    _note_ahead(stream, box, here)
+                column += columns.count
+            row += rows.count
+        plane += planes.count
+
+
+@inlined
+def _note_ahead(stream: Stream, box: Box, start: int) -> None:
+    planes, rows, columns = box.planes, box.rows, box.columns
+    elements = planes.count * rows.count * columns.count
+    if elements > stream.ahead_elements:
+        last_row = start + (planes.count - 1) * planes.src_step + (rows.count - 1) * rows.src_step
+        stream.ahead, stream.ahead_elements = last_row + columns.count * columns.src_step, elements
+
+
+@inlined
+def _room(job: ConcatTable, entry: InputEntry, axis: int, low: Table, high: Table) -> tuple[int, int]:
+    """The indices along an axis that lie both in the tile and in an input's room."""
+    if axis == job.joined:
+        return max(low[axis], entry.start), min(high[axis], entry.stop)
+    return low[axis], high[axis]
+
+
+@inlined
+def _find_segment(
+    job: ConcatTable, entry: InputEntry, axis: int, index: int, stop: int, found: Segment
+) -> None:
+    """The one that begins at `index` of the result, and ends at `stop` or sooner."""
+    result, mode = _axis(job, axis), job.mode
+    extent, stride = _along(entry, axis).extent, _along(entry, axis).stride
+    place = index - result.before - (entry.start if axis == job.joined else 0)  # In the input.
+    count, step, fill = extent - place, stride, _NO_FILL
+    if not 0 <= place < extent:
+        if mode in (CONSTANT, EDGE) or extent == 1:
+            count, step = -place if place < 0 else stop - index, 0
+            if mode == CONSTANT:
+                fill = result.fill if place < 0 else result.fill + 1
+            place = 0 if place < 0 or mode == CONSTANT else extent - 1
+        else:
+            period = extent if mode == WRAP else 2 * extent - 2 if mode == REFLECT else 2 * extent
+            place %= period
+            count = extent - place
+            if place >= extent:  # The mirrored half of the period.
+                count, step = period - place, -stride
+                place = count if mode == REFLECT else count - 1
+    found.count, found.offset, found.fill = min(count, stop - index), place * stride, fill
+    found.src_step, found.dst_step = step, result.stride
+
+
+def copy_box(box: Box, src: int, dst: int, size: int, is_fill: int, prefetched: int) -> None:
+    """If it `is_fill`, `src` is a row of the fill.
+
+    `memcpy` gains nothing from lines that were `prefetched`, and then takes half as long again on Zen 5.
+    """
+    # Three loops, each a count, a step through the source and one through the result.
+    outer = box.planes.count, 0 if is_fill else box.planes.src_step, box.planes.dst_step
+    middle = box.rows.count, 0 if is_fill else box.rows.src_step, box.rows.dst_step
+    inner = box.columns.count, size if is_fill else box.columns.src_step, box.columns.dst_step
+    count, src_step, dst_step = inner
+    if src_step == size and dst_step == size:  # A dense row is one element.
+        size, inner = size * count, (1, 0, 0)
+    if _count(outer) > _count(middle):  # The longest loop goes innermost.
+        outer, middle = middle, outer
+    if _count(middle) > _count(inner):
+        middle, inner = inner, middle
+    (planes, plane_src, plane_dst), (rows, row_src, row_dst), (count, src_step, dst_step) = (
+        outer,
+        middle,
+        inner,
+    )
+    code = move_code(min(size, 2 * LINE) if prefetched else size)
+    for i in range(planes):
+        for j in range(rows):
+            here, there = src + i * plane_src + j * row_src, dst + i * plane_dst + j * row_dst
+            move_row(code, size, count, here, src_step, there, dst_step)
+
+
+@inlined
+def _count(loop: tuple[int, int, int]) -> int:
+    count, _, _ = loop
+    return count
+
+
+@inlined
+def _interleave(job: ConcatTable, src: int, low: Table, high: Table, to: int) -> bool:
+    """Write a tile whose inputs are the channels of pixels, unless its rows are too short for that kernel."""
+    row_axis, pixel_axis, starts = job.rank - 3, job.rank - 2, stack(_MOST_PLANES)
+    pixels, nbytes = high[pixel_axis] - low[pixel_axis], _along(_input(job, 0), pixel_axis).stride
+    if pixels * nbytes < LANE:
+        return False
+    for row in range(high[row_axis] - low[row_axis]):
+        for i in range(job.input_count):
+            entry = _input(job, i)
+            starts[i] = words(src)[i] + row * _along(entry, row_axis).stride
+            for axis in range(pixel_axis + 1):
+                starts[i] += low[axis] * _along(entry, axis).stride
+        there = to + row * _axis(job, row_axis).stride
+        weave.interleave_row(job.interleave, job.input_count, pixels, nbytes, starts, there)
+    return True

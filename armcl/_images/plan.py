@@ -1,0 +1,226 @@
+"""The plan of `preprocess`, and the tables that each call brings to it.
+
+A `ResizePlan` knows the kinds of frame and the result. Sizes, crops and places are data: Python lists them in
+a `FrameTable`, and `_cpu/images/geometry.py` guards that and makes the `Pictures` that every back end reads.
+"""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from armcl._images.colours import Matrix, matrix_of
+from armcl._images.formats import FORMATS, Model
+from armcl._images.planes import FrameKind
+from armcl._plan.op import Rule
+from armcl._plan.records import Int32, Record
+
+PADDED_PIXELS = 16  # In a table of taps, the last pixel is repeated until they number a multiple of this.
+
+
+class Method(IntEnum):
+    """The interpolation that was asked for."""
+
+    NEAREST = 0
+    BILINEAR = 1
+    BICUBIC = 2
+    ANTIALIASED_BILINEAR = 3
+    ANTIALIASED_BICUBIC = 4
+
+
+# How kernels use a picture's taps: not at all; one sample each; OpenCV's two; or any number with weights.
+COPY, NEAREST, LINEAR, WEIGHTED = FILTERS = range(4)
+
+
+class ResultStrides(Record):
+    frame: int
+    channel: int
+    row: int
+    column: int
+
+
+class ResizePlan(NamedTuple):
+    kinds: tuple[FrameKind, ...]
+    frame_count: int
+    has_one_array: bool  # Whether all frames lie in one.
+    method: Method
+    height: int  # Of the result.
+    width: int
+    order: tuple[int, ...]  # For each channel of the result: 0 for red or gray, 1 for green, 2 for blue.
+    fill: tuple[int, ...]  # A level for each.
+    strides: ResultStrides
+    rule: Rule
+    formats: bytes  # A `FormatEntry` for each kind.
+
+
+class Decoding(Record):
+    """From samples to 8-bit levels."""
+
+    model: Int32
+    depth: Int32
+    shift: Int32
+    swapped: Int32
+    log2_chroma_w: Int32
+    log2_chroma_h: Int32
+    interlaced: Int32  # Whether each field has chroma rows of its own.
+    sample_bytes: Int32
+    matrix: Matrix
+
+
+class ComponentEntry(Record):
+    """A `Component`, in the columns and samples of its `Plane`."""
+
+    plane: int
+    column: int
+    sample: int
+    column_step: int
+
+
+class FormatEntry(Record):
+    components: Annotated[Sequence[ComponentEntry], 3]  # Gray stands three times.
+    decoding: Decoding
+
+
+def format_entry(kind: FrameKind) -> FormatEntry:
+    format, signal = FORMATS[kind.format], kind.signal
+    components = []
+    for component in (format.components * 3)[:3]:
+        samples = format.planes[component.plane].samples
+        column, sample = divmod(component.offset, samples)
+        step = component.step // samples
+        components.append(
+            ComponentEntry(plane=component.plane, column=column, sample=sample, column_step=step)
+        )
+    first = format.components[0]
+    decoding = Decoding(
+        model=format.model,
+        depth=first.depth,
+        shift=first.shift,
+        swapped=kind.swapped,
+        log2_chroma_w=format.log2_chroma_w,
+        log2_chroma_h=format.log2_chroma_h,
+        interlaced=signal.interlaced and format.log2_chroma_h == 1,
+        sample_bytes=format.sample_bytes,
+        matrix=matrix_of(signal.matrix, signal.full_range, first.depth)
+        if format.model is Model.YUV
+        else Matrix(),
+    )
+    return FormatEntry(components=components, decoding=decoding)
+
+
+class View(Record):
+    """A crop of a frame, resized and put at a corner of the result. Frames that are alike share one."""
+
+    kind: int
+    planes: int  # The number of its first `Plane`.
+    batch: int  # The frames in its arrays.
+    frame_height: int
+    frame_width: int
+    crop_top: int
+    crop_left: int
+    crop_height: int
+    crop_width: int
+    resized_height: int
+    resized_width: int
+    corner_top: int  # It may be negative.
+    corner_left: int
+
+
+class Run(Record):
+    """Consecutive frames of the result, which come from one batch by one view."""
+
+    view_number: int
+    slot: int  # The number of their first array, among all those of the call.
+    first: int  # In the batch.
+    count: int
+
+
+class FrameTable(NamedTuple):
+    """Packed records."""
+
+    planes: bytes
+    views: bytes
+    runs: bytes
+
+
+class Samples(Record):
+    """Where one component lies, as in `Plane`."""
+
+    array: int
+    offset: int
+    frame_stride: int
+    pair_stride: int
+    row_stride: int
+    step: int
+    end: int  # Of that array.
+
+
+class Taps(Record):
+    """Along one axis, pixel `i` is the sum over `k` of `weights[i, k]` times sample `origin + first[i] + k`.
+
+    Only `needed` samples from `origin` on are read. A tap beyond them counts as the nearest one; across a row
+    its weight is 0.
+    """
+
+    first: int  # The offset in the table of an int32 for each pixel.
+    weights: int  # The same of `width` int16 for each.
+    origin: Int32
+    needed: Int32
+    width: Int32  # 0 if there are no weights.
+    point: Int32  # Their bits of fraction.
+
+
+class Picture(Record):
+    """A view as kernels read it: the part of the result that a frame covers, and where that comes from."""
+
+    components: Annotated[Sequence[Samples], 3]
+    down: Taps
+    across: Taps
+    decoding: Decoding
+    kind: Int32
+    filter: Int32
+    top: Int32
+    left: Int32
+    height: Int32  # Both are 0 if none of it shows.
+    width: Int32
+    chroma_rows: Int32
+
+
+class FrameEntry(Record):
+    """One frame of the result. These begin the table."""
+
+    picture: int  # Its offset in the table.
+    number: int  # In its batch.
+    slot: int
+
+
+class Summary(Record):
+    """What a back end must know of all pictures together."""
+
+    table_bytes: int = 0
+    pictures: int = 0  # The offset of the first.
+    picture_count: int = 0
+    filters: int = 0  # A bit for each that is used.
+    pixels_read: int = 0
+    most_columns: int = 0  # That a picture needs.
+    most_taps_down: int = 0
+    most_taps_across: int = 0
+
+
+class Pictures(NamedTuple):
+    """Guarded: every sample that the table names lies within its array."""
+
+    table: NDArray[np.uint8]
+    summary: Summary
+
+    @property
+    def nbytes(self) -> int:
+        return self.table.nbytes
+
+    def entries(self) -> NDArray[np.void]:
+        return np.frombuffer(self.table, FrameEntry.dtype, self.summary.pictures // FrameEntry.nbytes)
+
+    def each(self) -> NDArray[np.void]:
+        return np.frombuffer(self.table, Picture.dtype, self.summary.picture_count, self.summary.pictures)

@@ -1,0 +1,180 @@
+"""Records: the tables through which Python and kernels meet, each declared once.
+
+    class Taps(Record):
+        first: int        # 64 bits
+        count: Int32 = 0  # 32 bits, and the host may leave it out
+
+From that come a NumPy dtype, the host's packing (`Taps(first=8).pack()`) and the GPU's C (`typedefs`).
+`_cpu/records.py` gives Numba and emitted IR the same fields by name.
+"""
+
+import struct
+import typing
+from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter, itemgetter
+from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from typing_extensions import Buffer, Self, dataclass_transform
+else:
+
+    def dataclass_transform(**_: bool) -> Callable[[type], type]:
+        return lambda kind: kind
+
+
+Int32 = Annotated[int, np.int32]
+UInt32 = Annotated[int, np.uint32]
+UInt8 = Annotated[int, np.uint8]
+Int8 = Annotated[int, np.int8]
+Half = Annotated[int, np.uint16]  # The bits of a float16.
+# An array of a fixed length is `Annotated[Sequence[element], length]`.
+
+_C_TYPES = {
+    "q": "i64",
+    "i": "int",
+    "I": "u32",
+    "H": "u16",
+    "B": "u8",
+    "b": "signed char",
+}  # By struct's codes.
+_STRUCT_CODES: dict[np.dtype[np.generic], str] = {np.dtype(code): code for code in _C_TYPES}
+
+
+class Field(NamedTuple):
+    offset: int
+    element: "type[Record] | np.dtype[np.integer]"
+    length: int | None  # If it is an array.
+
+
+@dataclass_transform(kw_only_default=True)
+class Record:
+    """A C structure. Its fields are integers, other records, or arrays of either.
+
+    A subclass of a record begins with that record's fields. The host may give an array fewer elements than
+    it has room for, and the rest are zeros.
+    """
+
+    dtype: ClassVar[np.dtype[np.void]]
+    fields: ClassVar[dict[str, Field]]
+    nbytes: ClassVar[int]
+    _struct: ClassVar[struct.Struct]
+    _values: ClassVar[Callable[["Record"], tuple[object, ...]]]
+    _by_name: ClassVar[Callable[[dict[str, int]], tuple[int, ...]]]
+    _arrays: ClassVar[dict[int, Field]]  # By their places among the values.
+
+    def __init_subclass__(cls) -> None:
+        declared: dict[str, tuple[type[Record] | np.dtype[np.integer], int | None]] = {}
+        for base in reversed(cls.__mro__[: cls.__mro__.index(Record)]):
+            declared |= {name: _declared(hint) for name, hint in base.__annotations__.items()}
+        cls.dtype = np.dtype(
+            [(name, _dtype_of(element), length or ()) for name, (element, length) in declared.items()],
+            align=True,
+        )
+        offsets = {name: offset for name, (_, offset, *_) in (cls.dtype.fields or {}).items()}
+        cls.fields = {name: Field(offsets[name], *declared[name]) for name in declared}
+        cls.nbytes = cls.dtype.itemsize
+
+        leaves = dict(_leaves(cls, "", 0))
+        codes, end = "=", 0
+        for offset, element, length in leaves.values():
+            dtype = _dtype_of(element)
+            size = dtype.itemsize * (length or 1)
+            codes += f"{offset - end}x" + (f"{size}s" if length else _STRUCT_CODES[dtype])
+            end = offset + size
+        cls._struct = struct.Struct(f"{codes}{cls.nbytes - end}x")
+        values = attrgetter(*leaves)
+        cls._values = values if len(leaves) > 1 else staticmethod(lambda record: (values(record),))
+        cls._by_name = itemgetter(*leaves)
+        cls._arrays = {i: field for i, field in enumerate(leaves.values()) if field.length}
+
+    def __init__(self, **values: object) -> None:
+        if not values.keys() <= self.fields.keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(values.keys() - self.fields.keys())}")
+        self.__dict__ = values
+
+    def pack(self) -> bytes:
+        values: Sequence[object] = type(self)._values(self)
+        if self._arrays:
+            values = list(values)
+            for i, field in self._arrays.items():
+                values[i] = _packed_array(typing.cast(Sequence[Record], values[i]), field)
+        return self._struct.pack(*values)
+
+    @classmethod
+    def packed(cls, **values: int) -> bytes:
+        """`cls(**values).pack()` in half the time, for a record of integers alone. All must be given."""
+        return cls._struct.pack(*cls._by_name(values))
+
+    @classmethod
+    def unpack(cls, data: "Buffer") -> "Self":
+        """A record of integers alone, as a kernel has left it."""
+        record = object.__new__(cls)
+        record.__dict__ = dict(zip(cls.fields, cls._struct.unpack(data), strict=True))
+        return record
+
+    @classmethod
+    def offset_of(cls, name: str) -> int:
+        return cls.fields[name].offset
+
+    @classmethod
+    def zeros(cls, count: int) -> np.ndarray[tuple[int], np.dtype[np.void]]:
+        """A table that NumPy fills a column at a time, or that is read after a kernel has written to it."""
+        return np.zeros(count, cls.dtype)
+
+
+def _declared(hint: object) -> tuple["type[Record] | np.dtype[np.integer]", int | None]:
+    """The element and the length that an annotation stands for."""
+    if hint is int or hint is bool:
+        return np.dtype(np.int64), None
+    if isinstance(hint, type) and issubclass(hint, Record):
+        return hint, None
+    kind, detail = typing.get_args(hint)
+    if isinstance(detail, int):
+        (element,) = typing.get_args(kind)
+        return _declared(element)[0], detail
+    return np.dtype(detail), None
+
+
+def _dtype_of(element: "type[Record] | np.dtype[np.integer]") -> np.dtype[np.generic]:
+    return element if isinstance(element, np.dtype) else element.dtype
+
+
+def _leaves(kind: type[Record], prefix: str, start: int) -> Iterator[tuple[str, Field]]:
+    """The integers and arrays of a record and of those within it, by their dotted names."""
+    for name, (offset, element, length) in kind.fields.items():
+        if length or isinstance(element, np.dtype):
+            yield prefix + name, Field(start + offset, element, length)
+        else:
+            yield from _leaves(element, f"{prefix}{name}.", start + offset)
+
+
+def _packed_array(items: Sequence[Record], field: Field) -> bytes:
+    if len(items) > (field.length or 0):
+        raise ValueError(f"{len(items)} elements do not fit an array of {field.length}")
+    if isinstance(field.element, np.dtype):
+        return struct.pack(f"={len(items)}{_STRUCT_CODES[field.element]}", *items)
+    return pack_all(items)
+
+
+def pack_all(records: Sequence[Record]) -> bytes:
+    """A table: records of one kind, end to end."""
+    return b"".join([record.pack() for record in records])
+
+
+def typedefs(*kinds: type[Record]) -> str:
+    """The C of these records, after that of those within them. Its type names are dialects.cl's."""
+    written: dict[type[Record], str] = {}
+
+    def write(kind: type[Record]) -> str:
+        members = []
+        for name, (_, element, length) in kind.fields.items():
+            c_type = _C_TYPES[_STRUCT_CODES[element]] if isinstance(element, np.dtype) else write(element)
+            members.append(f"    {c_type} {name}[{length}];" if length else f"    {c_type} {name};")
+        written[kind] = "\n".join(["typedef struct {", *members, f"}} {kind.__name__};"])
+        return kind.__name__
+
+    for kind in kinds:
+        write(kind)
+    return "\n".join(written.values())
