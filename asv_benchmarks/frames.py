@@ -3,23 +3,19 @@
 `python -m asv_benchmarks.frames` prints them all.
 """
 
-import itertools
 from functools import partial
 
 import numpy as np
 
 import armcl
 
+from .beside import levels, new_boxes, ragged_batches
 from .gpu_contenders import queued_times, wait_for_cuda
 from .tracks import lead, report, requires
 
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "4K": (2160, 3840), "1000x1334": (1000, 1334)}
 MEAN, STD = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])
 LETTERBOX = {"size": 640, "fit": "letterbox", "fill": 114, "scale": 1 / 255}
-
-
-def levels(*shape):
-    return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
 
 
 class Detector:
@@ -90,14 +86,27 @@ class Classifier:
         return lead(ours, with_torch, with_pillow)
 
 
-def ragged_batches(*depth):
-    """Lists of 32 images of 128 to 256 pixels a side, whose sizes do not come again."""
-    memory, sizes = levels(32, 256 * 256 * 3), np.random.default_rng(0).permutation(129 * 129)
-    for batch in itertools.cycle(sizes[:-1].reshape(-1, 32).tolist()):
-        yield [
-            np.ndarray((128 + n // 129, 128 + n % 129, *depth), "u1", own)
-            for n, own in zip(batch, memory, strict=True)
-        ]
+class Crops:
+    """32 boxes of new sizes from a 1080p frame, to one float32 batch."""
+
+    params, param_names = ([32, 224],), ("size",)
+    unit = "times a loop over OpenCV"
+
+    def track_lead(self, size):
+        cv2, x, boxes = requires("cv2"), levels(1080, 1920, 3), new_boxes(32, 1080, 1920)
+        frame = armcl.Frame("BGR", x)
+
+        def with_opencv(each):
+            batch = np.empty((len(each), size, size, 3), np.uint8)
+            for box, slot in zip(each, batch, strict=True):
+                cv2.resize(x[box], (size, size), slot)
+            return cv2.dnn.blobFromImages(list(batch), 1 / 255, swapRB=True)
+
+        def ours(each):
+            return armcl.preprocess([frame[box] for box in each], size, scale=1 / 255)
+
+        np.testing.assert_allclose(ours(each := next(boxes)), with_opencv(each), atol=1e-6)
+        return lead(lambda: ours(next(boxes)), lambda: with_opencv(next(boxes)))
 
 
 class Loader:
@@ -146,4 +155,4 @@ class Cuda:
 
 
 if __name__ == "__main__":
-    report(Detector, Classifier, Loader, Cuda)
+    report(Detector, Classifier, Crops, Loader, Cuda)

@@ -10,7 +10,7 @@ import numpy as np
 import armcl
 from armcl._selfcheck.limit import best_times, plain_copies
 
-from .frames import levels, ragged_batches
+from .beside import levels, ragged_batches
 from .tracks import lead, report, requires
 
 PATTERNS = {

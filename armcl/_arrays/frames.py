@@ -2,33 +2,28 @@
 
 import os
 from collections.abc import Sequence
-from typing import NamedTuple, cast
 
 from numpy import ndarray
 
-from armcl._arrays import decoded
 from armcl._arrays.adapters import source
-from armcl._arrays.groups import Group, check_one_device
+from armcl._arrays.groups import check_one_device
 from armcl._arrays.operand import Operand
 from armcl._arrays.tracing import NeedsOperator, loaded
 from armcl._images.colours import BY_NAME
 from armcl._images.formats import FORMATS, Model, is_full_range
 from armcl._images.placement import Size
 from armcl._images.planes import (
-    PLANAR_ADVICE,
-    FrameKind,
     Header,
     Signal,
     extents_of,
     header_of,
     traced_header,
 )
-from armcl._plan.extents import Shape, surely
+from armcl._plan.extents import Shape
 from armcl._process.imported import is_instance
 from armcl._process.torch_private import DYNAMO, is_compiling
 
 Box = tuple[int, int, int, int]  # Top, left, height and width.
-_PLAIN = Signal()
 
 
 class Frame:
@@ -45,6 +40,7 @@ class Frame:
     """
 
     _crop: Box | None
+    _whole: tuple[Shape | None, Box] = None, (0, 0, 0, 0)  # The first array's last shape, and its box.
 
     def __init__(self, format: str, *planes: object, matrix: str = "BT601", full_range: bool = False) -> None:
         known = FORMATS.get(format.lower()) if isinstance(format, str) else None
@@ -78,9 +74,9 @@ class Frame:
         return height, width
 
     def __getitem__(self, where: slice | tuple[slice, ...]) -> "Frame":
-        parts = where if isinstance(where, tuple) else (where,)
-        top, left, height, width = self._box()
+        top, left, height, width = self._crop or self._box()
         try:
+            parts = where if isinstance(where, tuple) else (where,)
             down, across = parts if len(parts) != 1 else (parts[0], slice(None))
             first_row, stop_row, row_step = down.indices(height)
             first_column, stop_column, column_step = across.indices(width)
@@ -99,24 +95,28 @@ class Frame:
 
     def __repr__(self) -> str:
         header, _ = self._look()
-        return f"<{_described(header, self._box())}>"
+        return f"<{described(header, self._box())}>"
 
     def _box(self) -> Box:
         if self._crop is not None:
             return self._crop
-        first = self._planes[0]
+        first, (known_shape, box) = self._planes[0], self._whole
         if type(first) is ndarray:
             shape = first.shape
+            if shape == known_shape:
+                return box
         elif is_instance(first, "torch", "Tensor"):
             shape = loaded["torch"].Tensor.size(first)  # A subclass may override `shape`.
         else:
-            shape = _plane(first).layout[0]
+            shape = as_plane(first).layout[0]
         _, height, width = extents_of(FORMATS[self._format.lower()], shape, len(self._planes))
+        if type(first) is ndarray:
+            self._whole = shape, (0, 0, height, width)
         return 0, 0, height, width
 
     def _look(self) -> tuple[Header, list[Operand]]:
         """The planes are checked at each use, since an array's memory can shrink."""
-        return _checked(self._format.lower(), self._planes, Signal(*self._colours))
+        return checked_planes(self._format.lower(), self._planes, Signal(*self._colours))
 
 
 def leaves(value: object) -> list[object]:
@@ -126,88 +126,7 @@ def leaves(value: object) -> list[object]:
     return list(value._planes) if isinstance(value, Frame) else [value]
 
 
-class Cropped(NamedTuple):
-    """One item of `preprocess`'s first argument."""
-
-    header: Header
-    box: Box
-    slot: int  # The number of its first array, among those of all items.
-
-
-class FramesKey(NamedTuple):
-    """All that a plan knows of its frames."""
-
-    kinds: tuple[FrameKind, ...]
-    frame_count: int
-    is_batch: bool
-    has_one_array: bool
-
-
-class Frames(Group):
-    """The first argument of `preprocess`."""
-
-    def __init__(self, frames: object) -> None:
-        self.listed = isinstance(frames, (list, tuple))
-        given = cast(Sequence[object], frames) if self.listed else (frames,)
-        if not given:
-            raise ValueError("frames is an empty list; pass at least one frame")
-        self.is_bare = not (self.listed or isinstance(frames, Frame))  # It is one array, as it was given.
-        self.items: list[Cropped] = []
-        self._arrays: list[Operand] = []
-        try:
-            self._read(given)
-        except (TypeError, ValueError) as error:
-            if self.listed:
-                error.args = (f"frames[{len(self.items)}]: {error}",)
-            raise
-        super().__init__(self._arrays[0])
-        check_one_device(self._arrays, self.names)
-        kinds = dict.fromkeys([item.header.kind for item in self.items])
-        count = sum([1 if item.header.batch is None else item.header.batch for item in self.items])
-        is_batch = self.listed or self.items[0].header.batch is not None
-        self._key = FramesKey(tuple(kinds), count, is_batch, len(self._arrays) == 1)
-
-    def _read(self, given: Sequence[object]) -> None:
-        last_planes = None
-        for frame in given:
-            box = None
-            if isinstance(frame, Frame):
-                if frame._planes is not last_planes:  # The crops of one frame share one look.
-                    (header, operands), last_planes = frame._look(), frame._planes
-                box = frame._crop
-                if box is not None:
-                    _check_crop(box, header)
-            else:
-                (header, operands, box), last_planes = _seen(frame), None
-            self.items.append(Cropped(header, box or (0, 0, header.height, header.width), len(self._arrays)))
-            self._arrays += operands
-
-    @property
-    def key(self) -> FramesKey:
-        return self._key
-
-    @property
-    def signature(self) -> tuple[bool, tuple[Cropped, ...]]:
-        return self.listed, tuple(self.items)
-
-    @property
-    def arrays(self) -> list[Operand]:
-        return self._arrays
-
-    def names(self) -> list[str]:
-        names, stops = [], [*[item.slot for item in self.items[1:]], len(self._arrays)]
-        for i, (item, stop) in enumerate(zip(self.items, stops, strict=True)):
-            frame, count = f"frames[{i}]" if self.listed else "the frame", stop - item.slot
-            names += [f"plane {k} of {frame}" for k in range(count)] if count > 1 else [frame]
-        return names
-
-    @property
-    def form(self) -> str:
-        each = "; ".join([_described(item.header, item.box) for item in self.items])
-        return f"a list of: {each}" if self.listed else each
-
-
-def _described(header: Header, box: Box) -> str:
+def described(header: Header, box: Box) -> str:
     format, signal, (top, left, height, width) = FORMATS[header.kind.format], header.kind.signal, box
     what = f"batch of {header.batch} frames" if header.batch else "frame"
     text = f"{format.name} {what} of {height} x {width}"
@@ -220,48 +139,8 @@ def _described(header: Header, box: Box) -> str:
     return text
 
 
-def _check_crop(box: Box, header: Header) -> None:
-    top, left, height, width = box
-    if surely(top + height > header.height) or surely(left + width > header.width):
-        raise ValueError(
-            f"the frame's planes now have {header.height} x {header.width} pixels, too small for the crop "
-            f"of {height} x {width} from ({top}, {left}); crop the frame again"
-        )
-
-
-def _seen(frame: object) -> tuple[Header, list[Operand], Box | None]:
-    """Anything but a `Frame`."""
-    if type(frame) is not ndarray:
-        found = None
-        if is_instance(frame, "av", "VideoFrame"):
-            found = decoded.from_pyav(frame)
-        elif is_instance(frame, "PIL.Image", "Image"):
-            found = decoded.from_pillow(frame)
-        if found:
-            return *_checked(found.format, found.arrays, found.signal), found.crop
-    plane = _plane(frame)
-    dtype = plane.dtype_name()
-    return _header(_bare_format(plane.layout[0], dtype), [plane], dtype, _PLAIN), [plane], None
-
-
-def _bare_format(shape: Shape, dtype: str) -> str:
-    if len(shape) in (3, 4):
-        for samples, name in ((3, "rgb"), (1, "gray"), (4, "rgba")):
-            if shape[-1] == samples:
-                return name
-    if len(shape) == 2:
-        return "gray"
-    if dtype != "uint8":  # That is the fault to name.
-        return "rgb"
-    advice = PLANAR_ADVICE if len(shape) in (3, 4) and shape[-3] in (1, 3, 4) else ""
-    raise ValueError(
-        f"an array of shape {shape} is no frame: pass (H, W), (H, W, 3), (H, W, 4), a batch (N, H, W, C), "
-        f"or an armcl.Frame{advice}"
-    )
-
-
-def _checked(name: str, arrays: Sequence[object], signal: Signal) -> tuple[Header, list[Operand]]:
-    planes = list(map(_plane, arrays))
+def checked_planes(name: str, arrays: Sequence[object], signal: Signal) -> tuple[Header, list[Operand]]:
+    planes = list(map(as_plane, arrays))
     first, dtype = planes[0], planes[0].dtype_name()
     for plane in planes[1:]:
         if plane.dtype is not first.dtype and plane.dtype_name() != dtype:
@@ -270,16 +149,16 @@ def _checked(name: str, arrays: Sequence[object], signal: Signal) -> tuple[Heade
             )
         if plane.device is not first.device:
             check_one_device(planes, lambda: [f"plane {i}" for i in range(len(planes))])
-    return _header(name, planes, dtype, signal), planes
+    return header_for(name, planes, dtype, signal), planes
 
 
-def _header(name: str, planes: list[Operand], dtype: str, signal: Signal) -> Header:
+def header_for(name: str, planes: list[Operand], dtype: str, signal: Signal) -> Header:
     if planes[0].traced:
         return traced_header(name, [plane.layout[0] for plane in planes], dtype, signal)
     return header_of(name, tuple([plane.layout for plane in planes]), dtype, signal)
 
 
-def _plane(array: object) -> Operand:
+def as_plane(array: object) -> Operand:
     if type(array) is ndarray:
         return source(array)
     if is_instance(array, "PIL.Image", "Image") and (mode := getattr(array, "mode", "")) not in (

@@ -15,6 +15,7 @@ from armcl._process.imported import is_instance
 
 _DLPACK_HOST = (1, 3, 11)  # Ordinary memory, and that pinned by CUDA or ROCm.
 _DATA = object.__basicsize__  # NumPy's C API fixes the data pointer as the first field after the header.
+_new = object.__new__
 _word_at = c_size_t.from_address  # Five times as fast as `ctypes.data`.
 
 
@@ -41,6 +42,13 @@ class NumpyOperand(Operand):
     def allocate(self, shape: tuple[int, ...], order: Any, dtype: Any) -> tuple[Any, int]:
         array = np.empty(shape, dtype, order)
         return array, _word_at(id(array) + _DATA).value
+
+    def like(self, layout: Layout, order: Any, dtype: Any) -> Operand:
+        """As the base class has it, with one call less."""
+        new = _new(type(self))
+        new.array = array = np.empty(layout[0], dtype, order)
+        new.address, new.dtype, new.layout = _word_at(id(array) + _DATA).value, dtype, layout
+        return new
 
     def field_runs(self) -> Runs | None:
         """The gaps of an array's own allocation hold nothing else, and are quicker to write than to skip."""

@@ -18,7 +18,9 @@ from armcl._plan.layout import Layout, RawLayout, Span, reach
 from armcl._process import torch_private as private
 from armcl._process.imported import is_instance
 
-_is_tracing, _dispatch_modes, _has_function_mode, _increment_versions, _current_stream = private.quick()
+_is_tracing, _dispatch_modes, _has_function_mode, _increment_versions, _current_stream, _empty = (
+    private.quick()
+)
 _in_forward_mode = private.in_forward_mode
 _new, _Tensor, _HIP = object.__new__, torch.Tensor, torch.version.hip
 
@@ -63,27 +65,14 @@ class TorchOperand(Operand):
                 raise _unusable(tensor, name)
             check_bounds(name, Span(low, high).shifted(address), Span(start, stop))
 
-    def allocate(self, shape: Shape, order: str, dtype: torch.dtype) -> tuple[torch.Tensor, int]:
-        like = self.array
-        if order == "C" and shape:  # Extents parse most of a microsecond faster one by one.
-            tensor = like.new_empty(*shape) if dtype is self.dtype else like.new_empty(*shape, dtype=dtype)
-        else:
-            tensor = like.new_empty_strided(shape, Layout.dense(shape, 1, order).strides, dtype=dtype)
-        if type(tensor) is not _Tensor:  # A tracing mode hands out tensors with nothing behind them.
-            raise Unseen(f"PyTorch is making {type(tensor).__name__}s here; call armcl outside the trace")
-        try:
-            return tensor, tensor.data_ptr()
-        except RuntimeError:  # So does `torch.func.grad`.
-            raise _unusable(tensor, "the result") from None
-
     def like(self, layout: Layout, order: str, dtype: torch.dtype) -> Operand:
-        new = _new(TorchOperand)
-        tensor, address = self.allocate(layout.shape, order, dtype)
-        new.array, new.address, new.dtype, new.layout = tensor, address, dtype, layout
-        if (nbytes := tensor.nbytes) >= HUGE and _madvise:
-            skipped = -address % mmap.PAGESIZE
+        new, (strides, nbytes) = _new(TorchOperand), _in_elements(layout)
+        new.array = tensor = _empty(layout[0], strides, dtype)
+        new.address, new.dtype, new.layout = tensor.data_ptr(), dtype, layout
+        if nbytes >= HUGE and _madvise:
+            skipped = -new.address % mmap.PAGESIZE
             _madvise(
-                ctypes.c_void_p(address + skipped), ctypes.c_size_t(nbytes - skipped), mmap.MADV_HUGEPAGE
+                ctypes.c_void_p(new.address + skipped), ctypes.c_size_t(nbytes - skipped), mmap.MADV_HUGEPAGE
             )
         return new
 
@@ -107,6 +96,19 @@ class TorchCudaOperand(TorchOperand, CudaOperand):
     __slots__ = ("device",)
 
     like = CudaOperand.like
+
+    def allocate(self, shape: Shape, order: str, dtype: torch.dtype) -> tuple[torch.Tensor, int]:
+        like = self.array
+        if order == "C" and shape:  # Extents parse most of a microsecond faster one by one.
+            tensor = like.new_empty(*shape) if dtype is self.dtype else like.new_empty(*shape, dtype=dtype)
+        else:
+            tensor = like.new_empty_strided(shape, Layout.dense(shape, 1, order).strides, dtype=dtype)
+        if type(tensor) is not _Tensor:  # A tracing mode hands out tensors with nothing behind them.
+            raise Unseen(f"PyTorch is making {type(tensor).__name__}s here; call armcl outside the trace")
+        try:
+            return tensor, tensor.data_ptr()
+        except RuntimeError:  # So does `torch.func.grad`.
+            raise _unusable(tensor, "the result") from None
 
     def stream(self) -> int:
         return _current_stream(self.device.index)
@@ -209,6 +211,12 @@ def _described(shape: Shape, steps: Shape, dtype: torch.dtype) -> tuple[RawLayou
         raise TypeError
     layout = Layout.of(shape, [step * dtype.itemsize for step in steps], dtype.itemsize)
     return layout, *reach(layout)
+
+
+@lru_cache(maxsize=256)
+def _in_elements(layout: Layout) -> tuple[Shape, int]:
+    """The strides of a dense layout, and its bytes."""
+    return tuple([stride // layout.itemsize for stride in layout.strides]), reach(layout)[1]
 
 
 def _in_trace(name: str) -> Unseen:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from armcl._cpu.concat import program as concat
     from armcl._cpu.concat.survey import Surveyed
     from armcl._cpu.images import program as images
+    from armcl._cpu.images.survey import SurveyedImages
     from armcl._cpu.lowbit import program as lowbit
 
 
@@ -74,6 +75,13 @@ def survey() -> "Callable[[tuple[object, ...]], Surveyed | None]":
     from armcl._cpu.concat.survey import survey
 
     return survey
+
+
+@on_first_use
+def survey_images() -> "Callable[[tuple[object, ...], bytes], SurveyedImages | None]":
+    from armcl._cpu.images.survey import survey_images
+
+    return survey_images
 
 
 @on_first_use

@@ -11,7 +11,7 @@ from armcl._arrays.operand import Operand, name_of
 from armcl._arrays.standins import StandIn
 from armcl._plan.axes import Axes, as_axes
 from armcl._plan.extents import is_symbol
-from armcl._plan.op import NARROW, WIDENED, Change, Step
+from armcl._plan.op import NARROW, SIZES, WIDENED, Change, Step
 
 AnyAxes = Iterable[SupportsIndex]
 
@@ -36,7 +36,9 @@ def flag(name: str, value: object) -> bool:
 
 def choice(name: str, value: object, *choices: str) -> str:
     """One of `choices`, in any case."""
-    for spelled in (value, value.upper(), value.lower()) if isinstance(value, str) else ():
+    if type(value) is str and value in choices:
+        return value
+    for spelled in (value.upper(), value.lower()) if isinstance(value, str) else ():
         if spelled in choices:
             return spelled
     raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
@@ -61,7 +63,7 @@ def channel_of(axis: object) -> int | None:
 
 def flipped_axes(flip: object) -> Axes:
     """Python would take `flip=False` for axis 0, and turn an image upside down."""
-    if flip is None or (type(flip) is tuple and not flip):
+    if flip is None:
         return ()
     if type(flip) is int:
         return (flip,)
@@ -99,5 +101,8 @@ def is_numpy_like(src: Operand) -> bool:
 
 def cast_of(step: Step, src: Operand, have: str, dtype: object, out: object) -> Change:
     """From elements of the type `have` to the caller's `dtype`, for `rearrange` and `preprocess`."""
-    stored, element = stored_types(dtype_name(dtype), out, src.lacks_narrow_types)
-    return Change(step, have, stored, element=None if element == stored else element)
+    name = dtype if type(dtype) is str and dtype in SIZES else dtype_name(dtype)
+    if name not in NARROW:
+        return Change(step, have, name)
+    stored, element = stored_types(name, out, src.lacks_narrow_types)
+    return Change(step, have, stored, element=element)

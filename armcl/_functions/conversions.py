@@ -25,6 +25,9 @@ from armcl._plan.op import CONSTANT_NAMES, NARROW, SIZES, Change, Step
 if TYPE_CHECKING:
     from torch import Tensor
 
+_CAST, _AFFINE = Step.CAST, Step.AFFINE  # An enum's members are slow to look up.
+_new_tuple = tuple.__new__  # It takes a third of the time of a named tuple's constructor.
+
 
 def convert_back(gradient: "Tensor", request: Request) -> "list[Tensor]":
     """The gradient of any request that is one copy with a `Change`."""
@@ -84,9 +87,9 @@ def convert(
            [ 5., 20.]], dtype=float32)
     """
     if mean is None and scale is None:
-        return conversion(Step.CAST, x, dtype, axes, flip, channel_axis, out)
+        return conversion(_CAST, x, dtype, axes, flip, channel_axis, out)
     mean, scale = 0 if mean is None else mean, 1 if scale is None else scale
-    return conversion(Step.AFFINE, x, dtype, axes, flip, channel_axis, out, mean, scale)
+    return conversion(_AFFINE, x, dtype, axes, flip, channel_axis, out, mean, scale)
 
 
 def conversion(
@@ -104,14 +107,14 @@ def conversion(
     src, constants = source(x), None
     a_shape: Shape = ()
     b_shape: Shape = ()
-    if step is not Step.CAST:
+    if step is not _CAST:
         a_name, b_name = CONSTANT_NAMES[step]
         (a_values, a_shape), (b_values, b_shape) = given(a_name, a, src), given(b_name, b, src)
         constants = Constants(a_values, b_values)
     name, element = dtype if type(dtype) is str and dtype in SIZES else dtype_name(dtype), None
     if name in NARROW:
         name, element = stored_types(name, out, in_bytes=not is_numpy_like(src))
-    change = Change(
-        step, src.dtype_name(), name, flipped_axes(flip), channel_of(channel_axis), a_shape, b_shape, element
-    )
+    flipped = () if type(flip) is tuple and not flip else flipped_axes(flip)
+    channel = None if channel_axis is None else channel_of(channel_axis)
+    change = _new_tuple(Change, (step, src.dtype_name(), name, flipped, channel, a_shape, b_shape, element))
     return Request(src, axes_or_unchanged(axes, src), out, change, constants)

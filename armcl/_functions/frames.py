@@ -3,7 +3,7 @@
 from math import prod
 from typing import TYPE_CHECKING, cast
 
-from armcl._arrays.frames import Frames
+from armcl._arrays.frame_lists import Frames
 from armcl._arrays.operand import HOST
 from armcl._functions.arguments import cast_of, choice
 from armcl._functions.operation import operation
@@ -20,6 +20,13 @@ from armcl._process.warning import warn
 if TYPE_CHECKING:
     from torch import Tensor
 
+_METHODS = {
+    ("nearest", False): Method.NEAREST,
+    ("bilinear", False): Method.BILINEAR,
+    ("bicubic", False): Method.BICUBIC,
+    ("bilinear", True): Method.ANTIALIASED_BILINEAR,
+    ("bicubic", True): Method.ANTIALIASED_BICUBIC,
+}
 _ORDERS = {"RGB": (0, 1, 2), "BGR": (2, 1, 0), "GRAY": (0,)}  # Which of R, G and B each channel is.
 
 
@@ -93,7 +100,7 @@ def preprocess(
         constants.a = _each("mean", 0 if mean is None else mean, len(order))
         constants.b = _each("scale", 1 if scale is None else scale, len(order))
     if not src.traced:
-        constants.frames = frame_table(src, result_size, how, short_side)
+        constants.frames = frame_table(src, how, short_side)
     return Request(src, recipe, out, cast_of(step, src, "uint8", dtype, out), constants)
 
 
@@ -112,7 +119,7 @@ def _method(interpolation: object, antialias: object) -> Method:
     name = choice("interpolation", interpolation, "bilinear", "bicubic", "nearest")
     if getattr(antialias, "ndim", 0) or antialias not in (False, True) or (antialias and name == "nearest"):
         raise ValueError(f"antialias is {antialias!r}; it is True or False, and only False for 'nearest'")
-    return Method[f"ANTIALIASED_{name.upper()}" if antialias else name.upper()]
+    return _METHODS[name, bool(antialias)]
 
 
 def _warn_of_border(size: Size, short_side: int | None) -> None:
@@ -126,9 +133,9 @@ def _warn_of_border(size: Size, short_side: int | None) -> None:
 
 def _each(name: str, value: object, count: int) -> tuple[float, ...]:
     """One number for each channel."""
+    if type(value) is float or type(value) is int:
+        return (value,) * count
     values, shape = given(name, value, HOST)
-    if type(values) is float or type(values) is int:
-        return (values,) * count
     length = prod(shape)
     if surely(length != 1) and surely(length != count):
         raise ValueError(

@@ -1,6 +1,5 @@
 """From real numbers to quants and back: for each tensor, channel or block, and packed or not."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, SupportsIndex, cast
 
 from armcl._arrays.adapters import source
@@ -186,8 +185,9 @@ def quantize_dynamic(
             f"pass symmetric=False, or quantize to {quant.name.removeprefix('u')}"
         )
     zero_point = byte_for(quant.name) if recipe.storage.is_in_bytes else change.dst
+    dynamic = DynamicScaling.of(quant, symmetric, scale, zero_point)
     return Request(
-        src, replace(recipe, dynamic=DynamicScaling.of(quant, symmetric, scale, zero_point)), None, change
+        src, Quantization(True, recipe.storage, recipe.axes, recipe.block, dynamic=dynamic), None, change
     )
 
 
@@ -241,6 +241,8 @@ def _block(block: object, channel: int | None, rank: int) -> Shape | None:
         return None
     if channel is not None:
         raise ValueError(f"block is {block!r} and channel_axis is {channel}; pass only one of them")
+    if type(block) is int and block > 0:
+        return (1,) * (rank - 1) + (block,)
     listed = block if isinstance(block, (list, tuple)) else (block,)
     extents = tuple(listed) if any(map(is_symbol, listed)) else as_axes(block, "block")
     if is_bool(block) or any(surely(extent < 1) for extent in extents):

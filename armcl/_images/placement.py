@@ -10,6 +10,7 @@ from armcl._plan.extents import is_symbol
 
 Size = tuple[int, int]
 FITS = "stretch", "letterbox", "crop", "pad"
+STRETCH, LETTERBOX, CROP, PAD = range(len(FITS))
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Placement:
     def of(cls, source_size: Any, size: Any, fit: str, short_side: int | None = None) -> "Placement":
         """What `preprocess` does with a frame of `source_size`, for a result of `size`."""
         source = pair("source_size", source_size)
-        return cls(source, *fitted(source, pair("size", size), *checked_fit(fit, short_side)))
+        name, short_side = checked_fit(fit, short_side)
+        height, width, top, left = fitted(*source, *pair("size", size), FITS.index(name), short_side or 0)
+        return cls(source, (height, width), (top, left))
 
     def to_source(self, boxes: Any) -> Any:
         """Boxes `(..., 4)` of x1, y1, x2, y2 in the result, as floats in the frame. They are not clipped."""
@@ -86,18 +89,19 @@ def checked_fit(fit: Any, short_side: Any) -> tuple[str, int | None]:
     return "crop", pair("short_side", short_side)[0]
 
 
-def fitted(source: Size, size: Size, fit: str, short_side: int | None) -> tuple[Size, Size]:
-    """The size of the picture, and its corner."""
-    (rows, columns), (height, width) = source, size
-    if fit == "letterbox":
+def fitted(
+    rows: int, columns: int, height: int, width: int, fit: int, short_side: int
+) -> tuple[int, int, int, int]:
+    """The height, width, top and left of a frame of `rows` and `columns`. Numba compiles this too."""
+    if fit == LETTERBOX:
         ratio = min(height / rows, width / columns)
         rows, columns = max(1, round(rows * ratio)), max(1, round(columns * ratio))
-        return (rows, columns), ((height - rows) // 2, (width - columns) // 2)
-    if fit == "crop":
-        tall, wide = (short_side, short_side) if short_side else size
+        return rows, columns, (height - rows) // 2, (width - columns) // 2
+    if fit == CROP:
+        tall, wide = short_side or height, short_side or width
         if tall * columns >= wide * rows:
             rows, columns = tall, tall * columns // rows
         else:
             rows, columns = wide * rows // columns, wide
-        return (rows, columns), (-((rows - height) // 2), -((columns - width) // 2))
-    return size if fit == "stretch" else source, (0, 0)
+        return rows, columns, -((rows - height) // 2), -((columns - width) // 2)
+    return (height, width, 0, 0) if fit == STRETCH else (rows, columns, 0, 0)

@@ -110,39 +110,38 @@ def format_entry(kind: FrameKind) -> FormatEntry:
     return FormatEntry(components=components, decoding=decoding)
 
 
-class View(Record):
-    """A crop of a frame, resized and put at a corner of the result. Frames that are alike share one."""
+class Crop(Record):
+    """One item of `preprocess`'s first argument, and the part of it that is read."""
 
     kind: int
     planes: int  # The number of its first `Plane`.
+    slot: int  # The number of its first array, among all those of the call.
     batch: int  # The frames in its arrays.
     frame_height: int
     frame_width: int
-    crop_top: int
-    crop_left: int
-    crop_height: int
-    crop_width: int
-    resized_height: int
-    resized_width: int
-    corner_top: int  # It may be negative.
-    corner_left: int
+    top: int
+    left: int
+    height: int
+    width: int
 
 
-class Run(Record):
-    """Consecutive frames of the result, which come from one batch by one view."""
+class Place(Record):
+    """The size to which a crop is resized, and its corner in the result, which may be negative."""
 
-    view_number: int
-    slot: int  # The number of their first array, among all those of the call.
-    first: int  # In the batch.
-    count: int
+    height: int
+    width: int
+    top: int
+    left: int
 
 
 class FrameTable(NamedTuple):
-    """Packed records."""
+    """A call's geometry, as packed records."""
 
     planes: bytes
-    views: bytes
-    runs: bytes
+    crops: bytes
+    places: bytes  # One for all frames, or one for each. With none, `fitted` gives them.
+    fit: int  # The number of one of `FITS`.
+    short_side: int  # Or 0.
 
 
 class Samples(Record):
@@ -203,6 +202,7 @@ class Summary(Record):
     pictures: int = 0  # The offset of the first.
     picture_count: int = 0
     filters: int = 0  # A bit for each that is used.
+    rows_read: int = 0
     pixels_read: int = 0
     most_columns: int = 0  # That a picture needs.
     most_taps_down: int = 0

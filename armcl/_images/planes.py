@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from typing import NamedTuple, NoReturn
 
 from armcl._images.formats import FORMATS, Model, PixelFormat
@@ -10,6 +11,7 @@ from armcl._plan.layout import RawLayout, reach
 from armcl._plan.records import Record
 
 PLANAR_ADVICE = "; that is planar, so pass a view with its channels last, such as numpy.moveaxis(x, -3, -1)"
+LONGEST_SIDE = 2**31 - 1  # Taps count samples in 32 bits.
 _WIDEST_COLUMN = 8  # Bytes. No reader takes columns that lie further apart with vector loads.
 
 
@@ -86,8 +88,10 @@ def traced_header(name: str, shapes: Sequence[Shape], dtype: str, signal: Signal
         raise ValueError(f"{format.name} has {len(letters)} planes, {letters}{either}; not {len(shapes)}")
     first = shapes[0]
     batch, height, width = extents_of(format, first, len(shapes))
-    if any(surely(extent == 0) for extent in first):
+    if surely(prod(first) == 0):
         raise ValueError(f"the frame is empty: its first plane has shape {first}")
+    if surely(height > LONGEST_SIDE) or surely(width > LONGEST_SIDE):
+        raise ValueError(f"the frame has {height} x {width} pixels, but a side must be below 2**31; slice it")
     if is_stacked and (surely(first[-2] % 3 != 0) or surely(width % 2 != 0)):
         raise ValueError(
             f"{format.name} in one array has shape (H * 3 / 2, W) with H and W even, not {first}; "

@@ -4,8 +4,8 @@ They are called `a` and `b`, since their meaning depends on the `Step`: see `CON
 """
 
 from array import array
-from collections.abc import Sequence
-from math import inf, prod
+from collections.abc import Hashable, Sequence
+from math import copysign, inf, prod
 from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
@@ -52,27 +52,25 @@ class Constants:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Constants, (self.a, self.b, self.frames)
 
-    def are_immutable(self) -> bool:
-        return type(self.a) in _IMMUTABLE and type(self.b) in _IMMUTABLE
-
-    def equals(self, other: "Constants") -> bool:
-        """Whether binding these would give what binding `other` gave."""
-        return (
-            (self.a is other.a or _equal(self.a, other.a))
-            and (self.b is other.b or _equal(self.b, other.b))
-            and self.frames == other.frames
-        )
+    def key(self) -> Hashable | None:
+        """Equal for constants that bind alike, or None if their values could change."""
+        a, b = self.a, self.b
+        if type(a) is int and type(b) is float and b:  # As when only a scale is given.
+            return a, b, self.frames
+        if type(a) not in _IMMUTABLE or type(b) not in _IMMUTABLE:
+            return None
+        return a, b, self.frames, _signs_of_zeros(a), _signs_of_zeros(b)
 
     @staticmethod
     def is_on_host(values: Values) -> TypeGuard[HostValues]:
         return values is not None and not isinstance(values, (Operand, Unknown))
 
 
-def _equal(new: Values, old: Values) -> bool:
-    """Zeros are left out, since two that are equal may differ in sign."""
-    if type(new) is tuple:
-        return type(old) is tuple and new == old and 0 not in new
-    return type(new) is float and type(old) is float and new == old != 0
+def _signs_of_zeros(values: object) -> object:
+    """0.0 equals -0.0, but they give other bits."""
+    if type(values) is tuple:
+        return 0 in values and array("d", [one for one in values if not one]).tobytes()
+    return type(values) is float and not values and copysign(1, values)
 
 
 class HostCopy(Operand):

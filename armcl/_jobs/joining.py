@@ -28,7 +28,7 @@ SEPARATE_BYTES = 32 << 10
 _PART_BYTES = 700  # What tracemalloc finds of a `Part` of rank 3.
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Join(Recipe[Layouts, Outline]):
     """Along an `axis` that is `new` or not, or flattened if it is None. With a `fill`, others may differ."""
 
@@ -108,7 +108,7 @@ class Join(Recipe[Layouts, Outline]):
         )
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Pad(Recipe[RawLayout, Outline]):
     """`widths` is before and after, for each axis."""
 
@@ -185,7 +185,8 @@ class _FromSeveral(Work):
         super().__init__(setting, None)
         low, high = reach(setting.result)
         self._nears, self._fars = lows - high, highs - low
-        self.near, self.far = int(self._nears[0]), int(self._fars[0])
+        if len(lows) == 1:
+            self.near, self.far = int(self._nears[0]), int(self._fars[0])
 
     def suspects(self, src: Operand, dst: Operand) -> Sequence[Operand]:
         if not isinstance(src, ArrayList):

@@ -5,23 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import cast
 
-from armcl._arrays.frames import Box, Frames, FramesKey
+from armcl._arrays.frame_lists import Frames, FramesKey
 from armcl._arrays.operand import Operand
 from armcl._cpu.backend import pictures_of
-from armcl._images.placement import Placement, Size, fitted
+from armcl._images.placement import FITS, Placement, Size
 from armcl._images.plan import (
     COPY,
     FrameTable,
     Method,
     Picture,
     Pictures,
+    Place,
     ResizePlan,
     ResultStrides,
-    Run,
-    View,
     format_entry,
 )
-from armcl._images.planes import Plane
 from armcl._jobs.backends import backend_of
 from armcl._jobs.constants import Constants
 from armcl._jobs.work import Outline, Recipe, Setting, Work
@@ -34,7 +32,7 @@ Fit = str | Placement | tuple[Placement, ...]
 _LEVELS_AS_THEY_ARE = Rule(Scalar("uint8"), Scalar("uint8"), Step.CAST)
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Preprocess(Recipe[FramesKey, Outline]):
     size: Size
     method: Method
@@ -80,11 +78,11 @@ class Preprocess(Recipe[FramesKey, Outline]):
 
 def common_size(frames: Frames, fit: Fit) -> Size:
     """That of the result, if none is given."""
-    sizes = [(height, width) for _, (_, _, height, width), _ in frames.items]
+    sizes = frames.sizes()
     if fit == "pad":
         return largest([height for height, _ in sizes]), largest([width for _, width in sizes])
     for i, size in enumerate(sizes):
-        if differ(size, sizes[0]):
+        if size is not sizes[0] and differ(size, sizes[0]):
             raise ValueError(
                 f"frames[0] has size {sizes[0]} and frames[{i}] has {size}; pass a size, or fit='pad'"
             )
@@ -105,45 +103,15 @@ def check_placements(frames: Frames, fit: Placement | tuple[Placement, ...]) -> 
         number += count
 
 
-def frame_table(frames: Frames, size: Size, fit: Fit, short_side: int | None) -> FrameTable:
+def frame_table(frames: Frames, fit: Fit, short_side: int | None) -> FrameTable:
     """Placements are known to suit the frames."""
-    kinds = {kind: number for number, kind in enumerate(frames.key.kinds)}
-    planes, views, runs = bytearray(), bytearray(), bytearray()
-    view_numbers: dict[tuple[int, Box, Placement | None], int] = {}
-    last_header, first_plane, kind, done = None, 0, 0, 0
-    for header, box, slot in frames.items:
-        if header is not last_header:
-            last_header, first_plane, kind = header, len(planes) // Plane.nbytes, kinds[header.kind]
-            planes += header.planes
-        batch, (top, left, height, width) = header.batch or 1, box
-        # One run takes a whole batch, unless each of its frames has a placement of its own.
-        each: Sequence[Placement | None] = fit[done : done + batch] if isinstance(fit, tuple) else (None,)
-        for first, own in enumerate(each):
-            view = view_numbers.setdefault((first_plane, box, own), len(view_numbers))
-            if view * View.nbytes == len(views):
-                placement = own or fit
-                if isinstance(placement, Placement):
-                    resized, corner = placement.size, placement.corner
-                else:
-                    resized, corner = fitted((height, width), size, cast(str, fit), short_side)
-                views += View.packed(
-                    kind=kind,
-                    planes=first_plane,
-                    batch=batch,
-                    frame_height=header.height,
-                    frame_width=header.width,
-                    crop_top=top,
-                    crop_left=left,
-                    crop_height=height,
-                    crop_width=width,
-                    resized_height=resized[0],
-                    resized_width=resized[1],
-                    corner_top=corner[0],
-                    corner_left=corner[1],
-                )
-            runs += Run.packed(view_number=view, slot=slot, first=first, count=1 if own else batch)
-        done += batch
-    return FrameTable(bytes(planes), bytes(views), bytes(runs))
+    if isinstance(fit, str):
+        return FrameTable(*frames.records(), b"", FITS.index(fit), short_side or 0)
+    places = []
+    for placement in fit if isinstance(fit, tuple) else (fit,):
+        (height, width), (top, left) = placement.size, placement.corner
+        places.append(Place.packed(height=height, width=width, top=top, left=left))
+    return FrameTable(*frames.records(), b"".join(places), 0, 0)
 
 
 class Resize(Work):
@@ -153,7 +121,7 @@ class Resize(Work):
         self.program = backend_of(setting.device).preprocess(plan)
 
     def suspects(self, src: Operand, dst: Operand) -> Sequence[Operand]:
-        return src.arrays
+        return cast(Frames, src).near(dst)
 
     def locate(self, constants: Constants, dst: Operand) -> Located:
         a, b, _ = super().locate(constants, dst)
@@ -163,7 +131,7 @@ class Resize(Work):
         return pictures_of()(self._plan, cast(FrameTable, constants and constants.frames))
 
     def describe(self, phases: Phases) -> Rows:
-        plan, pictures, rows = self._plan, self._pictures(self._memo[0]), []
+        plan, pictures, rows = self._plan, self._pictures(self._kept[0]), []
         for offset, count in Counter(pictures.entries()["picture"].tolist()).items():
             picture = pictures.each()[(offset - pictures.summary.pictures) // Picture.nbytes]
             down, across, how = picture["down"], picture["across"], "as they are"

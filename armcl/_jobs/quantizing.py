@@ -1,6 +1,6 @@
 """Calls with blocks, packed quants, dynamic scales or GGUF's types, checked and planned."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple, cast
 
@@ -9,13 +9,13 @@ import numpy as np
 from armcl._arrays.ndarrays import NumpyOperand
 from armcl._arrays.operand import Operand
 from armcl._jobs.backends import backend_of
-from armcl._jobs.constants import Constants, given, table
+from armcl._jobs.constants import Constants, Values, given, table
 from armcl._jobs.request import Request
 from armcl._jobs.work import Outline, Recipe, Setting, Work, move, unchanged
 from armcl._lowbit.formats import DynamicScaling, Storage
 from armcl._lowbit.plan import NO_VALUES, BlockAxis, QuantPlan, merged
 from armcl._plan.axes import Axes, permutation
-from armcl._plan.backend import Located, Phases, Rows
+from armcl._plan.backend import Constant, Located, Phases, Rows
 from armcl._plan.extents import Shape, ceil_div, differ, surely
 from armcl._plan.layout import Layout, RawLayout, reach
 from armcl._plan.op import (
@@ -52,7 +52,7 @@ class QuantOutline(Outline):
     scales: Shape
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Quantization(Recipe[RawLayout, QuantOutline]):
     """From values to quants if it `quantizes`, and otherwise back. Its `Change` names the arrays' dtypes."""
 
@@ -71,14 +71,12 @@ class Quantization(Recipe[RawLayout, QuantOutline]):
         """With the caller's constants."""
         read, (a_name, b_name) = given if self.block is None else table, CONSTANT_NAMES[change.step]
         (a_values, a_shape), (b_values, b_shape) = read(a_name, a, src), read(b_name, b, src)
-        a_table, b_table = (
-            Table(one.layout, one.dtype_name()) if isinstance(one, Operand) else None
-            for one in (a_values, b_values)
+        tables = _table_of(a_values), _table_of(b_values)
+        recipe = Quantization(
+            self.quantizes, self.storage, self.axes, self.block, tables, None, self.row_length
         )
-        change = change._replace(a_shape=a_shape, b_shape=b_shape)
-        return Request(
-            src, replace(self, tables=(a_table, b_table)), out, change, Constants(a_values, b_values)
-        )
+        change = Change(change.step, change.src, change.dst, (), change.channel_axis, a_shape, b_shape)
+        return Request(src, recipe, out, change, Constants(a_values, b_values))
 
     def outline(self, src: RawLayout, change: Change | None) -> QuantOutline:
         (shape, _, itemsize), change = src, cast(Change, change)
@@ -188,6 +186,10 @@ class Quantization(Recipe[RawLayout, QuantOutline]):
         return "; if x holds packed codes, pass packed too" if self.storage.name in ("uint8", "int8") else ""
 
 
+def _table_of(values: Values) -> Table | None:
+    return Table(values.layout, values.dtype_name()) if isinstance(values, Operand) else None
+
+
 class Quantize(Work):
     reads_tables = True
 
@@ -256,30 +258,30 @@ class Quantize(Work):
         return tuple([sum(steps) if block == 1 else 0 for block in self._outline.block])
 
     def run(self, src: Operand, dst: Operand, constants: Constants | None = None) -> tuple[object, ...]:
-        return super().run(src, dst, constants or self._new_scales(dst))
+        return super().run(src, dst, self._new_scales(dst) if self._plan.dynamic else constants)
 
     def write(self, src: Operand, dst: Operand, constants: Constants | None) -> tuple[object, ...]:
-        constants = constants or self._new_scales(dst)
-        super().write(src, dst, constants)
-        if constants and self._recipe.dynamic:
-            return cast(Operand, constants.a).array, cast(Operand, constants.b).array
-        return ()
+        if not self._plan.dynamic:
+            return super().write(src, dst, constants)
+        found, (scale_type, zero_type) = constants or self._new_scales(dst), self._plan.constants
+        scale, zero_point = cast(Operand, found.a), cast(Operand, found.b)
+        a, b = (
+            Constant(scale.address, scale_type.size, scale),
+            Constant(zero_point.address, zero_type.size, zero_point),
+        )
+        self.program.run(src, dst, self.program.bind(Located(a, b), dst, False))
+        return scale.array, zero_point.array
 
-    def _new_scales(self, dst: Operand) -> Constants | None:
+    def _new_scales(self, dst: Operand) -> Constants:
         """The further results of dynamic quantization."""
-        if not self._recipe.dynamic:
-            return None
-        a, b = (dst.like(Layout(*one.layout), "C", dst.dtype_named(one.dtype)) for one in self._tables)
+        a, b = (dst.like(cast(Layout, layout), "C", dst.dtype_named(dtype)) for layout, dtype in self._tables)
         return Constants(a, b)
 
     def locate(self, constants: Constants, dst: Operand) -> Located:
+        a, b = constants.a, constants.b
         if self._plan.fractional and self._plan.rule.dst.size > 2 and dst.on_host:
-            self._refuse_fractions(cast(Operand, constants.b))
-        a, b = (
-            np.ascontiguousarray(one) if isinstance(one, np.ndarray) else one
-            for one in (constants.a, constants.b)
-        )
-        return super().locate(Constants(a, b), dst)
+            self._refuse_fractions(cast(Operand, b))
+        return Located(self._constant(0, _dense(a), dst), self._constant(1, _dense(b), dst))
 
     def _refuse_fractions(self, zero_points: Operand) -> None:
         """The zero points of int32 are added as integers, since float32 would round the sum."""
@@ -311,3 +313,7 @@ class Quantize(Work):
         )
         rows.append(("loops", f"{loops}: extent (value, quant stride), in bytes"))
         return [*rows, *super().describe(phases)]
+
+
+def _dense(values: Values) -> Values:
+    return np.ascontiguousarray(values) if isinstance(values, np.ndarray) else values

@@ -22,7 +22,7 @@ class PatternOutline(Outline):
     steps: Rearrangement
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Rearrange(Recipe[RawLayout | Layouts, PatternOutline]):
     pattern: str
     sizes: tuple[tuple[str, int], ...]

@@ -20,8 +20,9 @@ def deliver(request: Request) -> Any:
     if out is None:
         if not src.allocates:
             raise needs_out(src)
-        work = prepared(src.key, request.how, request.order, change, src.device)
-        dst = src.like(work.result, request.order, src.dtype_named(change.dst) if change else src.dtype)
+        order = request.order
+        work = prepared(src.key, request.how, order, change, src.device)
+        dst = src.like(work.result, order, src.dtype_named(change.dst) if change else src.dtype)
         further = work.write(src, dst, request.constants)
         return (dst.array, *further) if further else dst.array
     dst = destination(out, src, change)

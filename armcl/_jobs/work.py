@@ -31,7 +31,11 @@ if TYPE_CHECKING:
 Target = RawLayout | str  # The layout of `out`, or the order in which a new array is dense.
 
 OWN_BYTES = 2500  # What tracemalloc finds of a copy of rank 4 and its key, apart from its tables.
-_LARGEST_MEMO = 1 << 20  # Bytes of frames' tables. Larger ones are made anew at each call.
+# Work remembers so many of the constants that it has bound, in so many bytes: enough for a few cameras in
+# turn.
+MEMOS, MEMO_BYTES = 8, 1 << 20
+_ANYWHERE = 1 << 64
+_BOUND_BYTES = 1000  # What tracemalloc finds of one, apart from frames' tables.
 
 
 @dataclass(slots=True)
@@ -75,7 +79,8 @@ _Outline = TypeVar("_Outline", bound=Outline)
 class Recipe(Generic[_Key, _Outline]):
     """What a function asks for, if that is more than an order of axes.
 
-    Subclasses are frozen dataclasses that hold only metadata, since each is part of a key of the cache.
+    Subclasses are dataclasses that hold only metadata and never change, since each is part of a key of the
+    cache. They are not frozen, which would add a microsecond to each call.
     """
 
     dask_advice: ClassVar[str] = ""  # What to use on a Dask array, if this cannot take one.
@@ -111,33 +116,38 @@ class Setting:
 class Work:
     """Nothing is compiled before it is bound, loaded or run. Threads may share one."""
 
-    __slots__ = ("_memo", "far", "near", "program", "result", "rule", "setting")
+    __slots__ = ("_kept", "_memo_bytes", "_memos", "far", "near", "program", "result", "rule", "setting")
 
     program: AnyProgram
-    near: int  # The distances from source to destination between which the two may overlap.
-    far: int
     # Whether `a` and `b`, if they are arrays beside the source, are read in their own dtypes and strides.
     reads_tables = False
 
     def __init__(self, setting: Setting, rule: Rule | None) -> None:
         self.setting, self.result, self.rule = setting, setting.result, rule
-        self._memo: tuple[Constants | None, object] = None, None  # The last constants that cannot change.
+        self.near, self.far = (
+            -_ANYWHERE,
+            _ANYWHERE,
+        )  # The distances from source to destination that may overlap.
+        self._kept: tuple[Constants | None, object] = None, None  # What `keep` gave, and what it bound.
+        self._memos: dict[Hashable, tuple[object, int]] = {}  # What was bound for a key, and its bytes.
+        self._memo_bytes = 0  # The most that those have taken.
 
     @property
     def nbytes(self) -> int:
-        return OWN_BYTES + self.program.nbytes
+        return OWN_BYTES + self.program.nbytes + self._memo_bytes
 
     def run(self, src: Operand, dst: Operand, constants: Constants | None = None) -> tuple[object, ...]:
         """Fill `dst` as if all of `src` and the constants were read first. It gives any further results."""
-        for suspect in self.suspects(src, dst):
-            if overlaps(suspect, dst):
-                return self._through_scratch(src, dst, constants)
+        if self.near < dst.address - src.address < self.far:
+            for suspect in self.suspects(src, dst):
+                if overlaps(suspect, dst):
+                    return self._through_scratch(src, dst, constants)
         return self.write(src, dst, constants)
 
     def write(self, src: Operand, dst: Operand, constants: Constants | None) -> tuple[object, ...]:
         """`run`, where `dst` is known not to overlap `src`."""
-        last, bound = self._memo
-        if constants is not last:
+        kept, bound = self._kept
+        if constants is not kept:
             bound = self._bound(constants, dst)
         try:
             self.program.run(src, dst, bound)
@@ -147,10 +157,10 @@ class Work:
 
     def suspects(self, src: Operand, dst: Operand) -> Sequence[Operand]:
         """Those of the source's arrays that lie near enough to `dst` to be worth an exact test."""
-        return (src,) if self.near < dst.address - src.address < self.far else ()
+        return (src,)
 
     def watch(self, src: RawLayout) -> None:
-        """Set `near` and `far`, for a source of one array."""
+        """Narrow `near` and `far`, for a source of one array."""
         (src_low, src_high), (dst_low, dst_high) = reach(src), reach(self.result)
         self.near, self.far = src_low - dst_high, src_high - dst_low
 
@@ -161,7 +171,7 @@ class Work:
             constants = Constants(a, b, constants.frames)
         if constants is not None or not beside.on_host:  # On a GPU, a program may have tables to upload.
             located = Located() if constants is None else self.locate(constants, beside)
-            self._memo = constants, self.program.bind(located, beside, True)
+            self._kept = constants, self.program.bind(located, beside, True)
         return constants
 
     def load(self, phases: Phases) -> None:
@@ -173,7 +183,7 @@ class Work:
     @property
     def kept(self) -> object:
         """What `keep` bound."""
-        return self._memo[1]
+        return self._kept[1]
 
     def whole_program(self) -> AnyProgram | None:
         """One program that does all of it from one array, for compiled code to run."""
@@ -184,15 +194,32 @@ class Work:
 
     def _bound(self, constants: Constants | None, dst: Operand) -> object:
         """The constants as the program takes them."""
-        last, bound = self._memo
         if constants is None:
             return None
-        if last is None or not constants.equals(last):
-            located = self.locate(constants, dst)
-            bound = self.program.bind(located, dst, False)
-            if constants.are_immutable() and getattr(located.pictures, "nbytes", 0) <= _LARGEST_MEMO:
-                self._memo = constants, bound
+        key = constants.key()
+        memo = self._memos.get(key)
+        if memo:
+            return memo[0]
+        located = self.locate(constants, dst)
+        bound = self.program.bind(located, dst, False)
+        if key is not None:
+            tables = getattr(located.pictures, "nbytes", 0)
+            self._remember(key, bound, _BOUND_BYTES + 2 * tables)  # The key has as much of them.
         return bound
+
+    def _remember(self, key: Hashable, bound: object, nbytes: int) -> None:
+        """Threads may race here, which at worst loses a memo."""
+        memos = self._memos
+        total = nbytes
+        for _, size in memos.values():
+            total += size
+        if len(memos) == MEMOS or total > MEMO_BYTES:
+            memos, total = {}, nbytes
+        if total <= MEMO_BYTES:
+            self._memos = {**memos, key: (bound, nbytes)}
+            if total > self._memo_bytes:
+                cache.charge(total - self._memo_bytes)
+                self._memo_bytes = total
 
     def _constant(self, side: int, values: Values, dst: Operand) -> Constant:
         """`a` or `b`, read in place unless it has another type or writing `dst` could change it."""

@@ -10,8 +10,8 @@ From that come a NumPy dtype, the host's packing (`Taps(first=8).pack()`) and th
 
 import struct
 import typing
-from collections.abc import Callable, Iterator, Sequence
-from operator import attrgetter, itemgetter
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
 
 import numpy as np
@@ -59,10 +59,10 @@ class Record:
     dtype: ClassVar[np.dtype[np.void]]
     fields: ClassVar[dict[str, Field]]
     nbytes: ClassVar[int]
+    _defaults: ClassVar[dict[str, object]]  # For each field in order. None cannot be packed.
     _struct: ClassVar[struct.Struct]
-    _values: ClassVar[Callable[["Record"], tuple[object, ...]]]
     _by_name: ClassVar[Callable[[dict[str, int]], tuple[int, ...]]]
-    _arrays: ClassVar[dict[int, Field]]  # By their places among the values.
+    _compound: ClassVar[dict[int, Field]]  # The arrays and records, by their places among the fields.
 
     def __init_subclass__(cls) -> None:
         declared: dict[str, tuple[type[Record] | np.dtype[np.integer], int | None]] = {}
@@ -76,36 +76,43 @@ class Record:
         cls.fields = {name: Field(offsets[name], *declared[name]) for name in declared}
         cls.nbytes = cls.dtype.itemsize
 
-        leaves = dict(_leaves(cls, "", 0))
         codes, end = "=", 0
-        for offset, element, length in leaves.values():
-            dtype = _dtype_of(element)
-            size = dtype.itemsize * (length or 1)
-            codes += f"{offset - end}x" + (f"{size}s" if length else _STRUCT_CODES[dtype])
+        for offset, element, length in cls.fields.values():
+            size = _dtype_of(element).itemsize * (length or 1)
+            code = _STRUCT_CODES[element] if isinstance(element, np.dtype) and not length else f"{size}s"
+            codes += f"{offset - end}x{code}"
             end = offset + size
         cls._struct = struct.Struct(f"{codes}{cls.nbytes - end}x")
-        values = attrgetter(*leaves)
-        cls._values = values if len(leaves) > 1 else staticmethod(lambda record: (values(record),))
-        cls._by_name = itemgetter(*leaves)
-        cls._arrays = {i: field for i, field in enumerate(leaves.values()) if field.length}
+        cls._defaults = {name: getattr(cls, name, None) for name in declared}
+        cls._by_name = itemgetter(*declared)
+        cls._compound = {
+            i: field
+            for i, field in enumerate(cls.fields.values())
+            if field.length or isinstance(field.element, type)
+        }
 
     def __init__(self, **values: object) -> None:
-        if not values.keys() <= self.fields.keys():
-            raise TypeError(f"{type(self).__name__} has no field {min(values.keys() - self.fields.keys())}")
-        self.__dict__ = values
+        self.__dict__ = own = self._defaults | values
+        if len(own) > len(self.fields):
+            raise TypeError(f"{type(self).__name__} has no field {min(own.keys() - self.fields.keys())}")
 
     def pack(self) -> bytes:
-        values: Sequence[object] = type(self)._values(self)
-        if self._arrays:
-            values = list(values)
-            for i, field in self._arrays.items():
-                values[i] = _packed_array(typing.cast(Sequence[Record], values[i]), field)
+        values = [*self.__dict__.values()]
+        for i, field in self._compound.items():
+            values[i] = _packed_array(values[i], field) if field.length else values[i].pack()
         return self._struct.pack(*values)
 
     @classmethod
     def packed(cls, **values: int) -> bytes:
         """`cls(**values).pack()` in half the time, for a record of integers alone. All must be given."""
         return cls._struct.pack(*cls._by_name(values))
+
+    @classmethod
+    def packer(cls, *names: str) -> Callable[..., bytes]:
+        """`packed` in a third of the time, from values in the order of these names, which is checked here."""
+        if names != tuple(cls.fields):
+            raise TypeError(f"{cls.__name__} has the fields {', '.join(cls.fields)}, in that order")
+        return cls._struct.pack
 
     @classmethod
     def unpack(cls, data: "Buffer") -> "Self":
@@ -139,15 +146,6 @@ def _declared(hint: object) -> tuple["type[Record] | np.dtype[np.integer]", int 
 
 def _dtype_of(element: "type[Record] | np.dtype[np.integer]") -> np.dtype[np.generic]:
     return element if isinstance(element, np.dtype) else element.dtype
-
-
-def _leaves(kind: type[Record], prefix: str, start: int) -> Iterator[tuple[str, Field]]:
-    """The integers and arrays of a record and of those within it, by their dotted names."""
-    for name, (offset, element, length) in kind.fields.items():
-        if length or isinstance(element, np.dtype):
-            yield prefix + name, Field(start + offset, element, length)
-        else:
-            yield from _leaves(element, f"{prefix}{name}.", start + offset)
 
 
 def _packed_array(items: Sequence[Record], field: Field) -> bytes:

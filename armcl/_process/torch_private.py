@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
-    from torch import Tensor
+    from torch import Tensor, dtype
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 _loaded = sys.modules
@@ -25,6 +25,9 @@ class Quick(NamedTuple):
     has_function_mode: Callable[[], bool]
     increment_versions: Callable[[tuple["Tensor"]], None]
     current_cuda_stream: Callable[[int], int]
+    # From a shape, strides and a dtype. No mode or transform sees it, and it takes half the time of
+    # `new_empty`.
+    empty_on_cpu: "Callable[[tuple[int, ...], tuple[int, ...], dtype], Tensor]"
 
 
 def quick() -> Quick:
@@ -35,12 +38,16 @@ def quick() -> Quick:
             if not tensor.is_inference():
                 torch.autograd.graph.increment_version(tensor)
 
+    def empty_strided(shape: tuple[int, ...], strides: tuple[int, ...], kind: "dtype") -> "Tensor":
+        return torch.empty_strided(shape, strides, dtype=kind, device="cpu")
+
     return Quick(
         torch._C._is_tracing,
         torch._C._len_torch_dispatch_stack,
         torch._C._is_torch_function_mode_enabled,
         torch._C._increment_version if torch.__version__ >= "2.6" else increment_each,
         getattr(torch._C, "_cuda_getCurrentRawStream", int),  # A build for the CPU never calls it.
+        torch._C._dynamo.guards._empty_strided_cpu if torch.__version__ >= "2.5" else empty_strided,
     )
 
 
@@ -60,7 +67,7 @@ def constant_when_compiled(function: _Function) -> _Function:
 
 
 def in_forward_mode() -> bool:
-    return bool(_loaded["torch.autograd.forward_ad"]._current_level >= 0)
+    return _loaded["torch.autograd.forward_ad"]._current_level >= 0  # type: ignore[no-any-return]
 
 
 def in_transform() -> bool:

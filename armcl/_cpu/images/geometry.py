@@ -1,39 +1,59 @@
 """From a call's `FrameTable` to the `Pictures` that kernels read, with the guard that they rely on."""
 
-from array import array
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from armcl._cpu.codegen.memory import call, copy_bytes, int16s, int32s
+from armcl._cpu.codegen.memory import address_of, call, copy_bytes, int16s, int32s, words
 from armcl._cpu.emit import inlined
 from armcl._cpu.images.taps import Resampling, most_weights, radius_of, tap_maker
 from armcl._cpu.records import at, local, nth, size_of
 from armcl._cpu.runtime.jit import entry
+from armcl._cpu.runtime.store import Store
+from armcl._images.placement import fitted
 from armcl._images.plan import (
     COPY,
     LINEAR,
     NEAREST,
     PADDED_PIXELS,
     WEIGHTED,
+    Crop,
     FormatEntry,
     FrameEntry,
     FrameTable,
     Method,
     Picture,
     Pictures,
+    Place,
     ResizePlan,
-    Run,
     Summary,
     Taps,
-    View,
 )
 from armcl._images.planes import Plane
 from armcl._plan.extents import round_up
 from armcl._plan.guard import check_bounds
+from armcl._plan.records import Record
+
+inlined(fitted)
 
 _FILTERS = {Method.NEAREST: NEAREST, Method.BILINEAR: LINEAR}
+
+
+class View(Record):
+    """A crop at its place. Consecutive frames that are alike share one, and so one `Picture`."""
+
+    crop: Crop
+    place: Place
+
+
+class Run(Record):
+    """Consecutive frames of the result, which come from one batch by one view."""
+
+    view_number: int
+    slot: int
+    first: int  # In the batch.
+    count: int
 
 
 class Geometry(Summary):
@@ -41,9 +61,15 @@ class Geometry(Summary):
 
     formats: int
     planes: int
-    views: int
+    crops: int
+    crop_count: int
+    places: int
+    place_count: int
+    fit: int
+    short_side: int
+    views: int  # Scratch.
     runs: int
-    run_count: int
+    run_count: int = 0
     frame_count: int
     height: int  # Of the result.
     width: int
@@ -58,17 +84,19 @@ class Geometry(Summary):
 
 
 def pictures_of(plan: ResizePlan, frames: FrameTable) -> Pictures:
-    given = array("q", plan.formats + frames.planes + frames.views + frames.runs)
-    formats, _ = given.buffer_info()
-    planes = formats + len(plan.formats)
-    views = planes + len(frames.planes)
+    crop_count, place_count = len(frames.crops) // Crop.nbytes, len(frames.places) // Place.nbytes
+    store, most_runs = Store(), max(crop_count, place_count)
     geometry = Geometry(
-        formats=formats,
-        planes=planes,
-        views=views,
-        picture_count=len(frames.views) // View.nbytes,
-        runs=views + len(frames.views),
-        run_count=len(frames.runs) // Run.nbytes,
+        formats=store.keep(plan.formats),
+        planes=store.keep(frames.planes),
+        crops=store.keep(frames.crops),
+        crop_count=crop_count,
+        places=store.keep(frames.places),
+        place_count=place_count,
+        fit=frames.fit,
+        short_side=frames.short_side,
+        views=store.keep(bytes(most_runs * View.nbytes)),
+        runs=store.keep(bytes(most_runs * Run.nbytes)),
         frame_count=plan.frame_count,
         height=plan.height,
         width=plan.width,
@@ -76,11 +104,10 @@ def pictures_of(plan: ResizePlan, frames: FrameTable) -> Pictures:
         radius=radius_of(plan.method),
         make_taps=tap_maker(plan.method),
     )
-    memory = array("q", geometry.pack())
-    address, _ = memory.buffer_info()
+    address = store.record(geometry)
     table = np.zeros(_entry()(address, 0), np.uint8)
     _entry()(address, table.ctypes.data)
-    found = Geometry.unpack(memory)
+    found = Geometry.unpack(store[-1])
     check_bounds("a frame", (found.touched_low, found.touched_high), (found.owned_low, found.owned_high))
     return Pictures(table, found)
 
@@ -93,6 +120,8 @@ def _entry() -> Callable[..., int]:
 def lay_out(address: int, table: int) -> int:
     """Fill a table of zeros: frames' entries, then pictures, then taps. With no table, only measure."""
     job = at(Geometry, address)
+    if not table:
+        _list_views(job)
     job.pictures = job.frame_count * size_of(FrameEntry)
     job.table_bytes = job.pictures + job.picture_count * size_of(Picture)
     for number in range(job.picture_count):
@@ -125,16 +154,49 @@ def _guard(job: Geometry, low: int, high: int, owned_low: int, owned_high: int) 
 
 
 @inlined
+def _list_views(job: Geometry) -> None:
+    """One run takes a whole batch, unless each of its frames has a place of its own."""
+    has_own_places = job.place_count > 1
+    for i in range(job.crop_count):
+        crop = nth(Crop, job.crops, i)
+        for first in range(crop.batch if has_own_places else 1):
+            if has_own_places and not _guard(job, job.run_count, job.run_count + 1, 0, job.place_count):
+                return
+            view, run = nth(View, job.views, job.picture_count), nth(Run, job.runs, job.run_count)
+            view.crop = crop
+            view.crop.slot = 0
+            if job.place_count:
+                view.place = nth(Place, job.places, job.run_count if has_own_places else 0)
+            else:
+                found = fitted(crop.height, crop.width, job.height, job.width, job.fit, job.short_side)
+                view.place.height, view.place.width, view.place.top, view.place.left = found
+            if not (job.picture_count and _is_repeated(address_of(view), size_of(View))):
+                job.picture_count += 1
+            run.view_number, run.slot = job.picture_count - 1, crop.slot
+            run.first, run.count = first, 1 if has_own_places else crop.batch
+            job.run_count += 1
+
+
+@inlined
+def _is_repeated(record: int, nbytes: int) -> bool:
+    """Whether a record in a table equals the one before it."""
+    differences = 0
+    for i in range(nbytes // 8):
+        differences |= words(record)[i] ^ words(record - nbytes)[i]
+    return differences == 0
+
+
+@inlined
 def _place(job: Geometry, view: View, picture: Picture) -> None:
     """What shows of a view, and its filter."""
-    top, left = max(view.corner_top, 0), max(view.corner_left, 0)
-    height = min(view.corner_top + view.resized_height, job.height) - top
-    width = min(view.corner_left + view.resized_width, job.width) - left
-    is_resized = view.resized_height != view.crop_height or view.resized_width != view.crop_width
+    top, left = max(view.place.top, 0), max(view.place.left, 0)
+    height = min(view.place.top + view.place.height, job.height) - top
+    width = min(view.place.left + view.place.width, job.width) - left
+    is_resized = view.place.height != view.crop.height or view.place.width != view.crop.width
     if height < 1 or width < 1:
         top = left = height = width = 0
     picture.top, picture.left, picture.height, picture.width = top, left, height, width
-    picture.kind, picture.filter = view.kind, job.filter if is_resized and height else COPY
+    picture.kind, picture.filter = view.crop.kind, job.filter if is_resized and height else COPY
 
 
 @inlined
@@ -143,13 +205,13 @@ def _make_taps(job: Geometry, view: View, picture: Picture, is_down: int, table:
     axis = local(Resampling)
     axis.is_down = is_down
     if is_down:
-        taps, crop_start, length = picture.down, view.crop_top, view.frame_height
-        axis.samples, axis.pixels = view.crop_height, view.resized_height
-        axis.start, axis.count = picture.top - view.corner_top, picture.height
+        taps, crop_start, length = picture.down, view.crop.top, view.crop.frame_height
+        axis.samples, axis.pixels = view.crop.height, view.place.height
+        axis.start, axis.count = picture.top - view.place.top, picture.height
     else:
-        taps, crop_start, length = picture.across, view.crop_left, view.frame_width
-        axis.samples, axis.pixels = view.crop_width, view.resized_width
-        axis.start, axis.count = picture.left - view.corner_left, picture.width
+        taps, crop_start, length = picture.across, view.crop.left, view.crop.frame_width
+        axis.samples, axis.pixels = view.crop.width, view.place.width
+        axis.start, axis.count = picture.left - view.place.left, picture.width
     if not axis.count:
         return
     low, high = axis.start, axis.start + axis.count
@@ -196,26 +258,26 @@ def _takes_samples_as_they_are(picture: Picture, table: int) -> bool:
 @inlined
 def _locate_samples(job: Geometry, view: View, picture: Picture) -> None:
     """Say where each component lies, and show that all its samples in all frames lie within its array."""
-    format = nth(FormatEntry, job.formats, view.kind)
+    format = nth(FormatEntry, job.formats, view.crop.kind)
     decoding = format.decoding
     picture.decoding = decoding
-    picture.chroma_rows = ((view.frame_height - 1) >> decoding.log2_chroma_h) + 1
+    picture.chroma_rows = ((view.crop.frame_height - 1) >> decoding.log2_chroma_h) + 1
     for c in range(3):
         component, samples = format.components[c], picture.components[c]
-        plane = nth(Plane, job.planes, view.planes + component.plane)
+        plane = nth(Plane, job.planes, view.crop.planes + component.plane)
         samples.array, samples.end, samples.frame_stride = plane.array, plane.high, plane.frame_stride
         samples.pair_stride, samples.row_stride = plane.pair_stride, plane.row_stride
         samples.step = component.column_step * plane.column_stride
         samples.offset = plane.offset + component.column * plane.column_stride
         samples.offset += component.sample * plane.sample_stride
 
-        last_row = picture.chroma_rows - 1 if c else view.frame_height - 1
-        last_column = (view.frame_width - 1) >> (decoding.log2_chroma_w if c else 0)
+        last_row = picture.chroma_rows - 1 if c else view.crop.frame_height - 1
+        last_column = (view.crop.frame_width - 1) >> (decoding.log2_chroma_w if c else 0)
         low = high = 0
         for row in (min(1, last_row), max(0, last_row - 1), last_row):  # Even and odd rows each run one way.
             start = (row >> 1) * plane.pair_stride + (row & 1) * plane.row_stride
             low, high = min(low, start), max(high, start)
-        for reach in (last_column * samples.step, (view.batch - 1) * plane.frame_stride):
+        for reach in (last_column * samples.step, (view.crop.batch - 1) * plane.frame_stride):
             low, high = low + min(reach, 0), high + max(reach, 0)
         _guard(
             job, samples.offset + low, samples.offset + high + decoding.sample_bytes, plane.low, plane.high
@@ -228,8 +290,9 @@ def _list_frames(job: Geometry, table: int) -> None:
     for i in range(job.run_count):
         run = nth(Run, job.runs, i)
         picture = nth(Picture, table + job.pictures, run.view_number)
-        job.pixels_read += run.count * picture.down.needed * picture.across.needed
-        _guard(job, run.first, run.first + run.count, 0, nth(View, job.views, run.view_number).batch)
+        job.rows_read += run.count * _rows_read(picture)
+        job.pixels_read += run.count * _rows_read(picture) * picture.across.needed
+        _guard(job, run.first, run.first + run.count, 0, nth(View, job.views, run.view_number).crop.batch)
         if not _guard(job, listed, listed + run.count, 0, job.frame_count):
             return
         for number in range(run.first, run.first + run.count):
@@ -241,3 +304,9 @@ def _list_frames(job: Geometry, table: int) -> None:
             )
             listed += 1
     _guard(job, 0, job.frame_count, 0, listed)
+
+
+@inlined
+def _rows_read(picture: Picture) -> int:
+    """A filter with few taps skips the others."""
+    return min(picture.down.needed, picture.height * max(picture.down.width, 1))

@@ -32,9 +32,10 @@ from armcl._images.planes import FrameKind
 from armcl._plan.backend import Located, Phases, Rows, Side, Source
 from armcl._plan.records import Record, pack_all
 
-# Nanoseconds of one Zen 5 core, for a byte of the result and for a pixel that is read; and the least rows
-# that a thread takes, since each share filters its first taps again.
-BYTE_TIME, PIXEL_TIME, SHARE = 0.04, 0.2, 8
+# Nanoseconds of one core. On Zen 5: for a byte of the result, and for a pixel that is read. On Zen 3: for
+# that pixel's colours if it is YUV, and to begin a row.
+BYTE_TIME, PIXEL_TIME, YUV_TIME, ROW_TIME = 0.04, 0.2, 0.4, 50
+SHARE = 8  # The least rows that a thread takes, since each share filters its first taps again.
 _REGISTER_PIXELS = HOST.vector // 4
 
 
@@ -54,6 +55,8 @@ class ResizeProgram(CpuProgram[BoundLaunch]):
         for kind in plan.kinds:
             FORMATS[kind.format].check_reader(reading.READERS, "the CPU")
         self._plan, self._form, self.nbytes = plan, storing.form_of(plan), 1000 * (2 + len(plan.kinds))
+        has_yuv = any(FORMATS[kind.format].model is Model.YUV for kind in plan.kinds)
+        self._pixel_time = PIXEL_TIME + YUV_TIME if has_yuv else PIXEL_TIME
         self._readers: dict[int, bytes] = {}  # By the filters that are used, so no other is compiled.
 
     def bind(self, located: Located, dst: Side, kept: bool) -> BoundLaunch:
@@ -76,10 +79,8 @@ class ResizeProgram(CpuProgram[BoundLaunch]):
         )
         rows = plan.frame_count * plan.height
         written = rows * plan.width * len(plan.order) * plan.rule.dst.size
-        time, traffic = (
-            written * BYTE_TIME + summary.pixels_read * PIXEL_TIME,
-            written + 3 * summary.pixels_read,
-        )
+        time = written * BYTE_TIME + summary.pixels_read * self._pixel_time + summary.rows_read * ROW_TIME
+        traffic = written + 3 * summary.pixels_read
         launch = Launch(
             _kernel(), store.record(table), rows, time, traffic, SHARE, work_bytes, owner=(store, pictures)
         )

@@ -20,7 +20,7 @@ from armcl._cpu.runtime.store import Store
 from armcl._cpu.runtime.tasks import ConstantTable
 from armcl._cpu.walk.loops import SRC, CutLoop, cut, reach, volume
 from armcl._cpu.walk.traffic import State, pump
-from armcl._plan.extents import ceil_div
+from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.guard import check_bounds
 from armcl._plan.op import Rule
 
@@ -73,7 +73,7 @@ class Convert(Stage):
         if self.channels:
             period = self.within * self.channels
             whole = lcm(period, n) if lcm(period, n) <= REPEATING else period
-            piece = -(-length // ceil_div(length, REPEATING) // whole) * whole
+            piece = round_up(ceil_div(length, ceil_div(length, REPEATING)), whole)
             if piece < length:
                 self.places.insert(0, CutLoop(ceil_div(length, piece), 0, 0))
                 self.repeats.insert(0, cut(self.inner[0], piece))

@@ -22,6 +22,7 @@ from armcl._cpu.codegen.tiles import TILE_SIZES
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, cut, offsets, volume
+from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.records import Record
 
 _BY_DST = itemgetter(DST)
@@ -143,7 +144,7 @@ class Stage:
         """Cut a long `inner` row to about `burst` bytes, since a kernel pumps only between two rows."""
         row, each = self.inner[0], volume(self.outer) * max(self.size, self.dst_size)
         step = max(1, LINE // min(self.size, self.dst_size))
-        piece = -(-row.extent // max(1, round(row.extent * each / burst)) // step) * step
+        piece = round_up(ceil_div(row.extent, max(1, round(row.extent * each / burst))), step)
         if piece < row.extent:
             self.inner, self.repeats = [row._replace(extent=piece)], [cut(row, piece), *self.repeats]
 

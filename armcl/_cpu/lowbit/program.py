@@ -71,12 +71,7 @@ class QuantProgram(CpuProgram[Bound]):
         self._count = self._down * self._across * prod([axis.extent for axis in plan.axes[:-2]])
 
     def bind(self, located: Located, dst: Side, kept: bool) -> Bound:
-        """The plan has the strides of the constants. Only dense dynamic ones are also taken in a row."""
-        a, b = located.a, located.b
-        if self._plan.dynamic:
-            scale, zero_point = self._plan.constants
-            a, b = a._replace(step=scale.size), b._replace(step=zero_point.size)
-        return Bound(a, b)
+        return Bound(located.a, located.b)
 
     def run(self, src: Source, dst: Side, bound: Bound | None) -> None:
         (find_extremes, choose_scales, convert), constants = self._launches, bound or NO_CONSTANTS

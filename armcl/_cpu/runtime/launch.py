@@ -37,7 +37,9 @@ NO_CONSTANTS = Bound(NO_CONSTANT, NO_CONSTANT)
 # Estimated on 2 Zen 3 cores in a virtual machine, and checked by `asv_benchmarks.pipelines` on 2 of Zen 5.
 # Work is in nanoseconds of one thread.
 AWAKE_WORK, WOKEN_WORK = 6_000, 100_000  # For how much a thread pays: one that is spinning, and one asleep.
-BACK_TO_BACK, SPINS = 100e-6, 200  # After a pause under these seconds, workers spin about as long again.
+# After a short pause between calls, workers spin through the next. A pause is short if it is under the call's
+# own work, held to these seconds. One spin takes about `SPIN`.
+SHORT_PAUSE, LONGEST_PAUSE, SPIN = 100e-6, 300e-6, 0.5e-6
 LARGE = 128 << 20  # Bytes read and written. Numba's workers spin for 5 ms, less than this takes one thread.
 
 _Bound = TypeVar("_Bound")
@@ -53,7 +55,7 @@ class Launch:
     keeps its table alive.
     """
 
-    __slots__ = ("_large", "_range", "_run", "_woken", "address", "owner", "parts", "work_bytes")
+    __slots__ = ("_large", "_range", "_run", "_seconds", "_woken", "address", "owner", "parts", "work_bytes")
 
     def __init__(
         self,
@@ -75,6 +77,7 @@ class Launch:
         self.address, self._run, self._large = self._range.buffer_info()[0], _entry(), traffic >= LARGE
         self.parts, self._woken = min(parts, threads_for(count, time)), int(time / WOKEN_WORK) or 1
         self.owner, self.work_bytes = owner, work_bytes
+        self._seconds = time * 1e-9
 
     def run(self, src: int, dst: int, constants: Bound = NO_CONSTANTS) -> None:
         global _ended
@@ -85,7 +88,8 @@ class Launch:
                 self.address, src, dst, constants.address, parts, pool.ADDRESS, tasks.drain()
             )
         else:
-            spins = SPINS * (perf_counter() - _ended < BACK_TO_BACK)
+            short = min(max(self._seconds, SHORT_PAUSE), LONGEST_PAUSE)
+            spins = int(short / SPIN) if perf_counter() - _ended < short else 0
             parts = pool.staffed(parts if spins else min(parts, self._woken))
             failed = self._run(self.address, src, dst, constants.address, parts, pool.ADDRESS, spins)
             _ended = perf_counter()

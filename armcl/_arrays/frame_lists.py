@@ -1,0 +1,209 @@
+"""The first argument of `preprocess`: one frame or a list of them, in any of the forms that it takes."""
+
+from array import array
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+from numpy import ndarray
+
+from armcl._arrays import decoded
+from armcl._arrays.frames import Box, Frame, as_plane, checked_planes, described, header_for
+from armcl._arrays.groups import Group, check_one_device
+from armcl._arrays.operand import Operand
+from armcl._cpu.backend import survey_images
+from armcl._images.placement import Size
+from armcl._images.plan import Crop
+from armcl._images.planes import PLANAR_ADVICE, FrameKind, Header, Plane, Signal
+from armcl._plan.extents import Shape, surely
+from armcl._plan.layout import reach
+from armcl._process.imported import is_instance
+
+SURVEYED_FROM = 3  # NumPy images. Fewer are looked at sooner one by one, on Zen 3.
+_PLAIN = Signal()
+_new_tuple = tuple.__new__  # It takes a third of the time of a named tuple's constructor.
+_pack_crop = Crop.packer(
+    "kind", "planes", "slot", "batch", "frame_height", "frame_width", "top", "left", "height", "width"
+)
+
+
+class Item(NamedTuple):
+    header: Header
+    box: Box
+    slot: int  # The number of its first array, among those of all items.
+
+
+class FramesKey(NamedTuple):
+    """All that a plan knows of its frames."""
+
+    kinds: tuple[FrameKind, ...]
+    frame_count: int
+    is_batch: bool
+    has_one_array: bool
+
+
+class Frames(Group):
+    """A list of NumPy images that are alike is looked at in compiled code, and in Python only if need be."""
+
+    def __init__(self, frames: object) -> None:
+        self.listed = isinstance(frames, (list, tuple))
+        self.is_bare = not (self.listed or isinstance(frames, Frame))  # It is one array, as it was given.
+        given = self._given = tuple(cast(Sequence[object], frames)) if self.listed else (frames,)
+        if not given:
+            raise ValueError("frames is an empty list; pass at least one frame")
+        self._items: list[Item] = []
+        self._arrays: list[Operand] = []
+        self._kinds: dict[FrameKind, int] = {}  # With the number of each.
+        self._count, self._surveyed = 0, None
+        if len(given) >= SURVEYED_FROM and type(given[0]) is ndarray and given[0].ndim < 4:
+            self._read(given[:1])
+            self._surveyed = survey_images()(given, self._items[0].header.planes)
+        if self._surveyed:
+            self._count = len(given)
+        else:
+            self._read(given[len(self._items) :])
+        is_batch = self.listed or self._items[0].header.batch is not None
+        has_one_array = len(given) == len(self._arrays) == 1
+        self._key = FramesKey(tuple(self._kinds), self._count, is_batch, has_one_array)
+        super().__init__(self._arrays[0])
+
+    @property
+    def items(self) -> list[Item]:
+        self._read_rest()
+        return self._items
+
+    def _read_rest(self) -> None:
+        if len(self._items) < len(self._given):
+            self._read(self._given[len(self._items) :])
+
+    def _read(self, given: Sequence[object]) -> None:
+        items, arrays, last_planes, mixes_devices = self._items, self._arrays, None, False
+        try:
+            for frame in given:
+                if isinstance(frame, Frame) and frame._planes is last_planes:
+                    box = frame._crop  # The crops of one frame share one look.
+                else:
+                    header, operands, box = _seen(frame)
+                    last_planes = frame._planes if isinstance(frame, Frame) else None
+                    kind, count, height, width, _ = header
+                    self._kinds.setdefault(kind, len(self._kinds))
+                    mixes_devices |= bool(arrays) and operands[0].device is not arrays[0].device
+                top, left, rows, columns = box = box or (0, 0, height, width)
+                if operands[0].traced or top + rows > height or left + columns > width:
+                    _check_crop(box, header)
+                items.append(_new_tuple(Item, (header, box, len(arrays))))
+                arrays += operands
+                self._count += 1 if count is None else count
+        except (TypeError, ValueError) as error:
+            if self.listed:
+                error.args = (f"frames[{len(items)}]: {error}",)
+            raise
+        if mixes_devices:
+            check_one_device(arrays, self.names)
+
+    def sizes(self) -> list[Size]:
+        """That of each item."""
+        if self._surveyed:
+            crops = np.frombuffer(self._surveyed.crops, Crop.dtype)
+            return list(zip(crops["height"].tolist(), crops["width"].tolist(), strict=True))
+        return [(height, width) for _, (_, _, height, width), _ in self._items]
+
+    def records(self) -> tuple[bytes, bytes]:
+        """The planes and the crops of a `FrameTable`."""
+        if self._surveyed:
+            return self._surveyed.planes, self._surveyed.crops
+        planes, crops, last = [], [], None
+        plane_count = 0
+        for header, box, slot in self._items:
+            if header is not last:
+                last, first_plane, kind, batch = (
+                    header,
+                    plane_count,
+                    self._kinds[header.kind],
+                    header.batch or 1,
+                )
+                planes.append(header.planes)
+                plane_count += len(header.planes) // Plane.nbytes
+            crops.append(_pack_crop(kind, first_plane, slot, batch, header.height, header.width, *box))
+        return b"".join(planes), b"".join(crops)
+
+    def near(self, dst: Operand) -> list[Operand]:
+        """Those of its arrays that may lie where `dst` does."""
+        if len(self._given) == 1:
+            return self._arrays
+        if self._surveyed:
+            planes, (low, high) = np.frombuffer(self._surveyed.planes, Plane.dtype), reach(dst.layout)
+            distances = dst.address - np.frombuffer(self._surveyed.addresses, np.int64)
+            if not ((planes["low"] - high < distances) & (distances < planes["high"] - low)).any():
+                return []
+        return list({id(one): one for one in self.arrays}.values())
+
+    @property
+    def key(self) -> FramesKey:
+        return self._key
+
+    @property
+    def signature(self) -> tuple[bool, tuple[Item, ...]]:
+        return self.listed, tuple(self.items)
+
+    @property
+    def arrays(self) -> list[Operand]:
+        self._read_rest()
+        return self._arrays
+
+    @property
+    def addresses(self) -> "array[int]":
+        return self._surveyed.addresses if self._surveyed else super().addresses
+
+    def names(self) -> list[str]:
+        names, stops = [], [*[item.slot for item in self.items[1:]], len(self.arrays)]
+        for i, (item, stop) in enumerate(zip(self.items, stops, strict=True)):
+            frame, count = f"frames[{i}]" if self.listed else "the frame", stop - item.slot
+            names += [f"plane {k} of {frame}" for k in range(count)] if count > 1 else [frame]
+        return names
+
+    @property
+    def form(self) -> str:
+        each = "; ".join([described(item.header, item.box) for item in self.items])
+        return f"a list of: {each}" if self.listed else each
+
+
+def _check_crop(box: Box, header: Header) -> None:
+    top, left, height, width = box
+    if surely(top + height > header.height) or surely(left + width > header.width):
+        raise ValueError(
+            f"the frame's planes now have {header.height} x {header.width} pixels, too small for the crop "
+            f"of {height} x {width} from ({top}, {left}); crop the frame again"
+        )
+
+
+def _seen(frame: object) -> tuple[Header, list[Operand], Box | None]:
+    if isinstance(frame, Frame):
+        return *frame._look(), frame._crop
+    if type(frame) is not ndarray:
+        found = None
+        if is_instance(frame, "av", "VideoFrame"):
+            found = decoded.from_pyav(frame)
+        elif is_instance(frame, "PIL.Image", "Image"):
+            found = decoded.from_pillow(frame)
+        if found:
+            return *checked_planes(found.format, found.arrays, found.signal), found.crop
+    plane = as_plane(frame)
+    dtype = plane.dtype_name()
+    return header_for(_bare_format(plane.layout[0], dtype), [plane], dtype, _PLAIN), [plane], None
+
+
+def _bare_format(shape: Shape, dtype: str) -> str:
+    if len(shape) in (3, 4):
+        for samples, name in ((3, "rgb"), (1, "gray"), (4, "rgba")):
+            if shape[-1] == samples:
+                return name
+    if len(shape) == 2:
+        return "gray"
+    if dtype != "uint8":  # That is the fault to name.
+        return "rgb"
+    advice = PLANAR_ADVICE if len(shape) in (3, 4) and shape[-3] in (1, 3, 4) else ""
+    raise ValueError(
+        f"an array of shape {shape} is no frame: pass (H, W), (H, W, 3), (H, W, 4), a batch (N, H, W, C), "
+        f"or an armcl.Frame{advice}"
+    )
