@@ -55,6 +55,13 @@ def made(format, height, width, seed=0):
     return planes, (y, *[side.repeat(2 - packed, 0).repeat(2, 1)[:height, :width] for side in (u, v)])
 
 
+def by_fields(chroma):
+    """From chroma at every pixel of a progressive 4:2:0 frame to that of the same planes, interlaced."""
+    rows, y = chroma[::2], np.arange(len(chroma))
+    own = (y >> 2) * 2 + (y & 1)
+    return rows[np.where(own < len(rows), own, np.maximum(own - 2, 0))]  # A short field repeats its last row.
+
+
 def colours(format, planes, truth):
     """10-bit colours are armcl's own, once they are shown to be within 1 of the exact ones."""
     if not isinstance(truth, tuple):

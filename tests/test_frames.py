@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 import pictures
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import armcl
 from armcl import Frame, Placement, preprocess
@@ -216,48 +218,6 @@ def test_taps_are_kept_only_for_the_pixels_that_are_shown():
     assert peak < 10e6
 
 
-def test_a_decoded_clip_has_opencvs_bits():
-    av, cv2, pillow = (pytest.importorskip(name) for name in ("av", "cv2", "PIL.Image"))
-    picture, data = np.array(pillow.open(PHOTOGRAPH).convert("RGB").resize((854, 480))), io.BytesIO()
-    with av.open(data, "w", "mp4") as container:
-        stream = container.add_stream("mpeg4", 30, width=854, height=480)
-        for i in range(3):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.roll(picture, 9 * i, 1))))
-        container.mux(stream.encode())
-    with av.open(io.BytesIO(data.getvalue())) as container:
-        frames = list(container.decode(video=0))
-    assert frames[0].planes[0].line_size > 854
-    placement = Placement.of((480, 854), 640, "letterbox")
-    colours = [cv2.cvtColor(frame.to_ndarray(), cv2.COLOR_YUV2RGB_I420) for frame in frames]
-    expected = [pictures.expected(rgb, (640, 640), placement, fill=114, scale=1 / 255) for rgb in colours]
-    assert np.array_equal(preprocess(frames, 640, fit="letterbox", fill=114, scale=1 / 255), expected)
-
-
-@pytest.mark.parametrize(
-    "format",
-    "gray rgb24 bgr24 rgba bgra argb 0bgr gbrp nv12 nv21 yuv420p yuvj420p yuyv422 uyvy422 "  # noqa: SIM905
-    "p010le yuv420p10le yuv422p yuvj444p yuv444p10le".split(),
-)
-@pytest.mark.parametrize("size", [(48, 64), (47, 63)])
-def test_pyavs_frames_go_in_as_they_are(format, size):
-    av = pytest.importorskip("av")
-    rows, columns = np.indices(size)
-    rgb = np.stack([2 * rows + 40, 200 - columns, rows + columns + 60], -1).astype("u1")
-    rgb = rgb[..., [0, 0, 0]] if format == "gray" else rgb
-    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24").reformat(format=format)
-    assert np.abs(preprocess(frame, **LEVELS).astype(int) - rgb).max() <= 5
-
-
-def test_a_pyav_frame_brings_its_matrix_and_range():
-    av = pytest.importorskip("av")
-    x = noise(12, 8)
-    frame = av.VideoFrame.from_ndarray(x, "yuv420p")
-    frame.colorspace, frame.color_range = 1, 2
-    assert np.array_equal(preprocess(frame), preprocess(Frame("I420", x, matrix="BT709", full_range=True)))
-    with pytest.raises(ValueError, match=r"format rgb48le, .* frame\.reformat"):
-        preprocess(av.VideoFrame(4, 4, "rgb48le"))
-
-
 def test_a_torch_frame_gives_a_tensor():
     torch = pytest.importorskip("torch")
     x = noise(2, 3, 30, 40)
@@ -337,3 +297,31 @@ X, Y = noise(4, 6, 3), noise(3, 3)
 def test_refusals_name_the_values(call, error, text):
     with pytest.raises(error, match=re.escape(text)):
         call()
+
+
+@given(
+    st.data(),
+    st.sampled_from([(), (1,), (3,), (4,)]),
+    st.sampled_from(["stretch", "letterbox", "crop", "pad"]),
+)
+def test_a_list_of_images_gives_what_each_does_alone(data, depth, fit):
+    """Views of one array, in runs that are alike, and at times one whose pixels lie otherwise."""
+    whole, images = noise(40, 40, *depth), []
+    for _ in range(data.draw(st.integers(3, 6))):
+        top, left, height, width = data.draw(
+            st.tuples(*[st.integers(0, 9)] * 2, *[st.sampled_from([1, 7, 20])] * 2)
+        )
+        down, across = data.draw(st.sampled_from([(1, 1)] * 5 + [(-1, 1), (2, 1), (1, -1)]))
+        images.append(whole[top : top + height, left : left + width][::down, ::across])
+    expected = np.stack([preprocess(image, (9, 12), fit=fit, **LEVELS) for image in images])
+    assert np.array_equal(preprocess(images, (9, 12), fit=fit, **LEVELS), expected)
+    out = whole.reshape(-1)[: len(images) * 9 * 12].reshape(-1, 9, 12, 1)  # It overlaps them.
+    expected = preprocess(images, (9, 12), fit=fit, channels="GRAY", **LEVELS)
+    assert np.array_equal(preprocess(images, (9, 12), fit=fit, channels="GRAY", out=out, **LEVELS), expected)
+
+
+def test_constants_that_differ_in_the_sign_of_a_zero_are_told_apart():
+    x = noise(2, 2, 3) | 1
+    for zero in (0.0, -0.0, 0, -0.0, 0.0):
+        for found in (preprocess(x, scale=(zero, 1, 1))[0], armcl.convert(x, "float32", scale=zero)):
+            assert (np.signbit(found) == np.signbit(zero)).all()

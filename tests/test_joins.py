@@ -6,6 +6,8 @@ import sys
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import armcl
 from armcl import concatenate, pad, rearrange, stack
@@ -274,3 +276,25 @@ def test_onnxs_node_cases():
         assert np.array_equal(found, expected), case.name
         seen.add(node.op_type)
     assert len(seen) == 5
+
+
+TOKENS = st.sampled_from(
+    ["a", "b", "c", "p", "(a p)", "(b c)", "(", ")", "...", "(...)", "1", "2", "()", "_"]
+)
+
+
+@settings(max_examples=5 * settings().max_examples)
+@given(st.lists(TOKENS, max_size=4), st.data(), st.sampled_from([{}, {"p": 2}, {"p": 1, "b": 3}]))
+def test_patterns_are_taken_and_refused_as_einops_does(left, data, sizes):
+    right = data.draw(st.permutations(left)) + data.draw(st.lists(TOKENS, max_size=1))
+    pattern, einops = f"{' '.join(left)} -> {' '.join(right)}", pytest.importorskip("einops")
+    x = np.arange(24).reshape(
+        data.draw(st.sampled_from([(24,), (2, 12), (2, 3, 4), (4, 1, 6), (2, 3, 1, 4)]))
+    )
+    try:
+        expected = einops.repeat(x, pattern, **sizes)
+    except einops.EinopsError:
+        with pytest.raises(ValueError, match="rearrange: pattern"):
+            rearrange(x, pattern, **sizes)
+    else:
+        assert np.array_equal(rearrange(x, pattern, **sizes), expected)

@@ -7,7 +7,7 @@ from numpy import ndarray
 
 from armcl._arrays.adapters import source
 from armcl._arrays.groups import check_one_device
-from armcl._arrays.operand import Operand
+from armcl._arrays.operand import Operand, name_of
 from armcl._arrays.tracing import NeedsOperator, loaded
 from armcl._images.colours import BY_NAME
 from armcl._images.formats import FORMATS, Model, is_full_range
@@ -63,8 +63,12 @@ class Frame:
             try:
                 self._look()
                 return
-            except NeedsOperator:  # The operator checks such tensors, when it gets them.
-                pass
+            except NeedsOperator:
+                if all(
+                    getattr(plane, "is_meta", False) for plane in planes
+                ):  # The operator checks any others.
+                    shapes, dtype = [tuple(plane.shape) for plane in planes], name_of(planes[0].dtype)  # type: ignore[attr-defined]
+                    traced_header(known.name.lower(), shapes, dtype, Signal())
         self._box()
 
     @property

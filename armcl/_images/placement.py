@@ -46,7 +46,10 @@ class Placement:
     def to_source(self, boxes: Any) -> Any:
         """Boxes `(..., 4)` of x1, y1, x2, y2 in the result, as floats in the frame. They are not clipped."""
         if not hasattr(boxes, "shape"):
-            boxes = np.asarray(boxes, float).reshape(np.shape(boxes) if len(boxes) else (0, 4))
+            try:
+                boxes = np.asarray(boxes, float).reshape(np.shape(boxes) if len(boxes) else (0, 4))
+            except (TypeError, ValueError):
+                raise TypeError(f"boxes must be an array of x1, y1, x2, y2, not {boxes!r}") from None
         if tuple(boxes.shape[-1:]) != (4,):
             raise ValueError(
                 f"boxes has shape {tuple(boxes.shape)}, but its last axis must be x1, y1, x2, y2"

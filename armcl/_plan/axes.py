@@ -1,5 +1,6 @@
 """Check the ways in which callers spell a reordering of axes."""
 
+from contextlib import suppress
 from operator import index
 from typing import Any
 
@@ -18,8 +19,9 @@ def as_axes(axes: Any, name: str = "axes") -> Axes:
         if type(axes) is tuple or not isinstance(axes, (set, frozenset, dict, str, bytes, InnermostFirst)):
             return tuple(map(index, axes))
     except TypeError:
-        if hasattr(axes, "__index__") and not getattr(axes, "ndim", 0):
-            return (index(axes),)
+        if not getattr(axes, "ndim", 0):
+            with suppress(TypeError):
+                return (index(axes),)
     if isinstance(axes, InnermostFirst):
         raise TypeError(
             f"{name} is {axes!r}, which lists the innermost dimension first, but NumPy order is needed "

@@ -1,12 +1,14 @@
 """`torch.ops.armcl.call(function, arrays, constants, sizes, options)`: any function that makes new tensors.
 
-All that PyTorch must know of a function comes from its `Definition`.
+All that PyTorch must know of a function comes from its `Definition`. The results end with a spare, empty
+tensor, since Inductor's C++ wrapper takes a list of one for a bare tensor.
 """
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
+from operator import itemgetter
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -26,7 +28,18 @@ _Result = TypeVar("_Result")
 Context = Any  # Autograd's, on which we set what we like.
 Axes = Sequence[int | None] | None  # For each of a list's tensors, the axis that is mapped over.
 
-_LIBRARY = torch.library.Library("armcl", "DEF")
+
+class _Library(torch.library.Library):  # type: ignore[misc]
+    """AOTInductor passes None for an empty list, which PyTorch's own kernel for autograd cannot pass on."""
+
+    def impl(self, name: str, kernel: Callable[..., object], key: str = "", **options: object) -> None:
+        def with_lists(keys: object, *inputs: Any) -> object:
+            return kernel(keys, *Call.of(*inputs))
+
+        super().impl(name, with_lists if key == "Autograd" else kernel, key, **options)
+
+
+_LIBRARY = _Library("armcl", "DEF")
 _LIBRARY.define(
     "call(str function, Tensor[] arrays, Tensor[] constants, SymInt[] sizes, str options) -> Tensor[]",
     tags=[
@@ -42,7 +55,11 @@ def apply(call: Call) -> list[Tensor]:
     if (private.in_forward_mode() or private.in_differentiating_transform()) and not _batching.get():
         plain = _Plain(call.function, len(call.arrays), call.sizes, call.options)
         return list(_Transformed.apply(plain, *call.arrays, *call.constants))
-    return list(_OPERATOR(*call))
+    return list(_OPERATOR(*call)[:-1])
+
+
+def _with_spare(call: Call, results: list[Tensor], *batch: int) -> list[Tensor]:
+    return [*results, call.arrays[0].new_empty(*batch, 0, dtype=torch.bool)] if call.has_spare else results
 
 
 def _uncompiled(function: Callable[_Parameters, _Result]) -> Callable[_Parameters, _Result]:
@@ -58,15 +75,16 @@ def _uncompiled(function: Callable[_Parameters, _Result]) -> Callable[_Parameter
 
 
 @_uncompiled
-def _run(
-    function: str, arrays: list[Tensor], constants: list[Tensor] | None, sizes: list[int] | None, options: str
-) -> list[Tensor]:
-    """AOTInductor passes None for an empty list."""
+def _run(*inputs: Any) -> list[Tensor]:
+    call = Call.of(*inputs)
     with torch.no_grad():
-        definition, arguments = decoded(Call(function, arrays, constants or [], sizes or [], options), arrays)
+        definition, arguments = decoded(call, call.arrays)
         if isinstance(out := arguments.get("out"), Like):
-            arguments["out"] = arrays[0].new_empty(out.shape, dtype=out.dtype)
-        results = deliver(definition.request(arguments))
+            arguments["out"] = call.arrays[0].new_empty(out.shape, dtype=out.dtype)
+        return _with_spare(call, _listed(deliver(definition.request(arguments))))
+
+
+def _listed(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:
     return list(results) if isinstance(results, tuple) else [results]
 
 
@@ -78,34 +96,27 @@ def _described(
     return definition, arguments, definition.request(without_values(arguments, device))
 
 
-def _fake(
-    function: str, arrays: list[Tensor], constants: list[Tensor], sizes: list[int], options: str
-) -> list[Tensor]:
-    first = arrays[0]
-    if not first.is_meta and any(one.is_meta for one in constants):
+def _fake(*inputs: Any) -> list[Tensor]:
+    call = Call.of(*inputs)
+    first = call.arrays[0]
+    if not first.is_meta and any(one.is_meta for one in call.constants):
         raise ValueError(f"x is on {first.device}, but a constant is on the meta device, and has no values")
-    *_, request = _described(
-        Call(function, arrays, constants, sizes, options), stand_ins(arrays), first.device
-    )
+    _, _, request = _described(call, stand_ins(call.arrays), first.device)
     outline = outline_of(request)
     dtype = request.src.dtype if request.change is None else dtype_named(request.change.dst)
-    if request.out is not None:
-        dtype = request.out.dtype  # type: ignore[attr-defined]
     result = first.new_empty(outline.shape, dtype=dtype)
     if request.order == "F":
         strides = first.new_empty(outline.shape[::-1]).stride()[::-1]
         result = first.new_empty_strided(outline.shape, strides, dtype=dtype)
-    return [result, *[first.new_empty(shape, dtype=dtype_named(name)) for shape, name in outline.further]]
+    further = [first.new_empty(shape, dtype=dtype_named(name)) for shape, name in outline.further]
+    return _with_spare(call, [result, *further])
 
 
 def _save(ctx: Context, inputs: Sequence[Any], output: object) -> None:
     """No array is kept: every gradient depends on constants and shapes alone."""
-    call = Call(*inputs)
-    ctx.call, ctx.device, ctx.stand_ins = (
-        call._replace(arrays=[], constants=[]),
-        call.arrays[0].device,
-        stand_ins(call.arrays),
-    )
+    call = Call.of(*inputs)
+    ctx.call = call._replace(arrays=[], constants=[])
+    ctx.device, ctx.stand_ins = call.arrays[0].device, stand_ins(call.arrays)
     ctx.save_for_backward(*call.constants)
 
 
@@ -127,41 +138,30 @@ def _gradients(ctx: Context, gradient: Tensor) -> tuple[list[Tensor], list[None]
 
 
 def _backward(ctx: Context, gradients: Sequence[Tensor]) -> tuple[object, ...]:
-    for_sizes: list[None] | None = (
-        None if ctx.call.sizes else []
-    )  # PyTorch takes an empty list for one of tensors.
-    return None, *_gradients(ctx, gradients[0]), for_sizes, None
+    """PyTorch takes an empty list of sizes for one of tensors."""
+    return None, *_gradients(ctx, gradients[0]), None if ctx.call.sizes else [], None
 
 
 @_uncompiled
 def _vmap(info: Any, mapped: Sequence[Axes], *inputs: Any) -> tuple[list[Tensor], list[int]]:
-    call, count, (_, array_axes, constant_axes, _, _) = Call(*inputs), info.batch_size, mapped
-    arrays, constants = (
-        _in_front(call.arrays, array_axes, count),
-        _in_front(call.constants, constant_axes, count),
-    )
+    call, count, (_, array_axes, constant_axes, _, _) = Call.of(*inputs), info.batch_size, mapped
+    arrays = _in_front(call.arrays, array_axes, count)
+    constants = _in_front(call.constants, constant_axes, count)
+
+    def member(pick: Callable[[Tensor], Tensor]) -> Call:
+        return call._replace(arrays=list(map(pick, arrays)), constants=list(map(pick, constants)))
+
     results = None
     if not count:
-        one_array, one_constant = (
-            [one.new_empty(one.shape[1:]) for one in some] for some in (arrays, constants)
-        )
         results = [
-            one.expand(0, *one.shape)
-            for one in _fake(*call._replace(arrays=one_array, constants=one_constant))
+            one.expand(0, *one.shape) for one in _fake(*member(lambda one: one.new_empty(one.shape[1:])))
         ]
     elif all(axis is None for axis in constant_axes or ()):
         results = _at_once(call, arrays)
     if results is None:
-        each = [
-            _OPERATOR(
-                *call._replace(arrays=[one[i] for one in arrays], constants=[one[i] for one in constants])
-            )
-            for i in range(count)
-        ]
-        results = [
-            _OPERATOR(*encoded(DEFINITIONS["stack"], {"arrays": parts}))[0]
-            for parts in zip(*each, strict=True)
-        ]
+        each = [_OPERATOR(*member(itemgetter(i))) for i in range(count)]
+        stackings = [encoded(DEFINITIONS["stack"], {"arrays": parts}) for parts in zip(*each, strict=True)]
+        results = [_OPERATOR(*stacking)[0] for stacking in stackings]
     return results, [0] * len(results)
 
 
@@ -186,7 +186,7 @@ def _at_once(call: Call, arrays: list[Tensor]) -> list[Tensor] | None:
         results = definition.batched(arrays, others, request)
     finally:
         _batching.reset(token)
-    return None if results is None else list(results) if isinstance(results, tuple) else [results]
+    return None if results is None else _with_spare(call, _listed(results), arrays[0].shape[0])
 
 
 for _device in ("CPU", "CUDA"):
@@ -215,7 +215,7 @@ class _Transformed(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(plain: _Plain, *tensors: Tensor) -> tuple[Tensor, ...]:
-        return tuple(_OPERATOR(*plain.call(tensors)))
+        return tuple(_OPERATOR(*plain.call(tensors))[:-1])
 
     @staticmethod
     def setup_context(ctx: Context, inputs: Sequence[Any], output: Sequence[Tensor]) -> None:

@@ -45,6 +45,22 @@ class Call(NamedTuple):
     sizes: list[int]
     options: str
 
+    @classmethod
+    def of(
+        cls,
+        function: str,
+        arrays: list[torch.Tensor],
+        constants: list[torch.Tensor] | None,
+        sizes: list[int] | None,
+        options: str,
+    ) -> "Call":
+        return cls(function, arrays, constants or [], sizes or [], options)
+
+    @property
+    def has_spare(self) -> bool:
+        """Whether its results end with an empty tensor. In format 1 they do not."""
+        return not self.options.startswith("{")
+
 
 def fields_of(value: Frame | Placement) -> dict[str, object]:
     """As plain data, which the compiler can trace."""

@@ -93,3 +93,24 @@ def test_arrays_on_two_devices_are_refused(gpu):
         armcl.stack([plane, gpu.put(plane)])
     with refused(ValueError, "plane 0 is on", "but plane 1 is on the CPU"):
         armcl.Frame("NV12", gpu.put(plane), plane[:1, None])
+
+
+@pytest.mark.parametrize("height", [2, 6, 9, 48])
+def test_interlaced_chroma(gpu, height):
+    """Only PyAV's frames bring the flag, and those are on the host."""
+    planes, (y, u, v) = pictures.made("NV12", height, 37)
+    frame = armcl.Frame("NV12", *map(gpu.put, planes))
+    frame._colours += (True,)
+    expected = pictures.fixed_colours(y, pictures.by_fields(u), pictures.by_fields(v))
+    assert np.array_equal(gpu.get(armcl.preprocess(frame, layout="HWC", dtype="uint8")), expected)
+
+
+def test_a_format_or_a_type_with_no_reader_raises(gpu, monkeypatch):
+    import test_declarations as declared
+
+    monkeypatch.setitem(declared.FORMATS, "gray10le", declared.GRAY10)
+    monkeypatch.setitem(declared.TYPES, "Q8_1", declared.Q8_1)
+    with pytest.raises(NotImplementedError, match=r"gray10le is declared, but .* has no reader"):
+        armcl.preprocess(armcl.Frame("gray10le", gpu.put(np.zeros((4, 4), "i2"))))
+    with pytest.raises(NotImplementedError, match=r"Q8_1 is declared, but .* has no reader"):
+        armcl.gguf.dequantize(gpu.put(np.zeros(36, "u1")), "Q8_1")
