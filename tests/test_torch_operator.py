@@ -1,9 +1,11 @@
 """The functions under autograd, compilers and transforms, against the same calls on plain tensors."""
 
 import doctest
+import gc
 import io
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 from unittest import mock
 
@@ -15,6 +17,7 @@ import armcl
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch")
+
 
 from torch_calls import CALLS, SMOOTH, Module, Recorder, check_operator, everything, example, same  # noqa: E402
 
@@ -198,6 +201,20 @@ def test_axes_that_the_compiler_takes_for_data_break_the_graph_and_are_right(spe
         result = compiled(x, spell(axes))
         same(result, x.permute(axes))
         same(torch.autograd.grad(result, x, result)[0], x)
+
+
+@each_smooth
+def test_no_input_is_kept_alive(name):
+    x = example().requires_grad_() * 2
+    gone = weakref.ref(x)
+    gc.disable()  # Nor by a cycle, until that is collected.
+    try:
+        result = CALLS[name](x)
+        del x
+        assert gone() is None
+    finally:
+        gc.enable()
+    assert result.requires_grad
 
 
 def test_what_has_no_gradient_says_so():

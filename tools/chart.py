@@ -11,7 +11,7 @@ BARS = [
     ("720p BGR to a 640 letterbox", "performance.md", "BGR", "720p"),
     ("1080p NV12 to a 640 letterbox", "performance.md", "NV12", "1080p"),
     ("Photograph to a classifier's crop", "performance.md", "375 x 500", "Times"),
-    ("Ragged images to a float batch", "performance.md", "32 ragged images, padded into", "Times"),
+    ("Ragged images to a float batch (Zen 3)", "performance.md", "32 ragged images, padded into", "Times"),
     ("Patchify", "performance.md", "Patchify, float32", "Times"),
     ("Pad 64 MB of planes", "performance.md", "Pad planes", "Times"),
     ("Weights to int4 groups", "weights.md", "Packed int4 in groups of 128", "Times"),

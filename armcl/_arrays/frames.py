@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from operator import index
 
 from numpy import ndarray
 
@@ -82,19 +83,19 @@ class Frame:
         try:
             parts = where if isinstance(where, tuple) else (where,)
             down, across = parts if len(parts) != 1 else (parts[0], slice(None))
-            first_row, stop_row, row_step = down.indices(height)
-            first_column, stop_column, column_step = across.indices(width)
+            is_box = down.step in (None, 1) and across.step in (None, 1)
+            rows, columns = range(height)[down], range(width)[across]
         except (AttributeError, TypeError, ValueError):
-            row_step = column_step = 0
-        if row_step != 1 or column_step != 1:
+            is_box = False
+        if not is_box:
             raise TypeError(
                 f"a frame is cropped as frame[top:bottom, left:right], with no steps, not by {where!r}"
             )
-        if stop_row <= first_row or stop_column <= first_column:
+        if not (rows and columns):
             raise ValueError(f"the crop {where!r} of a frame of {height} x {width} is empty")
         cropped = object.__new__(type(self))
         cropped._format, cropped._planes, cropped._colours = self._format, self._planes, self._colours
-        cropped._crop = top + first_row, left + first_column, stop_row - first_row, stop_column - first_column
+        cropped._crop = top + index(rows[0]), left + index(columns[0]), len(rows), len(columns)
         return cropped
 
     def __repr__(self) -> str:

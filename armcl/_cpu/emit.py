@@ -188,9 +188,12 @@ def _argument(builder: ir.IRBuilder, kind: types.Type, value: Value) -> Value:
     return (builder.sext if getattr(kind, "signed", False) else builder.zext)(value, I64)
 
 
+_QUICK = {"no_cfunc_wrapper": True, "no_rewrites": True, "_nrt": False}  # Less to compile.
+
+
 def inlined(function: _Function) -> _Function:
     """Let kernels call `function`. It becomes part of their code, and so of their cache entries."""
-    return cast(_Function, register_jitable(forceinline=True, error_model="numpy")(function))
+    return cast(_Function, register_jitable(forceinline=True, error_model="numpy", **_QUICK)(function))
 
 
 inlined(ceil_div)

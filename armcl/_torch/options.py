@@ -73,47 +73,40 @@ def fields_of(value: Frame | Placement) -> dict[str, object]:
 
 
 def encoded(definition: Definition, arguments: dict[str, object]) -> Call:
-    call = Call(definition.name, [], [], [], "")
-
-    def place(key: str, among: list[Any], value: object) -> _Json:
-        among.append(value)
-        return {key: len(among) - 1}
-
-    def plain(value: object, name: str) -> object:
-        if value is None or isinstance(value, (str, int, float)):
-            return value
-        if isinstance(value, torch.Tensor):
-            return (
-                place("#array", call.arrays, value)
-                if name == first
-                else place("#constant", call.constants, value)
-            )
-        if isinstance(value, Like):
-            return {"#like": plain(list(value), name)}
-        if isinstance(value, (list, tuple)):
-            return [plain(item, name) for item in value]
-        if isinstance(value, torch.SymInt):
-            return place("#size", call.sizes, value)
-        if isinstance(value, (torch.SymFloat, torch.SymBool)):
-            return float(value) if isinstance(value, torch.SymFloat) else bool(value)
-        if isinstance(value, complex):
-            return {"#complex": [value.real, value.imag]}
-        if isinstance(value, torch.dtype):
-            return {"#dtype": str(value).removeprefix("torch.")}
-        if isinstance(value, (Frame, Placement)):
-            value = fields_of(value)
-        if not isinstance(value, dict):
-            raise TypeError(
-                f"{name} has {value!r}, which a graph of PyTorch's cannot hold; pass numbers or tensors"
-            )
-        for key in (FRAME, PLACEMENT):
-            if key in value:
-                return {key: {field: plain(item, name) for field, item in value[key].items()}}
-        return {"#dict": plain(list(value.items()), name)}
-
-    first = definition.first
-    text = json.dumps({name: plain(value, name) for name, value in arguments.items()}, separators=(",", ":"))
+    call, plain = Call(definition.name, [], [], [], ""), {}
+    for name, value in arguments.items():
+        plain[name] = _plain(value, name, call.arrays if name == definition.first else call.constants, call)
+    text = json.dumps(plain, separators=(",", ":"))
     return call._replace(options=f"armcl {FORMAT} {text.translate(_ESCAPES)}")
+
+
+def _plain(value: object, name: str, tensors: list[torch.Tensor], call: Call) -> object:
+    """As JSON holds it. Its tensors are added to one of the call's lists, and its symbols to `sizes`."""
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, torch.Tensor):
+        tensors.append(value)
+        return {"#array" if tensors is call.arrays else "#constant": len(tensors) - 1}
+    if isinstance(value, (list, tuple)):
+        items = [_plain(item, name, tensors, call) for item in value]
+        return {"#like": items} if isinstance(value, Like) else items
+    if isinstance(value, torch.SymInt):
+        call.sizes.append(value)
+        return {"#size": len(call.sizes) - 1}
+    if isinstance(value, (torch.SymFloat, torch.SymBool)):
+        return float(value) if isinstance(value, torch.SymFloat) else bool(value)
+    if isinstance(value, complex):
+        return {"#complex": [value.real, value.imag]}
+    if isinstance(value, torch.dtype):
+        return {"#dtype": str(value).removeprefix("torch.")}
+    if isinstance(value, (Frame, Placement)):
+        value = fields_of(value)
+    if not isinstance(value, dict):
+        raise TypeError(f"{name} has {value!r}, which PyTorch's graphs cannot hold; pass numbers or tensors")
+    for key in (FRAME, PLACEMENT):
+        if key in value:
+            return {key: {field: _plain(item, name, tensors, call) for field, item in value[key].items()}}
+    return {"#dict": _plain(list(value.items()), name, tensors, call)}
 
 
 def decoded(call: Call, arrays: Sequence[object]) -> tuple[Definition, dict[str, object]]:

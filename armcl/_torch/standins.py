@@ -46,14 +46,17 @@ def stand_ins(arrays: Sequence[torch.Tensor]) -> list[TensorStandIn]:
 
 def without_values(arguments: dict[str, object], device: torch.device) -> dict[str, object]:
     """With stand-ins for `out`, and for the tensors that are data. The arrays are on `device`."""
+    return {
+        name: _unread(value, device) if name in (*DATA, "out") else value for name, value in arguments.items()
+    }
 
-    def unread(value: object) -> object:
-        if isinstance(value, Like):
-            return TensorStandIn(value, device)
-        if isinstance(value, torch.Tensor):  # A model on the meta device may keep its constants anywhere.
-            return TensorStandIn(
-                Like(value.shape, value.dtype), device if device.type == "meta" else value.device, value
-            )
-        return [unread(item) for item in value] if isinstance(value, list) else value
 
-    return {name: unread(value) if name in (*DATA, "out") else value for name, value in arguments.items()}
+def _unread(value: object, device: torch.device) -> object:
+    if isinstance(value, Like):
+        return TensorStandIn(value, device)
+    if isinstance(value, torch.Tensor):
+        own = (
+            device if device.type == "meta" else value.device
+        )  # A meta model may keep its constants anywhere.
+        return TensorStandIn(Like(value.shape, value.dtype), own, value)
+    return [_unread(item, device) for item in value] if isinstance(value, list) else value
