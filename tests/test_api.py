@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import pickle
 import re
 from enum import Enum
 from pathlib import Path
@@ -82,3 +83,21 @@ def test_no_file_is_read_or_written_in_the_locales_encoding():
                 if is_text and "encoding" not in [keyword.arg for keyword in node.keywords]:
                     found.append(f"{path.relative_to(ROOT)}:{node.lineno}")
     assert not found
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("_functions.copies", "permute to_layout copy"),
+        ("_functions.conversions", "convert quantize dequantize quantize_dynamic"),
+        ("_functions.joins", "rearrange stack concatenate pad"),
+        ("_functions.frames", "preprocess"),
+        ("_functions.inplace", "permute_inplace"),
+        ("_functions.prepare", "prepare explain"),
+        ("_arrays.frames", "Frame"),
+        ("_images.placement", "Placement"),
+    ],
+)
+def test_a_name_in_an_earlier_releases_pickle_is_found(module, names):
+    for name in names.split():
+        assert pickle.loads(f"carmcl.{module}\n{name}\n.".encode()) is getattr(armcl, name)

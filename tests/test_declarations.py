@@ -1,6 +1,7 @@
 """A pixel format, a GGUF type and a function are each declared once, and one that is half done raises."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -15,13 +16,15 @@ from armcl._functions import operation
 from armcl._functions.conversions import convert_back
 from armcl._images.formats import FORMATS, Component, Model, PixelFormat
 from armcl._jobs import definitions
+from armcl._jobs.joining import Copies, Part
 from armcl._jobs.request import Request
-from armcl._jobs.work import unchanged
+from armcl._jobs.results import deliver
+from armcl._jobs.work import Outline, Recipe, unchanged
 from armcl._lowbit.ggml import TYPES, GgmlType
 from armcl._plan.op import Change, Step
 from armcl._plan.records import Half, Int8, Int32, Record, typedefs
 
-GRAY10 = PixelFormat("gray10le", Model.GRAY, (Component(0, 1, 0, depth=10),))
+GRAY10 = PixelFormat("gray10le", Model.GRAY, (Component(0, 2, 0, depth=10),))
 
 
 class BlockQ8_1(Record):
@@ -66,6 +69,23 @@ def test_a_format_that_an_existing_reader_takes_needs_only_its_declaration(monke
     assert np.array_equal(found, pytest.importorskip("cv2").cvtColor(as_yuyv.copy(), 115))  # YUV2RGB_YUYV
 
 
+@pytest.mark.parametrize(
+    ("name", "components", "log2_chroma_h"),
+    [
+        ("yuv420p10be", [(0, 2, 0, 0, 10), (1, 2, 0, 0, 10), (2, 2, 0, 0, 10)], 1),
+        ("p210le", [(0, 2, 0, 6, 10), (1, 4, 0, 6, 10), (1, 4, 2, 6, 10)], 0),
+        ("y210le", [(0, 4, 0, 6, 10), (0, 8, 2, 6, 10), (0, 8, 6, 6, 10)], 0),
+    ],
+)
+def test_ffmpegs_descriptors_can_be_taken_as_they_are(name, components, log2_chroma_h, monkeypatch):
+    format = PixelFormat(name, Model.YUV, tuple(map(Component._make, components)), 1, log2_chroma_h)
+    monkeypatch.setitem(FORMATS, name, format)
+    rows, columns = np.indices((48, 64))
+    rgb = np.stack([2 * rows + 40, 200 - columns, rows + columns + 60], -1).astype("u1")
+    frame = pytest.importorskip("av").VideoFrame.from_ndarray(rgb, "rgb24").reformat(format=name)
+    assert np.abs(armcl.preprocess(frame, **LEVELS).astype(int) - rgb).max() <= 5
+
+
 def test_a_format_with_no_reader_raises(monkeypatch):
     monkeypatch.setitem(FORMATS, "gray10le", GRAY10)
     with refused(NotImplementedError, "gray10le is declared, but the CPU has no reader"):
@@ -80,6 +100,26 @@ def test_a_gguf_type_raises_until_it_has_a_reader(monkeypatch):
         armcl.gguf.dequantize(blocks.view("u1"), "Q8_1")
     monkeypatch.setitem(ggml_read.READERS, "Q8_1", ggml_read.READERS["Q8_0"])
     assert np.array_equal(armcl.gguf.dequantize(blocks.view("u1"), "Q8_1"), blocks["qs"].reshape(3, 64) / 4)
+
+
+@dataclass(unsafe_hash=True)
+class Diagonal(Recipe):
+    too_long: int = 0
+
+    def outline(self, src, change):
+        shape, _, itemsize = src
+        return Outline((min(shape) + self.too_long,), itemsize, "the diagonal")
+
+    def plan(self, src, outline, setting):
+        _, strides, itemsize = src
+        return Copies(src, [Part(0, (outline.shape, (sum(strides),), itemsize), setting.result, 0)], setting)
+
+
+def test_a_copy_of_another_view_is_a_recipe_and_is_guarded():
+    x = noise(5, 9)[::-1, ::-1]
+    assert np.array_equal(deliver(Request(source(x), Diagonal())), x.diagonal())
+    with refused(ValueError, "a part of the source"):
+        deliver(Request(source(x), Diagonal(too_long=1)))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:torch", "ignore::FutureWarning:torch")

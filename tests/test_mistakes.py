@@ -175,3 +175,5 @@ def test_codes_are_not_joined_into_a_tensor_where_they_mean_something_else():
     out = quantized(0.5)
     with refused(ValueError, "codes do not mean the same"):
         armcl.concatenate([quantized(1)], out=out)
+    with refused(ValueError, "codes do not mean the same"):
+        armcl.prepare(armcl.concatenate, [quantized(1)])([quantized(1)], out)

@@ -6,6 +6,9 @@ import io
 import subprocess
 import sys
 import weakref
+from array import array
+from collections import deque
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -215,6 +218,22 @@ def test_no_input_is_kept_alive(name):
     finally:
         gc.enable()
     assert result.requires_grad
+
+
+class Index:
+    def __index__(self):
+        return 2
+
+
+@pytest.mark.parametrize("spell", [deque, partial(array, "q"), lambda axes: dict.fromkeys(axes).keys(), iter])
+def test_axes_of_any_iterable_reach_the_operator(spell):
+    x = example().requires_grad_()
+    same(armcl.permute(x, spell((2, 0, 1))), x.permute(2, 0, 1))
+    same(armcl.permute(x, (Index(), 0, 1)), x.permute(2, 0, 1))
+
+
+def test_each_member_of_a_batch_keeps_fortran_order():
+    assert torch.vmap(partial(armcl.copy, order="F"))(example(5, 16, 3)).stride() == (48, 1, 16)
 
 
 def test_what_has_no_gradient_says_so():

@@ -64,6 +64,7 @@ def from_pyav(frame: "VideoFrame") -> Decoded:
             f"the frame has format {name}, which armcl lacks; pass frame.reformat(format='rgb24')"
         )
     size, arrays = format.sample_bytes, []
+    dtype = f"{'>' if frame.format.is_big_endian else '<'}u{size}"
     for number, (form, plane) in enumerate(zip(format.planes, frame.planes, strict=False)):
         rows, columns = chroma_size(format, height, width) if form.is_chroma else (height, width)
         if len(format.planes) == 1:  # YUYV holds whole pairs, whatever the frame's width.
@@ -75,7 +76,7 @@ def from_pyav(frame: "VideoFrame") -> Decoded:
             )
         check_bounds(f"plane {number} of the frame", (0, rows), (0, plane.height))
         rank = 3 if form.samples > 1 else 2
-        arrays.append(_array_at(plane.buffer_ptr, shape[:rank], strides[:rank], size, plane))
+        arrays.append(_array_at(plane.buffer_ptr, shape[:rank], strides[:rank], dtype, plane))
     full_range = frame.color_range == _FULL_RANGE or is_full_range(name)
     signal = Signal(matrix, full_range, bool(frame.interlaced_frame))
     return Decoded(name, arrays, signal, (0, 0, height, width))
@@ -127,9 +128,9 @@ def _lent(image: "Image") -> NDArray[np.generic] | None:
         lent = lent.children[0].contents
     check_bounds("the image", (0, height * width * samples), (0, lent.length))
     shape, strides = (height, width, samples), (width * samples, samples, 1)
-    return _array_at(lent.buffers[_VALUES] + lent.offset, shape, strides, 1, capsule)
+    return _array_at(lent.buffers[_VALUES] + lent.offset, shape, strides, "|u1", capsule)
 
 
-def _array_at(address: int, shape: Shape, strides: Shape, size: int, owner: object) -> NDArray[np.generic]:
-    face = {"version": 3, "shape": shape, "strides": strides, "typestr": f"<u{size}", "data": (address, True)}
+def _array_at(address: int, shape: Shape, strides: Shape, dtype: str, owner: object) -> NDArray[np.generic]:
+    face = {"version": 3, "shape": shape, "strides": strides, "typestr": dtype, "data": (address, True)}
     return np.asarray(SimpleNamespace(__array_interface__=face, owner=owner))

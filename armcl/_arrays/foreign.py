@@ -37,7 +37,7 @@ class ForeignOperand(CudaOperand):
 
 def needs_out(src: Operand) -> TypeError:
     return TypeError(
-        f"x, of shape {src.layout[0]}, is a CUDA array of a kind that armcl cannot make; "
+        f"x, of shape {src.shape}, is a CUDA array of a kind that armcl cannot make; "
         "pass a PyTorch tensor or a CuPy array on the same device as out"
     )
 

@@ -86,7 +86,8 @@ class Frames(Group):
                     header, operands, box = _seen(frame)
                     last_planes = frame._planes if isinstance(frame, Frame) else None
                     kind, count, height, width, _ = header
-                    self._kinds.setdefault(kind, len(self._kinds))
+                    if not items or header is not items[-1].header:
+                        self._kinds.setdefault(kind, len(self._kinds))
                     mixes_devices |= bool(arrays) and operands[0].device is not arrays[0].device
                 top, left, rows, columns = box = box or (0, 0, height, width)
                 if operands[0].traced or top + rows > height or left + columns > width:
@@ -190,7 +191,7 @@ def _seen(frame: object) -> tuple[Header, list[Operand], Box | None]:
             return *checked_planes(found.format, found.arrays, found.signal), found.crop
     plane = as_plane(frame)
     dtype = plane.dtype_name()
-    return header_for(_bare_format(plane.layout[0], dtype), [plane], dtype, _PLAIN), [plane], None
+    return header_for(_bare_format(plane.shape, dtype), [plane], dtype, _PLAIN), [plane], None
 
 
 def _bare_format(shape: Shape, dtype: str) -> str:

@@ -41,6 +41,7 @@ class Frame:
     """
 
     _crop: Box | None
+    _seen: tuple[object, Header | None] = None, None  # The planes as they last were, and their header.
     _whole: tuple[Shape | None, Box] = None, (0, 0, 0, 0)  # The first array's last shape, and its box.
 
     def __init__(self, format: str, *planes: object, matrix: str = "BT601", full_range: bool = False) -> None:
@@ -113,7 +114,7 @@ class Frame:
         elif is_instance(first, "torch", "Tensor"):
             shape = loaded["torch"].Tensor.size(first)  # A subclass may override `shape`.
         else:
-            shape = as_plane(first).layout[0]
+            shape = as_plane(first).shape
         _, height, width = extents_of(FORMATS[self._format.lower()], shape, len(self._planes))
         if type(first) is ndarray:
             self._whole = shape, (0, 0, height, width)
@@ -121,7 +122,19 @@ class Frame:
 
     def _look(self) -> tuple[Header, list[Operand]]:
         """The planes are checked at each use, since an array's memory can shrink."""
-        return checked_planes(self._format.lower(), self._planes, Signal(*self._colours))
+        known, header = self._seen
+        if header is not None:
+            planes = list(map(source, self._planes))
+            if [(plane.layout, plane.dtype, plane.device) for plane in planes] == known:
+                return header, planes
+        header, planes = checked_planes(self._format.lower(), self._planes, Signal(*self._colours))
+        if not planes[0].traced:
+            self._seen = [(plane.layout, plane.dtype, plane.device) for plane in planes], header
+        return header, planes
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without what it has seen, which names a device."""
+        return {key: value for key, value in vars(self).items() if key != "_seen"}
 
 
 def leaves(value: object) -> list[object]:
@@ -159,7 +172,7 @@ def checked_planes(name: str, arrays: Sequence[object], signal: Signal) -> tuple
 
 def header_for(name: str, planes: list[Operand], dtype: str, signal: Signal) -> Header:
     if planes[0].traced:
-        return traced_header(name, [plane.layout[0] for plane in planes], dtype, signal)
+        return traced_header(name, [plane.shape for plane in planes], dtype, signal)
     return header_of(name, tuple([plane.layout for plane in planes]), dtype, signal)
 
 
@@ -184,7 +197,7 @@ def as_plane(array: object) -> Operand:
     plane = source(array)
     if plane.lazy:
         raise TypeError(
-            f"the frame is a Dask array of shape {plane.layout[0]}; call preprocess within map_blocks, or "
+            f"the frame is a Dask array of shape {plane.shape}; call preprocess within map_blocks, or "
             "compute()"
         )
     return plane

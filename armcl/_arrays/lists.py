@@ -70,7 +70,7 @@ class ArrayList(Group):
             self._addresses, packed = surveyed
         else:
             self._addresses, packed = array("q", [one.address for one in self.arrays]), _packed(self.arrays)
-        self._layouts = Layouts(len(self._given), self.layout[2], packed)
+        self._layouts = Layouts(len(self._given), self.itemsize, packed)
 
     @property
     def key(self) -> Layouts:
@@ -124,7 +124,7 @@ class ArrayList(Group):
             raise
         if operand.lazy:
             raise TypeError(
-                f"{self._name}[{i}] is a Dask array of shape {operand.layout[0]}; "
+                f"{self._name}[{i}] is a Dask array of shape {operand.shape}; "
                 "dask.array.stack and dask.array.concatenate keep it lazy"
             )
         return operand

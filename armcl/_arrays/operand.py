@@ -41,6 +41,16 @@ class Operand:
     layout: RawLayout
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        shape, _, _ = self.layout
+        return shape
+
+    @property
+    def itemsize(self) -> int:
+        _, _, itemsize = self.layout
+        return itemsize
+
+    @property
     def key(self) -> Hashable:
         """All of it that a plan depends on."""
         return self.layout

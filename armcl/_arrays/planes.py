@@ -16,7 +16,7 @@ def source(x: Any) -> Operand:
 
 def destination(out: Any, src: Operand) -> Operand:
     """A row of bytes fills the plane as it lies in memory, with the gaps between its rows."""
-    flat = len(src.layout[0]) == 1 or ndarrays.dlpack_device(out) != dlpack.CPU[0]
+    flat = len(src.shape) == 1 or ndarrays.dlpack_device(out) != dlpack.CPU[0]
     return ndarrays.destination(out if flat else _pixels(out, "out"), src)
 
 

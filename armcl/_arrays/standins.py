@@ -5,7 +5,6 @@ from typing import cast
 import numpy as np
 
 from armcl._arrays.operand import Operand
-from armcl._plan.extents import Shape
 from armcl._plan.layout import Layout, RawLayout
 
 
@@ -15,10 +14,6 @@ class StandIn(Operand):
     def __init__(self, layout: RawLayout, dtype: object) -> None:
         self.layout, self.dtype, self.array = layout, dtype, None
         self.address = -1 << 61  # Where no `out` overlaps it.
-
-    @property
-    def shape(self) -> Shape:
-        return self.layout[0]
 
     @property
     def ndim(self) -> int:

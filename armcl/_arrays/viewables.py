@@ -39,7 +39,7 @@ def source(x: Viewable) -> Operand:
 
 
 def destination(out: Viewable, src: Operand) -> Operand:
-    rank = len(src.layout[0])
+    rank = len(src.shape)
     on_device = out._on_device("out", rank)
     operand: Operand
     if on_device:

@@ -50,7 +50,7 @@ def is_bool(value: object) -> bool:
 
 
 def axes_or_unchanged(axes: object, src: Operand) -> Axes:
-    return tuple(range(len(src.layout[0]))) if axes is None else as_axes(axes)
+    return tuple(range(len(src.shape))) if axes is None else as_axes(axes)
 
 
 def channel_of(axis: object) -> int | None:

@@ -13,7 +13,7 @@ from armcl._functions.arguments import (
     stored_types,
 )
 from armcl._functions.copies import axes_of, behind_batch
-from armcl._functions.operation import operation
+from armcl._functions.operation import formerly_in, operation
 from armcl._jobs.constants import Constants, as_argument, given
 from armcl._jobs.definitions import Arguments
 from armcl._jobs.quantizing import Quantization
@@ -43,7 +43,7 @@ def convert_back(gradient: "Tensor", request: Request) -> "list[Tensor]":
 
 def for_batch(arguments: Arguments, request: Request) -> Arguments:
     """With `axes`, `flip` and `channel_axis` for arrays that have one more axis in front."""
-    how, change, shape = request.how, cast(Change, request.change), request.src.layout[0]
+    how, change, shape = request.how, cast(Change, request.change), request.src.shape
     axes = permutation(how.axes, shape) if isinstance(how, Quantization) else axes_of(request)
     shifted = {**arguments, "axes": behind_batch(axes)}
     if change.flip:
@@ -118,3 +118,6 @@ def conversion(
     channel = None if channel_axis is None else channel_of(channel_axis)
     change = _new_tuple(Change, (step, src.dtype_name(), name, flipped, channel, a_shape, b_shape, element))
     return Request(src, axes_or_unchanged(axes, src), out, change, constants)
+
+
+__getattr__ = formerly_in(__name__, "quantize", "dequantize", "quantize_dynamic")

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def axes_of(request: Request) -> Axes:
     """Those of a request that is one copy, counted from 0."""
-    return permutation(cast(Axes | None, request.how), request.src.layout[0])
+    return permutation(cast(Axes | None, request.how), request.src.shape)
 
 
 def behind_batch(axes: Axes) -> Axes:
@@ -29,7 +29,11 @@ def _permute_back(gradient: "Tensor", request: Request) -> "list[Tensor]":
 
 
 def _permute_batch(arrays: "list[Tensor]", arguments: Arguments, request: Request) -> "Tensor":
-    return permute(arrays[0], behind_batch(axes_of(request)))
+    axes = axes_of(request)
+    if request.order == "F":
+        backwards = behind_batch(unchanged(axes)[::-1])
+        return permute(arrays[0], behind_batch(axes[::-1])).permute(backwards)
+    return permute(arrays[0], behind_batch(axes))
 
 
 @operation(gradient=_permute_back, batched=_permute_batch, names_axes=True)
@@ -61,7 +65,7 @@ def to_layout(x: object, src: str, dst: str, *, out: object = None) -> Request:
     (3, 5, 8, 16)
     """
     axes, operand = axes_between(src, dst), source(x)
-    shape = operand.layout[0]
+    shape = operand.shape
     if len(axes) != len(shape):
         raise ValueError(f"layout {src!r} names {len(axes)} axes, but x of shape {shape} has {len(shape)}")
     return Request(operand, axes, out)
@@ -81,4 +85,4 @@ def copy(x: object, *, out: object = None, order: str = "C") -> Request:
     if not (isinstance(order, str) and order in ("C", "F", "c", "f")):
         raise ValueError(f"order must be 'C' or 'F', not {order!r}")
     operand = source(x)
-    return Request(operand, unchanged(operand.layout[0]), out, order=order.upper())
+    return Request(operand, unchanged(operand.shape), out, order=order.upper())

@@ -76,14 +76,12 @@ def _writable(x: object) -> Operand:
     if isinstance(x, np.generic):
         raise TypeError(f"x is the scalar {x!r}, which cannot be written to; pass an array")
     if is_masked(x):
-        raise TypeError(
-            f"x is a masked array of shape {src.layout[0]}, and its mask would not move; pass x.data"
-        )
+        raise TypeError(f"x is a masked array of shape {src.shape}, and its mask would not move; pass x.data")
     if not src.on_host:
         raise TypeError(f"x is on {src.place()}, and only the CPU permutes in place; use permute")
     if isinstance(src.array, np.ndarray) and not src.array.flags.writeable:
         raise ValueError(
-            f"x, of shape {src.layout[0]}, is read-only; use permute, or if it is a file, map it as 'r+'"
+            f"x, of shape {src.shape}, is read-only; use permute, or if it is a file, map it as 'r+'"
         )
     try:
         operand = adapters.destination(x, src)
@@ -97,7 +95,7 @@ def _writable(x: object) -> Operand:
     if operand.field_runs() and not is_padded(operand.dtype):
         raise ValueError(
             f"x has dtype {operand.dtype}, whose gaps may hold other fields, which would move too; "
-            f"use permute, or if they should move, pass x.view('V{operand.layout[2]}')"
+            f"use permute, or if they should move, pass x.view('V{operand.itemsize}')"
         )
     return operand
 

@@ -53,7 +53,7 @@ class Job:
         src, how, change = request.src, request.how, request.change
         if src.lazy:
             raise TypeError(
-                f"x is a Dask array of shape {src.layout[0]}, whose chunks are planned one by one; "
+                f"x is a Dask array of shape {src.shape}, whose chunks are planned one by one; "
                 "pass one of them, such as x.blocks[0].compute()"
             )
         dst = None if request.out is None else destination(request.out, src, change)

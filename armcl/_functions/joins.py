@@ -12,7 +12,7 @@ from armcl._arrays.tracing import loaded
 from armcl._arrays.unknown import check_readable
 from armcl._functions.arguments import choice, integer
 from armcl._functions.copies import copy
-from armcl._functions.operation import operation
+from armcl._functions.operation import formerly_in, operation
 from armcl._jobs.definitions import Arguments, Takes
 from armcl._jobs.joining import Join, Pad
 from armcl._jobs.request import Request
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 def _join_back(gradient: "Tensor", request: Request) -> "list[Tensor]":
     """Views of the result's gradient, so nothing moves."""
-    join, shapes = cast(Join, request.how), [one.layout[0] for one in request.src.arrays]
+    join, shapes = cast(Join, request.how), [one.shape for one in request.src.arrays]
     if join.axis is None:
         parts = gradient.split([prod(shape) for shape in shapes])
         return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
@@ -77,7 +77,7 @@ def _pad_back(gradient: "Tensor", request: Request) -> "list[Tensor]":
     recipe = cast(Pad, request.how)
     if recipe.mode != CONSTANT:
         gradient = copy(gradient)
-    for axis, (extent, (before, after)) in enumerate(zip(request.src.layout[0], recipe.widths, strict=True)):
+    for axis, (extent, (before, after)) in enumerate(zip(request.src.shape, recipe.widths, strict=True)):
         padded, gradient = gradient, gradient.narrow(axis, before, extent)
         if recipe.mode != CONSTANT and before + after:
             indices = loaded["torch"].arange(extent, device=padded.device)
@@ -93,7 +93,7 @@ def _pad_batch(arrays: "list[Tensor]", arguments: Arguments, request: Request) -
     if getattr(values, "ndim", 0) or not recipe.widths:
         return None
     if isinstance(values, (list, tuple)):
-        pairs = _pairs("constant_values", values, request.src.layout[0])
+        pairs = _pairs("constant_values", values, request.src.shape)
         values = [pairs[0], *pairs]
     return pad(arrays[0], [(0, 0), *recipe.widths], MODES[recipe.mode], constant_values=values)
 
@@ -112,8 +112,8 @@ def pad(
     array([2, 1, 2, 3, 2, 1, 2, 3])
     """
     number, src = MODES.index(choice("mode", mode, *MODES)), source(x)
-    widths = _widths(pad_width, src.layout[0])
-    values = [value for pair in _pairs("constant_values", constant_values, src.layout[0]) for value in pair]
+    widths = _widths(pad_width, src.shape)
+    values = [value for pair in _pairs("constant_values", constant_values, src.shape) for value in pair]
     distinct = {id(value): value for value in values}
     if number != CONSTANT:
         if any(map(_is_set, distinct.values())):
@@ -167,3 +167,9 @@ def _pairs(name: str, given: object, shape: Shape) -> list[list[object]]:
         ) from None
     pairs: list[list[object]] = table.tolist()
     return pairs
+
+
+__getattr__ = formerly_in(
+    __name__,
+    "rearrange",
+)

@@ -101,6 +101,17 @@ def _public(
     return function
 
 
+def formerly_in(module: str, *names: str) -> Callable[[str], object]:
+    """A module's `__getattr__`. A pickle names a function by the module in which its release had it."""
+
+    def moved(name: str) -> object:
+        if name not in names:
+            raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        return getattr(loaded["armcl"], name)
+
+    return moved
+
+
 def _takes_tensors(first: str, args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
     """Whether the operator can take the call. PyTorch has all that it needs from 2.5 on."""
     if "torch" not in loaded or not hasattr(loaded["torch"].library, "register_vmap"):

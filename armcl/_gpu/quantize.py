@@ -4,15 +4,15 @@ A lane takes *chunks*: a few consecutive values of a row. It loads a *batch* of 
 """
 
 import struct
-from collections.abc import Iterator, Sequence
-from itertools import product
-from math import gcd, lcm, prod
-from typing import Annotated, NamedTuple, cast
+from collections.abc import Iterator
+from math import gcd, prod
+from typing import NamedTuple, cast
 
 from armcl._gpu.calls import Call, DeviceSide, Launcher, Uploaded
+from armcl._gpu.quant_tiling import Offsets, Tiling, parts_of, tiling_of
 from armcl._gpu.sources import Defines, KernelSource, defines_of, text_of
 from armcl._lowbit.formats import SCALE_RANGES, DynamicScaling
-from armcl._lowbit.plan import EXTREME_BYTES, LONGEST, BlockAxis, QuantPlan
+from armcl._lowbit.plan import EXTREME_BYTES, QuantPlan
 from armcl._plan.backend import Constant, Located, Phases, Program, Rows, Source
 from armcl._plan.extents import ceil_div
 from armcl._plan.layout import Layout
@@ -25,35 +25,7 @@ LANES, LANE_SHARE, TRANSPOSED_ACROSS = 256, 512, 4
 # The bytes of values in a lane's batch, which has at most so many chunks: for GGUF, as a rule, and where
 # scales are chosen for a large block or for transposed rows.
 GGML_BYTES, USUAL_BYTES, LARGE_BYTES, MOST_CHUNKS, LARGE_BLOCK = 32, 64, 128, 4, 1024
-RANK = 5  # The axes that fit a launch's arguments.
 CHUNK = 8  # Values, as a rule.
-
-
-class LaunchAxis(Record):
-    """A `BlockAxis`, along which a launch has `count` tiles. Dividers are those of `_divider`."""
-
-    extent: int
-    block: int
-    value_stride: int
-    quant_stride: int
-    a_stride: int
-    b_stride: int
-    block_divider: int
-    count: int
-    count_divider: int
-
-
-class Tiling(Record):
-    """A team of lanes takes each tile. Unless it finds extremes, a team is a whole work-group."""
-
-    rank: int = 0
-    log2_across: int = 0  # The lanes of a team that lie across its tile.
-    log2_team: int = 0
-    items: int = 0  # Tiles, where extremes are found; blocks, where they are cleared or turned into scales.
-    down_first: bool = False  # Whether tiles are numbered down the rows first.
-    height: int = 0
-    width: int = 0
-    axes: Annotated[Sequence[LaunchAxis], RANK] = ()  # Innermost first.
 
 
 class Carried(Record):
@@ -74,15 +46,6 @@ class Alignment(NamedTuple):
     values: int  # What the address of each array is a multiple of.
     quants: int
     constants: bool  # Whether both are aligned.
-
-
-class Offsets(NamedTuple):
-    """Where a launch begins in its four arrays."""
-
-    dst: int = 0
-    src: int = 0
-    a: int = 0
-    b: int = 0
 
 
 class Start(NamedTuple):
@@ -215,8 +178,8 @@ class QuantProgram(Program[DeviceSide, _Bound]):
             defines |= {"BLOCK_VALUES": self._ggml.values, "BLOCK_BYTES": self._ggml.block.nbytes}
             defines |= {f"FIELD_{name}": field.offset for name, field in self._ggml.block.fields.items()}
         source = self._source(plan, alignment, chunk, columns.extent % chunk == 0, ("convert",), defines)
-        for axes, offsets in _parts(plan):
-            tiling = _tiling(axes, ceil_div(axes[-2].extent, height), ceil_div(axes[-1].extent, width))
+        for axes, offsets in parts_of(plan):
+            tiling = tiling_of(axes, ceil_div(axes[-2].extent, height), ceil_div(axes[-1].extent, width))
             tiling.log2_across, tiling.height, tiling.width = _log2(across), height, width
             yield Start(source, "convert", tiling.items, lanes, tiling.pack(), offsets)
 
@@ -231,9 +194,9 @@ class QuantProgram(Program[DeviceSide, _Bound]):
             height = min(height, down * max(1, LANE_SHARE // 8 // ceil_div(width, across)))
         one_round = height <= down and width <= across * chunk * batch
         source, team = self._dynamic_source(plan, alignment, chunk, fused, one_round), across * down
-        for axes, offsets in _parts(plan):
+        for axes, offsets in parts_of(plan):
             *_, rows, columns = axes
-            tiling = _tiling(
+            tiling = tiling_of(
                 axes,
                 rows.blocks * ceil_div(rows.block, height),
                 columns.blocks * ceil_div(columns.block, width),
@@ -333,62 +296,6 @@ def _table_or_bits(
     if constant.step:
         return Uploaded(data, dst if kept else None), 0
     return None, int.from_bytes(data, "little", signed=True)
-
-
-def _parts(plan: QuantPlan) -> Iterator[tuple[list[BlockAxis], Offsets]]:
-    """Cut a plan into what one launch can count."""
-    outermost = max(0, len(plan.axes) - RANK)  # Along these axes, each index has a launch of its own.
-    lengths = [1] * outermost + [_longest(axis, plan.storage.quants) for axis in plan.axes[outermost:]]
-    all_starts = [range(0, axis.extent, length) for axis, length in zip(plan.axes, lengths, strict=True)]
-    for starts in product(*all_starts):
-        axes, values, quants, a, b = [], 0, plan.quant_offset(starts[-1]), 0, 0
-        for axis, start, length in zip(plan.axes, starts, lengths, strict=True):
-            extent = min(length, axis.extent - start)
-            axes.append(
-                axis._replace(
-                    extent=extent, block=min(axis.block, extent) if axis.blocks == 1 else axis.block
-                )
-            )
-            values += start * axis.value_stride
-            a, b = a + start // axis.block * axis.a_stride, b + start // axis.block * axis.b_stride
-        quants += sum(
-            [start * axis.quant_stride for axis, start in zip(plan.axes[:-1], starts, strict=False)]
-        )
-        yield (
-            axes[outermost:],
-            Offsets(quants, values, a, b) if plan.quantizes else Offsets(values, quants, a, b),
-        )
-
-
-def _longest(axis: BlockAxis, quants_together: int) -> int:
-    """The most of an axis that one launch takes."""
-    if axis.extent <= LONGEST:
-        return LONGEST
-    multiple = lcm(axis.block if axis.blocks > 1 else 1, quants_together, 64)
-    if multiple > LONGEST:
-        raise ValueError(
-            f"blocks of {axis.block:,} along an axis of {axis.extent:,} are too long for a GPU; work in parts"
-        )
-    return LONGEST // multiple * multiple
-
-
-def _tiling(axes: list[BlockAxis], tiles_down: int, tiles_across: int) -> Tiling:
-    counts = [*[axis.extent for axis in axes[:-2]], tiles_down, tiles_across]
-    if prod(counts) >> 31:
-        raise ValueError(f"{prod(counts):,} blocks are more than one launch can have; work in parts")
-    entries = [
-        LaunchAxis(
-            **axis._asdict(), block_divider=_divider(axis.block), count=count, count_divider=_divider(count)
-        )
-        for axis, count in zip(axes, counts, strict=True)
-    ]
-    return Tiling(rank=len(axes), items=prod(counts), axes=entries[::-1])
-
-
-def _divider(divisor: int) -> int:
-    """A shift above a factor, such that `n * factor >> shift` is `n // divisor` for `n` below 2**31."""
-    shift = 31 + (divisor - 1).bit_length()
-    return shift << 32 | ceil_div(1 << shift, divisor)
 
 
 def _float_bits(x: float) -> str:

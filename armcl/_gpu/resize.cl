@@ -72,8 +72,8 @@ INLINE Pixel resized(const Picture *picture, GLOBAL const u8 *table, Row planes,
     const int top = ((GLOBAL const int *)(table + picture->down.first))[y];
     const int left = ((GLOBAL const int *)(table + picture->across.first))[x];
     if (picture->filter == FILTER_NEAREST) return pixel_at(picture, row_at(picture, planes, top), left, wide, to_gray);
-    GLOBAL const short *down = (GLOBAL const short *)(table + picture->down.weights) + (i64)y * picture->down.width;
-    GLOBAL const short *across = (GLOBAL const short *)(table + picture->across.weights) + (i64)x * picture->across.width;
+    GLOBAL const short *down = (GLOBAL const short *)(table + picture->down.weights) + (i64)y * picture->down.filter_size;
+    GLOBAL const short *across = (GLOBAL const short *)(table + picture->across.weights) + (i64)x * picture->across.filter_size;
     Pixel sum;
     if (picture->filter == FILTER_LINEAR) {
         const int left_weight = across[0], right_weight = across[1];
@@ -89,20 +89,20 @@ INLINE Pixel resized(const Picture *picture, GLOBAL const u8 *table, Row planes,
         EACH_COMPONENT(c) sum.level[c] >>= 2;
         return sum;
     }
-    EACH_COMPONENT(c) sum.level[c] = 1 << picture->down.point >> 1;
-    ROLLED for (int j = 0; j < picture->down.width; j++) {
+    EACH_COMPONENT(c) sum.level[c] = 1 << picture->down.shift >> 1;
+    ROLLED for (int j = 0; j < picture->down.filter_size; j++) {
         const int weight = down[j];
         if (!weight) continue;
         const Row row = row_at(picture, planes, top + j);
         Pixel of_row;
-        EACH_COMPONENT(c) of_row.level[c] = 1 << picture->across.point >> 1;
-        _Pragma("unroll 2") for (int k = 0; k < picture->across.width; k++) {
+        EACH_COMPONENT(c) of_row.level[c] = 1 << picture->across.shift >> 1;
+        _Pragma("unroll 2") for (int k = 0; k < picture->across.filter_size; k++) {
             const Pixel pixel = pixel_at(picture, row, left + k, wide, to_gray);
             EACH_COMPONENT(c) of_row.level[c] += pixel.level[c] * across[k];
         }
-        EACH_COMPONENT(c) sum.level[c] += clip_uint8(of_row.level[c] >> picture->across.point) * weight;
+        EACH_COMPONENT(c) sum.level[c] += clip_uint8(of_row.level[c] >> picture->across.shift) * weight;
     }
-    EACH_COMPONENT(c) sum.level[c] = clip_uint8(sum.level[c] >> picture->down.point);
+    EACH_COMPONENT(c) sum.level[c] = clip_uint8(sum.level[c] >> picture->down.shift);
     return sum;
 }
 
@@ -126,7 +126,7 @@ CALL(resize) {
     ROLLED for (int y = first; y < stop; y++, to += GIVEN.strides.row) {
         Pixel pixel;
         if ((u32)(y - picture.top) < (u32)picture.height && (u32)(x - picture.left) < (u32)picture.width) {
-            if (!wide && !to_gray) {  // The usual case gets code of its own.
+            if (!wide && !to_gray && !picture.decoding.interlaced) {  // The usual case gets code of its own.
                 pixel = resized(&picture, table, planes, y - picture.top, x - picture.left, 0, 0);
             } else {
                 pixel = resized(&picture, table, planes, y - picture.top, x - picture.left, wide, to_gray);

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+from armcl._plan.extents import ceil_div
+
 
 class Model(IntEnum):
     GRAY = 0
@@ -17,11 +19,11 @@ class Model(IntEnum):
 
 
 class Component(NamedTuple):
-    """Where the samples of one of R, G and B, or of Y, U and V, lie. Distances count samples, not bytes."""
+    """Where the samples of one of R, G and B, or of Y, U and V, lie: FFmpeg's `AVComponentDescriptor`."""
 
     plane: int
-    step: int  # From one pixel's sample to the next.
-    offset: int  # Before the first in a row.
+    step: int  # Bytes from one pixel's sample to the next.
+    offset: int  # Bytes before the first in a row.
     shift: int = 0  # Bits below the value.
     depth: int = 8  # Bits of the value. Above 8, a sample is a 16-bit word.
 
@@ -62,7 +64,7 @@ class PixelFormat:
             ]
             names = "".join([letter for _, _, letter in sorted(own)])
             is_chroma = self.model is Model.YUV and "Y" not in names
-            forms.append(PlaneForm(min([step for _, step, _ in own]), is_chroma, names))
+            forms.append(PlaneForm(min([step for _, step, _ in own]) // self.sample_bytes, is_chroma, names))
         self.planes = tuple(forms)
 
     @property
@@ -94,12 +96,13 @@ def _packed(order: str, letters: str = "RGB") -> tuple[Component, ...]:
 
 
 def _planar(order: str, letters: str = "YUV", depth: int = 8) -> tuple[Component, ...]:
-    return tuple([Component(order.index(one), 1, 0, 0, depth) for one in letters])
+    return tuple([Component(order.index(one), ceil_div(depth, 8), 0, 0, depth) for one in letters])
 
 
 def _semi_planar(chroma: str, shift: int = 0, depth: int = 8) -> tuple[Component, ...]:
-    u, v = (Component(1, 2, chroma.index(one), shift, depth) for one in "UV")
-    return Component(0, 1, 0, shift, depth), u, v
+    size = ceil_div(depth, 8)
+    u, v = (Component(1, 2 * size, chroma.index(one) * size, shift, depth) for one in "UV")
+    return Component(0, size, 0, shift, depth), u, v
 
 
 _GRAY, _RGB, _YUV = Model

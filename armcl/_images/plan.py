@@ -88,8 +88,8 @@ def format_entry(kind: FrameKind) -> FormatEntry:
     components = []
     for component in (format.components * 3)[:3]:
         samples = format.planes[component.plane].samples
-        column, sample = divmod(component.offset, samples)
-        step = component.step // samples
+        column, sample = divmod(component.offset // format.sample_bytes, samples)
+        step = component.step // format.sample_bytes // samples
         components.append(
             ComponentEntry(plane=component.plane, column=column, sample=sample, column_step=step)
         )
@@ -164,15 +164,15 @@ class Taps(Record):
     """
 
     first: int  # The offset in the table of an int32 for each pixel.
-    weights: int  # The same of `width` int16 for each.
+    weights: int  # The same of `filter_size` int16 for each.
     origin: Int32
     needed: Int32
-    width: Int32  # 0 if there are no weights.
-    point: Int32  # Their bits of fraction.
+    filter_size: Int32  # 0 if there are no weights.
+    shift: Int32  # Their bits of fraction.
 
 
 class Picture(Record):
-    """A view as kernels read it: the part of the result that a frame covers, and where that comes from."""
+    """A crop as kernels read it: the part of the result that a frame covers, and where that comes from."""
 
     components: Annotated[Sequence[Samples], 3]
     down: Taps

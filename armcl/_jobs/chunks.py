@@ -30,12 +30,12 @@ def lazily(request: Request) -> object:
     if isinstance(how, Quantization):
         return quantize_lazily(request, how)
     if isinstance(how, Recipe):
-        raise TypeError(f"x is a Dask array of shape {src.layout[0]}; {how.dask_advice}")
+        raise TypeError(f"x is a Dask array of shape {src.shape}; {how.dask_advice}")
     if not change:
         return src.mapped(
-            src.reordered(permutation(how, src.layout[0])), "permute", src.dtype, move_chunk, request.order
+            src.reordered(permutation(how, src.shape)), "permute", src.dtype, move_chunk, request.order
         )
-    _check_channels_known(src.layout[0], how, change)
+    _check_channels_known(src.shape, how, change)
     outline, constants = cast(CopyOutline, outline_of(request)), request.constants
     _, flipped, channel = outline.op
     view = src.reordered(outline.axes, flipped)
@@ -48,7 +48,7 @@ def lazily(request: Request) -> object:
 def move_chunk(order: str, chunk: object) -> object:
     src = source(chunk)
     with threads.alone():
-        return deliver(Request(src, unchanged(src.layout[0]), order=order))
+        return deliver(Request(src, unchanged(src.shape), order=order))
 
 
 def convert_chunk(
@@ -68,7 +68,7 @@ def convert_chunk(
         (a, a_shape), (b, b_shape) = (given("a constant", one, src) for one in values)
         change, constants = change._replace(a_shape=a_shape, b_shape=b_shape), Constants(a, b)
     with threads.alone():
-        return deliver(Request(src, unchanged(src.layout[0]), None, change, constants))
+        return deliver(Request(src, unchanged(src.shape), None, change, constants))
 
 
 def _check_channels_known(shape: tuple[float, ...], axes: Axes | None, change: Change) -> None:

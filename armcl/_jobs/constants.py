@@ -98,7 +98,7 @@ def given(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
         value = _detached(name, value)
         operand = None if src.on_host else _beside(value, src)
         if operand:
-            return operand, operand.layout[0]
+            return operand, operand.shape
     found = numbers(name, value)
     flat = found if found.ndim == 1 else found.reshape(-1)
     return tuple(flat.tolist()) if len(flat) <= FEW else flat, found.shape
@@ -114,8 +114,8 @@ def table(name: str, value: object, src: Operand) -> tuple[Values, Shape]:
     if operand.lazy and not src.lazy:
         raise TypeError(f"{name} is lazy, but its values are needed now; pass {name}.compute()")
     if operand.device is src.device:
-        return operand, operand.layout[0]
-    if operand.on_host and surely(prod(operand.layout[0]) == 1):
+        return operand, operand.shape
+    if operand.on_host and surely(prod(operand.shape) == 1):
         return given(name, value, src)
     raise ValueError(
         f"x is on {src.place()}, but {name} is on {operand.place()}; "

@@ -97,7 +97,7 @@ class Join(Recipe[Layouts, Outline]):
 
     def plan(self, src: Layouts, outline: Outline, setting: Setting) -> Work:
         if self.axis is None:
-            return Copies(_flattened(src.each(), setting.result), setting, src.nbytes)
+            return Copies(src, _flattened(src.each(), setting.result), setting)
         extents, strides = src.tables()
         axis, rank = self.axis_in(extents.shape[1]), len(outline.shape)
         if self.new:
@@ -133,7 +133,7 @@ class Pad(Recipe[RawLayout, Outline]):
     def plan(self, src: RawLayout, outline: Outline, setting: Setting) -> Work:
         shape, strides, _ = Layout.of(*src)
         if outline.shape == shape:
-            return Copies([Part(0, src, setting.result, 0)], setting)
+            return Copies(src, [Part(0, src, setting.result, 0)], setting)
         padding = Padding(tuple([before for before, _ in self.widths]), self.mode, self.fills)
         return Concatenation(np.array([shape]), np.array([strides]), setting.result, 0, padding, setting)
 
@@ -197,14 +197,16 @@ class _FromSeveral(Work):
 
 
 class Copies(_FromSeveral):
-    """One part for each of the source's arrays. `key_bytes` is what their layouts take of the cache."""
+    """One part for each of the source's arrays. It begins at that array's first element."""
 
-    def __init__(self, parts: list[Part], setting: Setting, key_bytes: int = 0) -> None:
+    def __init__(self, source: RawLayout | Layouts, parts: list[Part], setting: Setting) -> None:
         lows, highs = np.array([reach(part.src) for part in parts]).T
         super().__init__(lows, highs, setting)
-        self._parts, self._key_bytes = parts, key_bytes
+        layouts = source.each() if isinstance(source, Layouts) else [source]
+        self._parts, self._key_bytes = parts, source.nbytes if isinstance(source, Layouts) else 0
         self._copies: dict[tuple[RawLayout, RawLayout], Work] = {}  # Parts that are alike share one.
-        for _, src, dst, offset in parts:
+        for array, src, dst, offset in parts:
+            check_bounds("a part of the source", reach(src), reach(layouts[array]))
             check_bounds("a part of the result", Span(*reach(dst)).shifted(offset), reach(self.result))
             if (src, dst) not in self._copies:
                 self._copies[src, dst] = new_work(src, unchanged(src[0]), dst, setting.change, setting.device)

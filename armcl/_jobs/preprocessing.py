@@ -137,8 +137,8 @@ class Resize(Work):
             down, across, how = picture["down"], picture["across"], "as they are"
             if picture["filter"] != COPY:
                 how = plan.method.name.lower().replace("_", " ")
-            if down["width"]:
-                how += f" with {down['width']} x {across['width']} taps"
+            if down["filter_size"]:
+                how += f" with {down['filter_size']} x {across['filter_size']} taps"
             read = f"{down['needed']} x {across['needed']} pixels from ({down['origin']}, {across['origin']})"
             placed = f"{picture['height']} x {picture['width']} at ({picture['top']}, {picture['left']})"
             rows.append(

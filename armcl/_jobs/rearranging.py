@@ -54,12 +54,11 @@ class Rearrange(Recipe[RawLayout | Layouts, PatternOutline]):
     def plan(self, src: RawLayout | Layouts, outline: PatternOutline, setting: Setting) -> Work:
         layouts = [Layout.of(*one) for one in (src.each() if isinstance(src, Layouts) else [src])]
         steps, itemsize, result = outline.steps, layouts[0].itemsize, setting.result
-        key_bytes = src.nbytes if isinstance(src, Layouts) else 0
         if result.empty:
             nothing = [
                 Part(i, ((0,), (0,), itemsize), ((0,), (0,), result.itemsize), 0) for i in range(len(layouts))
             ]
-            return Copies(nothing, setting, key_bytes)
+            return Copies(src, nothing, setting)
 
         def read_with(strides: Shape) -> Shape:
             """From the stacked source's strides to those along each axis before the merge."""
@@ -68,7 +67,7 @@ class Rearrange(Recipe[RawLayout | Layouts, PatternOutline]):
         view = split(result, steps.extents)
         if not isinstance(src, Layouts):
             return Copies(
-                [Part(0, (steps.extents, read_with(layouts[0].strides), itemsize), view, 0)], setting
+                src, [Part(0, (steps.extents, read_with(layouts[0].strides), itemsize), view, 0)], setting
             )
 
         # The list may itself be split. These are the steps through it, and the axes that take them.
@@ -87,4 +86,4 @@ class Rearrange(Recipe[RawLayout | Layouts, PatternOutline]):
                 [i // list_steps[axis] % view.shape[axis] * view.strides[axis] for axis in list_axes]
             )
             parts.append(Part(i, (extents, reads[layout], itemsize), view._replace(shape=extents), offset))
-        return Copies(parts, setting, key_bytes)
+        return Copies(src, parts, setting)

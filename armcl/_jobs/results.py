@@ -37,7 +37,7 @@ def outline_of(request: Request) -> Outline:
     outline = (
         how.outline(src.key, change) if isinstance(how, Recipe) else outline_copy(src.layout, how, change)
     )
-    outline.check_target(None if dst is None else dst.layout[0])
+    outline.check_target(None if dst is None else dst.shape)
     if constants and change and outline.rule:
         for side, values in enumerate((constants.a, constants.b)):
             if Constants.is_on_host(values):
@@ -61,13 +61,13 @@ def destination(out: object, src: Operand, change: Change | None) -> Operand:
         )
     if not (src.on_host and dst.on_host):
         _check_device(src, dst)
-    if dst.quantization is not None and isinstance(src, ArrayList):
-        src.check_quantization("out", dst)
     return dst
 
 
 def fill(work: Work, src: Operand, dst: Operand, constants: Constants | None) -> tuple[object, ...]:
     """Run work into the caller's array. It gives any further results."""
+    if dst.quantization is not None and isinstance(src, ArrayList):
+        src.check_quantization("out", dst)
     further: tuple[object, ...] = ()
     if getattr(dst.dtype, "names", None) and dst.field_runs():
         _fill_fields(work, src, dst)
@@ -98,7 +98,7 @@ def _same_dtype(a: Operand, b: Operand) -> bool:
 def _check_device(src: Operand, dst: Operand) -> None:
     if src.lazy:
         raise TypeError(
-            f"x is a Dask array of shape {src.layout[0]}, and its result is lazy; "
+            f"x is a Dask array of shape {src.shape}, and its result is lazy; "
             "leave out unset, and call store(out) on the result"
         )
     if src.on_host == dst.on_host:

@@ -246,7 +246,7 @@ class Work:
         if self.reads_tables:
             copy = copy_with_strides(values)
             return HostCopy(copy.array, copy.layout) if copy.on_host else copy
-        shape, dtype = values.layout[0], self.rule.constant_types[side]
+        shape, dtype = values.shape, self.rule.constant_types[side]
         copy = beside.scratch(Layout.dense(shape, SIZES[dtype]))
         copy.dtype = dtype
         move(values, unchanged(shape), copy, Change(Step.CAST, values.dtype_name(), dtype))

@@ -4,8 +4,9 @@
 and its later stages trace that with fake tensors, as `torch.export` does.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import Enum
+from operator import index
 from typing import Any
 
 import numpy as np
@@ -97,12 +98,13 @@ def _settled(definition: Definition, name: str, value: object) -> object:
     """An argument whose tensors are plain, and are only those that a graph must hold."""
     if isinstance(value, InnermostFirst):
         as_axes(value, name)  # It refuses them, and says how to convert them.
-    if isinstance(value, list):
-        return [_settled(definition._replace(takes=Takes.ARRAY), name, item) for item in value]
+    if isinstance(value, Iterable) and not isinstance(value, (str, bytes, dict, set, frozenset, Tensor)):
+        return [_settled(definition._replace(takes=Takes.ARRAY), name, _plain(item)) for item in value]
     if isinstance(value, dict):
         return {key: _settled(definition, name, item) for key, item in value.items()}
     if not isinstance(value, Tensor):
-        return value
+        is_index = hasattr(value, "__index__") and not isinstance(value, (int, torch.SymInt))
+        return index(value) if is_index else value  # type: ignore[arg-type]
     tensor = _unwrapped(value)
     if name == definition.first:
         return list(tensor) if definition.takes is Takes.LIST and tensor.dim() else tensor

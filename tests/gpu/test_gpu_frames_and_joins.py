@@ -100,7 +100,7 @@ def test_interlaced_chroma(gpu, height):
     """Only PyAV's frames bring the flag, and those are on the host."""
     planes, (y, u, v) = pictures.made("NV12", height, 37)
     frame = armcl.Frame("NV12", *map(gpu.put, planes))
-    frame._colours += (True,)
+    frame._colours, frame._seen = (*frame._colours, True), (None, None)
     expected = pictures.fixed_colours(y, pictures.by_fields(u), pictures.by_fields(v))
     assert np.array_equal(gpu.get(armcl.preprocess(frame, layout="HWC", dtype="uint8")), expected)
 

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from model import assert_same, hard_values
 
 import armcl
-from armcl._gpu import opencl, quantize
+from armcl._gpu import opencl, quant_tiling
 
 KINDS = [
     ("f4", "int4", True, "f4", True),
@@ -76,7 +76,7 @@ def test_each_way_through_the_kernels_matches_the_model(gpu, kind, shape, block,
 @pytest.mark.parametrize("gpu", RAW)
 @pytest.mark.parametrize("block", [128, 10**6])
 def test_an_axis_too_long_for_one_launch_takes_several(gpu, block, monkeypatch):
-    monkeypatch.setattr(quantize, "LONGEST", 1 << 14)
+    monkeypatch.setattr(quant_tiling, "LONGEST", 1 << 14)
     codes.check_found(gpu, dense(KINDS[0], (200_000,), (block,), (0,)))
 
 

@@ -40,17 +40,17 @@ inlined(fitted)
 _FILTERS = {Method.NEAREST: NEAREST, Method.BILINEAR: LINEAR}
 
 
-class View(Record):
+class PlacedCrop(Record):
     """A crop at its place. Consecutive frames that are alike share one, and so one `Picture`."""
 
     crop: Crop
     place: Place
 
 
-class Run(Record):
-    """Consecutive frames of the result, which come from one batch by one view."""
+class FrameRun(Record):
+    """Consecutive frames of the result, which come from one batch and show one picture."""
 
-    view_number: int
+    picture_number: int
     slot: int
     first: int  # In the batch.
     count: int
@@ -67,7 +67,7 @@ class Geometry(Summary):
     place_count: int
     fit: int
     short_side: int
-    views: int  # Scratch.
+    placed: int  # Scratch.
     runs: int
     run_count: int = 0
     frame_count: int
@@ -95,8 +95,8 @@ def pictures_of(plan: ResizePlan, frames: FrameTable) -> Pictures:
         place_count=place_count,
         fit=frames.fit,
         short_side=frames.short_side,
-        views=store.keep(bytes(most_runs * View.nbytes)),
-        runs=store.keep(bytes(most_runs * Run.nbytes)),
+        placed=store.keep(bytes(most_runs * PlacedCrop.nbytes)),
+        runs=store.keep(bytes(most_runs * FrameRun.nbytes)),
         frame_count=plan.frame_count,
         height=plan.height,
         width=plan.width,
@@ -121,23 +121,23 @@ def lay_out(address: int, table: int) -> int:
     """Fill a table of zeros: frames' entries, then pictures, then taps. With no table, only measure."""
     job = at(Geometry, address)
     if not table:
-        _list_views(job)
+        _place_crops(job)
     job.pictures = job.frame_count * size_of(FrameEntry)
     job.table_bytes = job.pictures + job.picture_count * size_of(Picture)
     for number in range(job.picture_count):
-        view = nth(View, job.views, number)
+        placed = nth(PlacedCrop, job.placed, number)
         picture = nth(Picture, table + job.pictures, number) if table else local(Picture)
-        _place(job, view, picture)
+        _place(job, placed, picture)
         for is_down in range(2):
-            _make_taps(job, view, picture, is_down, table)
+            _make_taps(job, placed, picture, is_down, table)
         if table:
-            _locate_samples(job, view, picture)
+            _locate_samples(job, placed, picture)
             if picture.filter == LINEAR and _takes_samples_as_they_are(picture, table):
                 picture.filter = NEAREST
             job.filters |= 1 << picture.filter
             job.most_columns = max(job.most_columns, picture.across.needed)
-            job.most_taps_down = max(job.most_taps_down, picture.down.width)
-            job.most_taps_across = max(job.most_taps_across, picture.across.width)
+            job.most_taps_down = max(job.most_taps_down, picture.down.filter_size)
+            job.most_taps_across = max(job.most_taps_across, picture.across.filter_size)
     if table:
         _list_frames(job, table)
     return job.table_bytes
@@ -154,7 +154,7 @@ def _guard(job: Geometry, low: int, high: int, owned_low: int, owned_high: int) 
 
 
 @inlined
-def _list_views(job: Geometry) -> None:
+def _place_crops(job: Geometry) -> None:
     """One run takes a whole batch, unless each of its frames has a place of its own."""
     has_own_places = job.place_count > 1
     for i in range(job.crop_count):
@@ -162,17 +162,20 @@ def _list_views(job: Geometry) -> None:
         for first in range(crop.batch if has_own_places else 1):
             if has_own_places and not _guard(job, job.run_count, job.run_count + 1, 0, job.place_count):
                 return
-            view, run = nth(View, job.views, job.picture_count), nth(Run, job.runs, job.run_count)
-            view.crop = crop
-            view.crop.slot = 0
+            placed, run = (
+                nth(PlacedCrop, job.placed, job.picture_count),
+                nth(FrameRun, job.runs, job.run_count),
+            )
+            placed.crop = crop
+            placed.crop.slot = 0
             if job.place_count:
-                view.place = nth(Place, job.places, job.run_count if has_own_places else 0)
+                placed.place = nth(Place, job.places, job.run_count if has_own_places else 0)
             else:
                 found = fitted(crop.height, crop.width, job.height, job.width, job.fit, job.short_side)
-                view.place.height, view.place.width, view.place.top, view.place.left = found
-            if not (job.picture_count and _is_repeated(address_of(view), size_of(View))):
+                placed.place.height, placed.place.width, placed.place.top, placed.place.left = found
+            if not (job.picture_count and _is_repeated(address_of(placed), size_of(PlacedCrop))):
                 job.picture_count += 1
-            run.view_number, run.slot = job.picture_count - 1, crop.slot
+            run.picture_number, run.slot = job.picture_count - 1, crop.slot
             run.first, run.count = first, 1 if has_own_places else crop.batch
             job.run_count += 1
 
@@ -187,31 +190,31 @@ def _is_repeated(record: int, nbytes: int) -> bool:
 
 
 @inlined
-def _place(job: Geometry, view: View, picture: Picture) -> None:
+def _place(job: Geometry, placed: PlacedCrop, picture: Picture) -> None:
     """What shows of a view, and its filter."""
-    top, left = max(view.place.top, 0), max(view.place.left, 0)
-    height = min(view.place.top + view.place.height, job.height) - top
-    width = min(view.place.left + view.place.width, job.width) - left
-    is_resized = view.place.height != view.crop.height or view.place.width != view.crop.width
+    top, left = max(placed.place.top, 0), max(placed.place.left, 0)
+    height = min(placed.place.top + placed.place.height, job.height) - top
+    width = min(placed.place.left + placed.place.width, job.width) - left
+    is_resized = placed.place.height != placed.crop.height or placed.place.width != placed.crop.width
     if height < 1 or width < 1:
         top = left = height = width = 0
     picture.top, picture.left, picture.height, picture.width = top, left, height, width
-    picture.kind, picture.filter = view.crop.kind, job.filter if is_resized and height else COPY
+    picture.kind, picture.filter = placed.crop.kind, job.filter if is_resized and height else COPY
 
 
 @inlined
-def _make_taps(job: Geometry, view: View, picture: Picture, is_down: int, table: int) -> None:
+def _make_taps(job: Geometry, placed: PlacedCrop, picture: Picture, is_down: int, table: int) -> None:
     """Those of one axis. With no table, only count their bytes."""
     axis = local(Resampling)
     axis.is_down = is_down
     if is_down:
-        taps, crop_start, length = picture.down, view.crop.top, view.crop.frame_height
-        axis.samples, axis.pixels = view.crop.height, view.place.height
-        axis.start, axis.count = picture.top - view.place.top, picture.height
+        taps, crop_start, length = picture.down, placed.crop.top, placed.crop.frame_height
+        axis.samples, axis.pixels = placed.crop.height, placed.place.height
+        axis.start, axis.count = picture.top - placed.place.top, picture.height
     else:
-        taps, crop_start, length = picture.across, view.crop.left, view.crop.frame_width
-        axis.samples, axis.pixels = view.crop.width, view.place.width
-        axis.start, axis.count = picture.left - view.place.left, picture.width
+        taps, crop_start, length = picture.across, placed.crop.left, placed.crop.frame_width
+        axis.samples, axis.pixels = placed.crop.width, placed.place.width
+        axis.start, axis.count = picture.left - placed.place.left, picture.width
     if not axis.count:
         return
     low, high = axis.start, axis.start + axis.count
@@ -231,7 +234,7 @@ def _make_taps(job: Geometry, view: View, picture: Picture, is_down: int, table:
 @inlined
 def _finish_taps(job: Geometry, axis: Resampling, taps: Taps, padded: int) -> tuple[int, int]:
     """Count samples from the lowest that is needed, and repeat the last pixel. It gives those needed."""
-    first, last, row = int32s(axis.first), axis.count - 1, 2 * axis.width
+    first, last, row = int32s(axis.first), axis.count - 1, 2 * axis.filter_size
     low, high = max(first[0], 0), min(first[last] + axis.taps, axis.samples)
     for i in range(axis.count):
         first[i] -= low
@@ -239,7 +242,7 @@ def _finish_taps(job: Geometry, axis: Resampling, taps: Taps, padded: int) -> tu
     for i in range(axis.count, padded):
         first[i] = first[last]
         copy_bytes(axis.weights + i * row, axis.weights + last * row, row)
-    taps.width, taps.point = axis.width, axis.point
+    taps.filter_size, taps.shift = axis.filter_size, axis.shift
     return low, high
 
 
@@ -256,28 +259,28 @@ def _takes_samples_as_they_are(picture: Picture, table: int) -> bool:
 
 
 @inlined
-def _locate_samples(job: Geometry, view: View, picture: Picture) -> None:
+def _locate_samples(job: Geometry, placed: PlacedCrop, picture: Picture) -> None:
     """Say where each component lies, and show that all its samples in all frames lie within its array."""
-    format = nth(FormatEntry, job.formats, view.crop.kind)
+    format = nth(FormatEntry, job.formats, placed.crop.kind)
     decoding = format.decoding
     picture.decoding = decoding
-    picture.chroma_rows = ((view.crop.frame_height - 1) >> decoding.log2_chroma_h) + 1
+    picture.chroma_rows = ((placed.crop.frame_height - 1) >> decoding.log2_chroma_h) + 1
     for c in range(3):
         component, samples = format.components[c], picture.components[c]
-        plane = nth(Plane, job.planes, view.crop.planes + component.plane)
+        plane = nth(Plane, job.planes, placed.crop.planes + component.plane)
         samples.array, samples.end, samples.frame_stride = plane.array, plane.high, plane.frame_stride
         samples.pair_stride, samples.row_stride = plane.pair_stride, plane.row_stride
         samples.step = component.column_step * plane.column_stride
         samples.offset = plane.offset + component.column * plane.column_stride
         samples.offset += component.sample * plane.sample_stride
 
-        last_row = picture.chroma_rows - 1 if c else view.crop.frame_height - 1
-        last_column = (view.crop.frame_width - 1) >> (decoding.log2_chroma_w if c else 0)
+        last_row = picture.chroma_rows - 1 if c else placed.crop.frame_height - 1
+        last_column = (placed.crop.frame_width - 1) >> (decoding.log2_chroma_w if c else 0)
         low = high = 0
         for row in (min(1, last_row), max(0, last_row - 1), last_row):  # Even and odd rows each run one way.
             start = (row >> 1) * plane.pair_stride + (row & 1) * plane.row_stride
             low, high = min(low, start), max(high, start)
-        for reach in (last_column * samples.step, (view.crop.batch - 1) * plane.frame_stride):
+        for reach in (last_column * samples.step, (placed.crop.batch - 1) * plane.frame_stride):
             low, high = low + min(reach, 0), high + max(reach, 0)
         _guard(
             job, samples.offset + low, samples.offset + high + decoding.sample_bytes, plane.low, plane.high
@@ -288,17 +291,23 @@ def _locate_samples(job: Geometry, view: View, picture: Picture) -> None:
 def _list_frames(job: Geometry, table: int) -> None:
     listed = 0
     for i in range(job.run_count):
-        run = nth(Run, job.runs, i)
-        picture = nth(Picture, table + job.pictures, run.view_number)
+        run = nth(FrameRun, job.runs, i)
+        picture = nth(Picture, table + job.pictures, run.picture_number)
         job.rows_read += run.count * _rows_read(picture)
         job.pixels_read += run.count * _rows_read(picture) * picture.across.needed
-        _guard(job, run.first, run.first + run.count, 0, nth(View, job.views, run.view_number).crop.batch)
+        _guard(
+            job,
+            run.first,
+            run.first + run.count,
+            0,
+            nth(PlacedCrop, job.placed, run.picture_number).crop.batch,
+        )
         if not _guard(job, listed, listed + run.count, 0, job.frame_count):
             return
         for number in range(run.first, run.first + run.count):
             frame = nth(FrameEntry, table, listed)
             frame.picture, frame.number, frame.slot = (
-                job.pictures + run.view_number * size_of(Picture),
+                job.pictures + run.picture_number * size_of(Picture),
                 number,
                 run.slot,
             )
@@ -309,4 +318,4 @@ def _list_frames(job: Geometry, table: int) -> None:
 @inlined
 def _rows_read(picture: Picture) -> int:
     """A filter with few taps skips the others."""
-    return min(picture.down.needed, picture.height * max(picture.down.width, 1))
+    return min(picture.down.needed, picture.height * max(picture.down.filter_size, 1))

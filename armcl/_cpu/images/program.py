@@ -197,7 +197,7 @@ def _begin_frame(job: ResizeTable, frame: FrameEntry, picture: Picture, src: int
     state.width, state.chroma_rows, state.slack = (
         picture.width,
         picture.chroma_rows,
-        _slack(picture.across.width),
+        _slack(picture.across.filter_size),
     )
     state.held[0] = state.held[1] = state.permutes = -1
     state.filtered = 0
@@ -223,7 +223,12 @@ def _begin_frame(job: ResizeTable, frame: FrameEntry, picture: Picture, src: int
 @inlined
 def _set_taps(own: AxisTaps, taps: Taps, table: int) -> None:
     own.first, own.weights = table + taps.first, table + taps.weights
-    own.origin, own.needed, own.width, own.point = taps.origin, taps.needed, taps.width, taps.point
+    own.origin, own.needed, own.filter_size, own.shift = (
+        taps.origin,
+        taps.needed,
+        taps.filter_size,
+        taps.shift,
+    )
 
 
 @inlined

@@ -65,7 +65,7 @@ def filter_of(kind: int, step: int) -> int:
         blend_down(state.width, weights, ring + (upper & 1) * pitch, ring + (lower & 1) * pitch, to)
 
     def weighted_row(state: State, y: int, to: int) -> None:
-        first, taps, needed = int32s(state.down.first)[y], state.down.width, state.down.needed
+        first, taps, needed = int32s(state.down.first)[y], state.down.filter_size, state.down.needed
         ring, pitch, size = state.ring, state.ring_pitch, ring_rows(taps)
         row = max(state.filtered, first - first % ROWS_AT_ONCE)
         while row < min(first + taps, needed):
@@ -226,14 +226,14 @@ def blend_down(emit: Emitter, count: Value, weights: Value, upper: Value, lower:
 def weigh_across(emit: Emitter, step: int, state: State, to: Value) -> None:
     """Scale the rows that were read last, four pixels of each at a time, with four taps in each load."""
     p, build, across, pitch = Packed(emit), emit.ir, state.across, state.ring_pitch
-    firsts, weights, taps, point = across.first, across.weights, across.width, across.point
+    firsts, weights, taps, shift = across.first, across.weights, across.filter_size, across.shift
     rows = [emit.nth(state.rows, lane) for lane in range(ROWS_AT_ONCE)]
     weight_bytes = build.mul(taps, word(2))  # Of one pixel.
     with emit.walk(word(0), state.width, 4) as x:
         pixels = [build.add(x, word(i)) for i in range(4)]
         starts = [build.mul(_first_sample(emit, firsts, pixel), word(step)) for pixel in pixels]
         own_weights = [build.add(weights, build.mul(pixel, weight_bytes)) for pixel in pixels]
-        sums = _new_sums(p, point)
+        sums = _new_sums(p, shift)
         with emit.walk(word(0), taps, WEIGHTS_AT_ONCE) as k:
             for total, start, own in zip(sums, starts, own_weights, strict=True):
                 offset = build.add(start, build.mul(k, word(step)))
@@ -243,7 +243,7 @@ def weigh_across(emit: Emitter, step: int, state: State, to: Value) -> None:
                     _accumulate(
                         p, total, p.each_lane(loaded, None, _beside_neighbour(step, tap * step)), pair
                     )
-        levels = _rounded(p, sums, point)
+        levels = _rounded(p, sums, shift)
         for lane in range(ROWS_AT_ONCE):
             of_row = emit.shuffle(levels, levels, range(lane * LANE, (lane + 1) * LANE))
             emit.store(of_row, build.add(to, build.mul(pitch, word(lane))), build.mul(x, word(4)))
@@ -252,9 +252,9 @@ def weigh_across(emit: Emitter, step: int, state: State, to: Value) -> None:
 @emitted()
 def weigh_down(emit: Emitter, state: State, weights: Value, to: Value) -> None:
     """`state.lists` has the address of the row for each tap."""
-    p, build, rows, taps, point = Packed(emit), emit.ir, state.lists, state.down.width, state.down.point
+    p, build, rows, taps, shift = Packed(emit), emit.ir, state.lists, state.down.filter_size, state.down.shift
     with emit.walk(word(0), build.mul(state.width, word(4)), WIDTH) as offset:
-        sums = _new_sums(p, point)
+        sums = _new_sums(p, shift)
         with emit.walk(word(0), taps, 2) as k:
             upper = emit.load(vector(WIDTH), emit.nth(rows, k), offset)
             lower = emit.load(vector(WIDTH), emit.nth(rows, build.add(k, word(1))), offset)
@@ -262,7 +262,7 @@ def weigh_down(emit: Emitter, state: State, weights: Value, to: Value) -> None:
                 zipped = p.each_lane(upper, lower, _zipped(8 * (pixel // 2), LANE + 8 * (pixel // 2)))
                 widened = p.each_lane(zipped, None, _zipped(8 * (pixel % 2), None))
                 _accumulate(p, total, widened, _weight_pair(p, weights, k))
-        emit.store(_rounded(p, sums, point), to, offset)
+        emit.store(_rounded(p, sums, shift), to, offset)
 
 
 def _zipped(even: int, odd: int | None) -> list[int]:
@@ -270,9 +270,9 @@ def _zipped(even: int, odd: int | None) -> list[int]:
     return [pick for i in range(8) for pick in (even + i, _ZERO if odd is None else odd + i)]
 
 
-def _new_sums(p: Packed, point: Value) -> list[Value]:
+def _new_sums(p: Packed, shift: Value) -> list[Value]:
     """Four variables, which begin at one half."""
-    half = p.word(p.ir.lshr(p.ir.shl(word(1), point), word(1)))
+    half = p.word(p.ir.lshr(p.ir.shl(word(1), shift), word(1)))
     return [p.emit.variable(half) for _ in range(4)]
 
 
@@ -286,5 +286,5 @@ def _accumulate(p: Packed, total: Value, levels: Value, weights: Value) -> None:
     p.ir.store(p.ir.add(p.ir.load(total), p.multiply_pairs(levels, weights)), total)
 
 
-def _rounded(p: Packed, sums: list[Value], point: Value) -> Value:
-    return p.levels([p.ir.ashr(p.ir.load(total), p.word(point)) for total in sums])
+def _rounded(p: Packed, sums: list[Value], shift: Value) -> Value:
+    return p.levels([p.ir.ashr(p.ir.load(total), p.word(shift)) for total in sums])

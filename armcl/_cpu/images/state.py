@@ -57,8 +57,8 @@ class AxisTaps(Record):
     weights: int
     origin: int
     needed: int
-    width: int
-    point: int
+    filter_size: int
+    shift: int
 
 
 class State(Record):

@@ -17,8 +17,8 @@ from armcl._plan.extents import round_up
 from armcl._plan.records import Record
 
 WEIGHTS_AT_ONCE = 4  # The weighted filter loads so many, so each pixel has a multiple of that.
-_LINEAR_POINT, _MOST_POINT = 11, 22
-_UNIT_POINT = 14  # That of weights whose largest is from 1 up to 2.
+_LINEAR_SHIFT, _MOST_SHIFT = 11, 22
+_UNIT_SHIFT = 14  # That of weights whose largest is from 1 up to 2.
 
 
 class Resampling(Record):
@@ -32,8 +32,8 @@ class Resampling(Record):
     first: int  # Where a routine writes each pixel's first sample, as int32.
     weights: int  # And its weights, as int16. There is room for `most_weights`, which are all 0.
     taps: int  # It also sets these: the most samples that a pixel reads,
-    width: int  # the weights that each pixel has,
-    point: int  # and their bits of fraction.
+    filter_size: int  # the weights that each pixel has,
+    shift: int  # and their bits of fraction.
 
 
 @cache
@@ -72,7 +72,7 @@ def nearest_taps(axis: Resampling) -> None:
     for i in range(axis.count):
         first[i] = min(int(position), axis.samples - 1)
         position += step
-    axis.taps, axis.width, axis.point = 1, 0, 0
+    axis.taps, axis.filter_size, axis.shift = 1, 0, 0
 
 
 @inlined
@@ -97,7 +97,7 @@ def linear_taps(axis: Resampling) -> None:
     """OpenCV's INTER_LINEAR. Beyond the first and last rows it keeps both weights, which rounds otherwise."""
     scale, last = 1 / (axis.pixels / axis.samples), axis.samples - 1
     first, weights = int32s(axis.first), int16s(axis.weights)
-    one, unit = np.float32(1), np.float32(1 << _LINEAR_POINT)
+    one, unit = np.float32(1), np.float32(1 << _LINEAR_SHIFT)
     for i in range(axis.count):
         position = np.float32((axis.start + i + 0.5) * scale - 0.5)
         whole = math.floor(position)
@@ -106,7 +106,7 @@ def linear_taps(axis: Resampling) -> None:
             fraction = np.float32(0)
         first[i] = max(min(whole, last), -axis.is_down)
         weights[2 * i], weights[2 * i + 1] = round((one - fraction) * unit), round(fraction * unit)
-    axis.taps, axis.width, axis.point = 2, 2, _LINEAR_POINT
+    axis.taps, axis.filter_size, axis.shift = 2, 2, _LINEAR_SHIFT
 
 
 def cubic_taps(axis: Resampling) -> None:
@@ -114,10 +114,10 @@ def cubic_taps(axis: Resampling) -> None:
     if _is_unchanged(axis):
         return
     scale, last = axis.samples / axis.pixels, axis.samples - 1
-    axis.taps, axis.width, axis.point = 4, 4, _UNIT_POINT
+    axis.taps, axis.filter_size, axis.shift = 4, 4, _UNIT_SHIFT
     largest = 0.0
-    for finding_point in (True, False):
-        start, stop = _pixels_to_weigh(axis, finding_point)
+    for finding_shift in (True, False):
+        start, stop = _pixels_to_weigh(axis, finding_shift)
         for pixel in range(start, stop):
             position = (pixel + 0.5) * scale - 0.5
             whole = min(math.floor(np.float32(position)), last)
@@ -127,14 +127,14 @@ def cubic_taps(axis: Resampling) -> None:
                 sample = min(max(whole + k, 0), last)
                 weight = _keys(abs(k - fraction), -0.75) + (weight if sample == previous else 0.0)
                 previous = sample
-                if finding_point:
+                if finding_shift:
                     largest = max(largest, weight)  # Partial sums count.
                 else:
-                    int16s(axis.weights)[4 * (pixel - start) + sample - first] = _fixed(weight, axis.point)
-            if not finding_point:
+                    int16s(axis.weights)[4 * (pixel - start) + sample - first] = _fixed(weight, axis.shift)
+            if not finding_shift:
                 int32s(axis.first)[pixel - start] = first
-        if finding_point and start < stop:
-            axis.point = _point_for(largest)
+        if finding_shift and start < stop:
+            axis.shift = _shift_for(largest)
 
 
 @inlined
@@ -148,10 +148,10 @@ def _antialiased(axis: Resampling, radius: int) -> None:
     for pixel in range(axis.start, axis.start + axis.count):
         first, stop = _window(axis, (pixel + 0.5) * scale, reach)
         taps = max(taps, stop - first)
-    axis.taps, axis.width, axis.point = taps, round_up(taps, WEIGHTS_AT_ONCE), _UNIT_POINT
+    axis.taps, axis.filter_size, axis.shift = taps, round_up(taps, WEIGHTS_AT_ONCE), _UNIT_SHIFT
     largest = 0.0
-    for finding_point in (True, False):
-        start, end = _pixels_to_weigh(axis, finding_point)
+    for finding_shift in (True, False):
+        start, end = _pixels_to_weigh(axis, finding_shift)
         for pixel in range(start, end):
             centre = (pixel + 0.5) * scale
             first, stop = _window(axis, centre, reach)
@@ -159,16 +159,16 @@ def _antialiased(axis: Resampling, radius: int) -> None:
             for sample in range(first, stop):
                 weight = _kernel(abs((sample - centre + 0.5) * inverse), radius)
                 total, peak = total + weight, max(peak, weight)
-            if finding_point:
+            if finding_shift:
                 largest = max(largest, peak / total)
                 continue
             int32s(axis.first)[pixel - start] = first
-            weights = int16s(axis.weights + 2 * axis.width * (pixel - start))
+            weights = int16s(axis.weights + 2 * axis.filter_size * (pixel - start))
             for sample in range(first, stop):
                 weight = _kernel(abs((sample - centre + 0.5) * inverse), radius)
-                weights[sample - first] = _fixed(weight / total, axis.point)
-        if finding_point and start < end:
-            axis.point = _point_for(largest)
+                weights[sample - first] = _fixed(weight / total, axis.shift)
+        if finding_shift and start < end:
+            axis.shift = _shift_for(largest)
 
 
 @inlined
@@ -178,18 +178,18 @@ def _is_unchanged(axis: Resampling) -> bool:
         return False
     for i in range(axis.count):
         int32s(axis.first)[i] = axis.start + i
-        int16s(axis.weights)[WEIGHTS_AT_ONCE * i] = 1 << _UNIT_POINT
-    axis.taps, axis.width, axis.point = 1, WEIGHTS_AT_ONCE, _UNIT_POINT
+        int16s(axis.weights)[WEIGHTS_AT_ONCE * i] = 1 << _UNIT_SHIFT
+    axis.taps, axis.filter_size, axis.shift = 1, WEIGHTS_AT_ONCE, _UNIT_SHIFT
     return True
 
 
 @inlined
-def _pixels_to_weigh(axis: Resampling, finding_point: bool) -> tuple[int, int]:
-    """The largest weight of the whole axis sets the point, even if its pixel is cut off.
+def _pixels_to_weigh(axis: Resampling, finding_shift: bool) -> tuple[int, int]:
+    """The largest weight of the whole axis sets the shift, even if its pixel is cut off.
 
     Where the axis grows, that weight is known to be from 1 up to 2, as that of the very first pixel is.
     """
-    if not finding_point:
+    if not finding_shift:
         return axis.start, axis.start + axis.count
     return 0, axis.pixels if axis.pixels < axis.samples else 0
 
@@ -212,14 +212,14 @@ def _keys(x: float, a: float) -> float:
 
 
 @inlined
-def _point_for(largest: float) -> int:
+def _shift_for(largest: float) -> int:
     """The most bits of fraction with which every weight fits an int16."""
-    point = 0
-    while point < _MOST_POINT and int(0.5 + largest * (2 << point)) < 1 << 15:
-        point += 1
-    return point
+    shift = 0
+    while shift < _MOST_SHIFT and int(0.5 + largest * (2 << shift)) < 1 << 15:
+        shift += 1
+    return shift
 
 
 @inlined
-def _fixed(weight: float, point: int) -> int:
-    return int(weight * (1 << point) + (-0.5 if weight < 0 else 0.5))
+def _fixed(weight: float, shift: int) -> int:
+    return int(weight * (1 << shift) + (-0.5 if weight < 0 else 0.5))
