@@ -62,6 +62,8 @@ class Frames(Group):
             self._count = len(given)
         else:
             self._read(given[len(self._items) :])
+            if len(given) > 1:
+                check_one_device(self._arrays, self.names)
         is_batch = self.listed or self._items[0].header.batch is not None
         has_one_array = len(given) == len(self._arrays) == 1
         self._key = FramesKey(tuple(self._kinds), self._count, is_batch, has_one_array)
@@ -77,30 +79,30 @@ class Frames(Group):
             self._read(self._given[len(self._items) :])
 
     def _read(self, given: Sequence[object]) -> None:
-        items, arrays, last_planes, mixes_devices = self._items, self._arrays, None, False
+        items, arrays, last_planes, last_header = self._items, self._arrays, None, None
         try:
             for frame in given:
-                if isinstance(frame, Frame) and frame._planes is last_planes:
-                    box = frame._crop  # The crops of one frame share one look.
+                if not isinstance(frame, Frame):
+                    (header, operands, box), last_planes = _seen(frame), None
                 else:
-                    header, operands, box = _seen(frame)
-                    last_planes = frame._planes if isinstance(frame, Frame) else None
-                    kind, count, height, width, _ = header
-                    if not items or header is not items[-1].header:
-                        self._kinds.setdefault(kind, len(self._kinds))
-                    mixes_devices |= bool(arrays) and operands[0].device is not arrays[0].device
-                top, left, rows, columns = box = box or (0, 0, height, width)
-                if operands[0].traced or top + rows > height or left + columns > width:
-                    _check_crop(box, header)
-                items.append(_new_tuple(Item, (header, box, len(arrays))))
+                    if frame._planes is not last_planes:  # The crops of one frame share one look.
+                        (header, operands), last_planes = frame._look(), frame._planes
+                    box = frame._crop
+                if header is not last_header:
+                    kind, count, height, width, _ = last_header = header
+                    self._kinds.setdefault(kind, len(self._kinds))
+                    whole = 0, 0, height, width
+                if box is not None:
+                    top, left, rows, columns = box
+                    if operands[0].traced or top + rows > height or left + columns > width:
+                        _check_crop(box, header)
+                items.append(_new_tuple(Item, (header, box or whole, len(arrays))))
                 arrays += operands
                 self._count += 1 if count is None else count
         except (TypeError, ValueError) as error:
             if self.listed:
                 error.args = (f"frames[{len(items)}]: {error}",)
             raise
-        if mixes_devices:
-            check_one_device(arrays, self.names)
 
     def sizes(self) -> list[Size]:
         """That of each item."""
@@ -179,8 +181,7 @@ def _check_crop(box: Box, header: Header) -> None:
 
 
 def _seen(frame: object) -> tuple[Header, list[Operand], Box | None]:
-    if isinstance(frame, Frame):
-        return *frame._look(), frame._crop
+    """Anything but a `Frame`."""
     if type(frame) is not ndarray:
         found = None
         if is_instance(frame, "av", "VideoFrame"):

@@ -106,6 +106,14 @@ INLINE Pixel resized(const Picture *picture, GLOBAL const u8 *table, Row planes,
     return sum;
 }
 
+INLINE void store_pixel(ARGUMENTS, GLOBAL u8 *to, Pixel pixel) {
+    EACH_COMPONENT(c) {
+        if (c && GIVEN.channels == 1) break;
+        const word bits = convert_element(pixel.level[c], as_work(GIVEN.mean[c]), as_work(GIVEN.scale[c]));
+        store_bytes(to + c * GIVEN.strides.channel, bits, DST_SIZE);
+    }
+}
+
 CALL(resize) {
     const u32 across = (u32)GIVEN.lanes_across, columns = (u32)GIVEN.tiles_across, rows = (u32)GIVEN.tiles_down;
     const i64 number = GIVEN.first_frame + GROUP / columns / rows;
@@ -114,32 +122,39 @@ CALL(resize) {
     if (x >= GIVEN.width) return;
     GLOBAL const u8 *table = ARRAY(1);
     const FrameEntry frame = ((GLOBAL const FrameEntry *)table)[number];
-    const Picture picture = *(GLOBAL const Picture *)(table + frame.picture);
+    GLOBAL const Picture *in_table = (GLOBAL const Picture *)(table + frame.picture);
+    GLOBAL u8 *column = ARRAY(0) + number * GIVEN.strides.frame + x * GIVEN.strides.column;
+
+    // The border comes first, so that a lane which has nothing else reads no more of the table.
+    const int top = in_table->top, left = in_table->left, stop = min(first + ROWS, (int)GIVEN.height);
+    const int shown_first = max(first, top);
+    const int shown_stop = (u32)(x - left) < (u32)in_table->width ? min(stop, top + in_table->height) : 0;
+    if (shown_first > first || shown_stop < stop) {
+        Pixel fill;
+        EACH_COMPONENT(c) fill.level[c] = (int)GIVEN.fill[c];
+        ROLLED for (int y = first; y < stop; y++) {
+            if (y < shown_first || y >= shown_stop) store_pixel(PASSED, column + y * GIVEN.strides.row, fill);
+        }
+    }
+    if (shown_first >= shown_stop) return;
+
+    const Picture picture = *in_table;
     Row planes;
     EACH_COMPONENT(c) {
         planes.start[c] = ARRAY(frame.slot + picture.components[c].array - GIVEN.first_slot);
         planes.start[c] += picture.components[c].offset + frame.number * picture.components[c].frame_stride;
     }
     const int to_gray = GIVEN.channels == 1, wide = picture.decoding.sample_bytes > 1;
-    const int stop = min(first + ROWS, (int)GIVEN.height);
-    GLOBAL u8 *to = ARRAY(0) + number * GIVEN.strides.frame + first * GIVEN.strides.row + x * GIVEN.strides.column;
-    ROLLED for (int y = first; y < stop; y++, to += GIVEN.strides.row) {
+    GLOBAL u8 *to = column + shown_first * GIVEN.strides.row;
+    ROLLED for (int y = shown_first - top; y < shown_stop - top; y++, to += GIVEN.strides.row) {
         Pixel pixel;
-        if ((u32)(y - picture.top) < (u32)picture.height && (u32)(x - picture.left) < (u32)picture.width) {
-            if (!wide && !to_gray && !picture.decoding.interlaced) {  // The usual case gets code of its own.
-                pixel = resized(&picture, table, planes, y - picture.top, x - picture.left, 0, 0);
-            } else {
-                pixel = resized(&picture, table, planes, y - picture.top, x - picture.left, wide, to_gray);
-            }
-            const int red = pixel.level[0];
-            if (GIVEN.is_bgr) pixel.level[0] = pixel.level[2], pixel.level[2] = red;
+        if (!wide && !to_gray && !picture.decoding.interlaced) {  // The usual case gets code of its own.
+            pixel = resized(&picture, table, planes, y, x - left, 0, 0);
         } else {
-            EACH_COMPONENT(c) pixel.level[c] = (int)GIVEN.fill[c];
+            pixel = resized(&picture, table, planes, y, x - left, wide, to_gray);
         }
-        EACH_COMPONENT(c) {
-            if (c && to_gray) break;
-            const word bits = convert_element(pixel.level[c], as_work(GIVEN.mean[c]), as_work(GIVEN.scale[c]));
-            store_bytes(to + c * GIVEN.strides.channel, bits, DST_SIZE);
-        }
+        const int red = pixel.level[0];
+        if (GIVEN.is_bgr) pixel.level[0] = pixel.level[2], pixel.level[2] = red;
+        store_pixel(PASSED, to, pixel);
     }
 }
