@@ -54,6 +54,7 @@ class Tables:
         if walk:
             job.loops, job.loop_count = self._store.records(self._loops), len(walk)
         self.address = self._store.record(job)
+        del self._job, self._loops  # A cached plan keeps only their bytes.
 
     @property
     def nbytes(self) -> int:
