@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from operator import getitem
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from dask.array import Array, asarray, map_blocks
@@ -13,6 +13,7 @@ from dask.base import tokenize
 from armcl._arrays.ndarrays import is_masked
 from armcl._arrays.operand import Operand
 from armcl._plan.axes import Axes
+from armcl._plan.layout import Layout
 
 Chunks = list[tuple[int, ...]]  # For each axis, the extent of each chunk.
 
@@ -82,9 +83,9 @@ class DaskOperand(Operand):
             return array.reshape((1,) * len(chunks))
         return array.reshape(tuple(map(sum, chunks))).rechunk(tuple(chunks))
 
-    def _meta(self, view: Array, dtype: object) -> object:
+    def _meta(self, view: Array, dtype: Any) -> object:
         """An empty chunk of a result."""
-        return self._chunk.allocate((0,) * view.ndim, "C", dtype)[0]
+        return self._chunk.like(Layout.dense((0,) * view.ndim, dtype.itemsize), "C", dtype).array
 
 
 def _chunks_reversed(array: Array, axis: int) -> Array:

@@ -119,12 +119,8 @@ class Frames(Group):
         plane_count = 0
         for header, box, slot in self._items:
             if header is not last:
-                last, first_plane, kind, batch = (
-                    header,
-                    plane_count,
-                    self._kinds[header.kind],
-                    header.batch or 1,
-                )
+                last, first_plane = header, plane_count
+                kind, batch = self._kinds[header.kind], header.batch or 1
                 planes.append(header.planes)
                 plane_count += len(header.planes) // Plane.nbytes
             crops.append(_pack_crop(kind, first_plane, slot, batch, header.height, header.width, *box))

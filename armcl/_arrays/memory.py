@@ -1,6 +1,5 @@
 """Stretches of host memory as plain bytes, each of which keeps its owner alive."""
 
-import sys
 from functools import cache
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from armcl._arrays import ndarrays
 from armcl._arrays.ndarrays import is_masked
 from armcl._arrays.operand import ml_dtype
 from armcl._plan.layout import Layout
+from armcl._process.imported import is_instance
 from armcl._process.loading import importing
 
 Bytes = np.ndarray[Any, np.dtype[np.uint8]]
@@ -62,7 +62,7 @@ def borrow(x: Any, name: str) -> np.ndarray[Any, Any]:
         raise TypeError(f"{name} is a masked array, and its mask would be left behind; pass its data")
     if isinstance(x, np.ndarray):
         array = np.asarray(x)
-    elif isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ())):
+    elif is_instance(x, "torch", "Tensor"):
         array = _from_torch(x, name)
     elif hasattr(x, "__dlpack__"):
         array = ndarrays.source(x).array

@@ -39,12 +39,7 @@ class NumpyOperand(Operand):
             if owned:
                 check_bounds(name, Layout(*self.layout).span().shifted(self.address), owned)
 
-    def allocate(self, shape: tuple[int, ...], order: Any, dtype: Any) -> tuple[Any, int]:
-        array = np.empty(shape, dtype, order)
-        return array, _word_at(id(array) + _DATA).value
-
     def like(self, layout: Layout, order: Any, dtype: Any) -> Operand:
-        """As the base class has it, with one call less."""
         new = _new(type(self))
         new.array = array = np.empty(layout[0], dtype, order)
         new.address, new.dtype, new.layout = _word_at(id(array) + _DATA).value, dtype, layout

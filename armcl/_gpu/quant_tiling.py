@@ -5,22 +5,16 @@ from itertools import product
 from math import lcm, prod
 from typing import Annotated, NamedTuple
 
-from armcl._lowbit.plan import LONGEST, BlockAxis, QuantPlan
+from armcl._lowbit.plan import LONGEST, AxisEntry, BlockAxis, QuantPlan
 from armcl._plan.extents import ceil_div
 from armcl._plan.records import Record
 
 RANK = 5  # The axes that fit a launch's arguments.
 
 
-class LaunchAxis(Record):
-    """A `BlockAxis`, along which a launch has `count` tiles. Dividers are those of `_divider`."""
+class LaunchAxis(AxisEntry):
+    """Along it, a launch has `count` tiles. Dividers are those of `_divider`."""
 
-    extent: int
-    block: int
-    value_stride: int
-    quant_stride: int
-    a_stride: int
-    b_stride: int
     block_divider: int
     count: int
     count_divider: int

@@ -82,7 +82,7 @@ def common_size(frames: Frames, fit: Fit) -> Size:
     if fit == "pad":
         return largest([height for height, _ in sizes]), largest([width for _, width in sizes])
     for i, size in enumerate(sizes):
-        if size is not sizes[0] and differ(size, sizes[0]):
+        if differ(size, sizes[0]):
             raise ValueError(
                 f"frames[0] has size {sizes[0]} and frames[{i}] has {size}; pass a size, or fit='pad'"
             )

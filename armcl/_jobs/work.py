@@ -16,7 +16,7 @@ from armcl._arrays.operand import Operand, on_host
 from armcl._jobs import cache
 from armcl._jobs.backends import AnyProgram, backend_of
 from armcl._jobs.constants import Constants, HostCopy, HostValues, Values, checked_on_host
-from armcl._jobs.overlap import overlaps
+from armcl._jobs.overlap import distances, overlaps
 from armcl._plan.axes import Axes, permutation
 from armcl._plan.backend import NO_CONSTANT, Constant, Located, Misaligned, Phases, Rows
 from armcl._plan.extents import Shape, differ, surely
@@ -124,10 +124,8 @@ class Work:
 
     def __init__(self, setting: Setting, rule: Rule | None) -> None:
         self.setting, self.result, self.rule = setting, setting.result, rule
-        self.near, self.far = (
-            -_ANYWHERE,
-            _ANYWHERE,
-        )  # The distances from source to destination that may overlap.
+        # The distances from source to destination at which the two may overlap.
+        self.near, self.far = -_ANYWHERE, _ANYWHERE
         self._kept: tuple[Constants | None, object] = None, None  # What `keep` gave, and what it bound.
         self._memos: dict[Hashable, tuple[object, int]] = {}  # What was bound for a key, and its bytes.
         self._memo_bytes = 0  # The most that those have taken.
@@ -161,8 +159,7 @@ class Work:
 
     def watch(self, src: RawLayout) -> None:
         """Narrow `near` and `far`, for a source of one array."""
-        (src_low, src_high), (dst_low, dst_high) = reach(src), reach(self.result)
-        self.near, self.far = src_low - dst_high, src_high - dst_low
+        self.near, self.far = distances(src, self.result)
 
     def keep(self, constants: Constants | None, beside: Operand) -> Constants | None:
         """Bind copies of the constants for good, so that `run` with those has no more to check or to pack."""

@@ -8,6 +8,7 @@ from armcl._plan.extents import ceil_div
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import span_of
 from armcl._plan.op import Rule, Scalar
+from armcl._plan.records import Record
 
 LONGEST = 1 << 30  # Axes merge up to this extent, since GPUs count along one in 32 bits.
 # Rows of `LONG_ROW` values or more stay apart if, end to end, their blocks would split vectors of so many.
@@ -28,6 +29,17 @@ class BlockAxis(NamedTuple):
     @property
     def blocks(self) -> int:
         return ceil_div(self.extent, self.block)
+
+
+class AxisEntry(Record):
+    """A `BlockAxis`, as kernels read it."""
+
+    extent: int
+    block: int
+    value_stride: int
+    quant_stride: int
+    a_stride: int
+    b_stride: int
 
 
 UNIT_AXIS = BlockAxis(1, 1, 0, 0, 0, 0)

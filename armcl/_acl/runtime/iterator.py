@@ -1,6 +1,5 @@
 """Walk a window over tensors: in Python, or with a compiled function."""
 
-import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -14,6 +13,7 @@ from armcl._acl.core.geometry import check_reach
 from armcl._acl.core.window import Window, counted
 from armcl._acl.runtime.tensor import ITensor, as_tensor
 from armcl._arrays.memory import Bytes
+from armcl._process.imported import is_instance
 from armcl._process.loading import on_first_use
 
 
@@ -142,7 +142,7 @@ def execute_window_kernel(
 
 
 def _is_jitted(function: object) -> bool:
-    return isinstance(function, getattr(sys.modules.get("numba.core.dispatcher"), "Dispatcher", ()))
+    return is_instance(function, "numba.core.dispatcher", "Dispatcher")
 
 
 @on_first_use

@@ -12,7 +12,6 @@ from armcl._cpu.lowbit.tiles import (
     EXTREMES,
     GIVEN,
     IN_BLOCKS,
-    AxisEntry,
     QuantTable,
     Scratch,
     TileCopy,
@@ -25,7 +24,7 @@ from armcl._cpu.runtime.launch import NO_CONSTANTS, Bound, BoundLaunch, CpuProgr
 from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import pitch
 from armcl._lowbit.ggml import QK
-from armcl._lowbit.plan import QuantPlan
+from armcl._lowbit.plan import AxisEntry, QuantPlan
 from armcl._plan.backend import Constant, Located, Phases, Rows, Side, Source
 from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.guard import check_bounds

@@ -10,7 +10,7 @@ from armcl._cpu.lowbit.scales import QuantRange, raise_shared
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.records import local, nth, size_of
 from armcl._cpu.runtime.tasks import ConstantTable, Range, Task, run_range
-from armcl._lowbit.plan import EXTREME_BYTES
+from armcl._lowbit.plan import EXTREME_BYTES, AxisEntry
 from armcl._plan.extents import ceil_div
 from armcl._plan.records import Record
 
@@ -21,17 +21,6 @@ EXTREMES = 2  # It only gathers each block's extremes there, and writes no quant
 IN_BLOCKS = 3  # There are none: GGUF's blocks hold their own.
 
 CHOSEN_AT_ONCE = 256  # Blocks, where their scales are chosen apart from their values.
-
-
-class AxisEntry(Record):
-    """A `BlockAxis`."""
-
-    extent: int
-    block: int
-    value_stride: int
-    quant_stride: int
-    a_stride: int
-    b_stride: int
 
 
 class TileCopy(Record):
