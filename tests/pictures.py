@@ -1,4 +1,6 @@
-"""`preprocess` by other means: OpenCV, PyTorch and Pillow for what they define, and NumPy around them."""
+"""`preprocess` by other means: the arithmetic of OpenCV, PyTorch and Pillow, written out in NumPy."""
+
+import platform
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 import armcl
 
 FORMATS = "GRAY RGB BGR RGBA BGRA NV12 NV21 I420 YV12 YUYV UYVY P010 yuv420p10le".split()  # noqa: SIM905
+ON_ARM = platform.machine().lower() in ("aarch64", "arm64")
 WEIGHTS = {
     "BT601": (1.402, 0.344136, 0.714136, 1.772),
     "BT709": (1.5748, 0.187324, 0.468124, 1.8556),
@@ -73,8 +76,81 @@ def colours(format, planes, truth):
     return own
 
 
+def _linear_taps(samples, pixels, is_down):
+    position = ((np.arange(pixels) + 0.5) * (1 / (pixels / samples)) - 0.5).astype(np.float32)
+    whole = np.floor(position)
+    fraction = position - whole
+    if not is_down:
+        fraction[(whole < 0) | (whole >= samples - 1)] = 0
+    taps = [(whole.astype(int) + k).clip(0, samples - 1) for k in (0, 1)]
+    return taps, [np.rint(weight * 2048).astype(int) for weight in (1 - fraction, fraction)]
+
+
+def _linear(image, size):
+    """INTER_LINEAR as OpenCV does it on x86."""
+    (taps, weights), levels = _linear_taps(image.shape[1], size[1], False), image.astype(int)
+    across = sum(levels[:, tap] * weight[:, None] for tap, weight in zip(taps, weights, strict=True)) >> 4
+    taps, weights = _linear_taps(image.shape[0], size[0], True)
+    parts = [across[tap] * weight[:, None, None] >> 16 for tap, weight in zip(taps, weights, strict=True)]
+    return (sum(parts) + 2 >> 2).astype(np.uint8)
+
+
+def _nearest(image, size):
+    """Pillow's, which adds up the positions."""
+    for axis, (n, m) in enumerate(zip(image.shape, size, strict=False)):
+        positions = np.cumsum([0.5 * (n / m), *[n / m] * (m - 1)])
+        image = image.take(np.minimum(positions.astype(int), n - 1), axis)
+    return image
+
+
+def _keys(x, a):
+    near, far = ((a + 2) * x - (a + 3)) * x * x + 1, ((a * x - 5 * a) * x + 8 * a) * x - 4 * a
+    return np.where(x < 1, near, np.where(x < 2, far, 0))
+
+
+def _weights(n, m, interpolation, antialias):
+    """A matrix from `n` samples to `m` pixels, and the largest weight that PyTorch meets in making it."""
+    matrix, largest, scale = np.zeros((m, n)), 0, n / m
+    for pixel, row in enumerate(matrix):
+        centre = (pixel + 0.5) * scale
+        if antialias:
+            reach = (1 + (interpolation == "bicubic")) * max(scale, 1)
+            taps = np.arange(max(int(centre - reach + 0.5), 0), min(int(centre + reach + 0.5), n))
+            x = np.abs((taps - centre + 0.5) * (1 / max(scale, 1)))
+            own = _keys(x, -0.5) if interpolation == "bicubic" else np.maximum(1 - x, 0)
+            row[taps] = own / own.cumsum()[-1]
+            largest = max(largest, row.max())
+            continue
+        whole = min(int(np.floor(np.float32(centre - 0.5))), n - 1)
+        fraction = min(max(centre - 0.5 - whole, 0), 1)
+        for k in range(-1, 3):
+            row[min(max(whole + k, 0), n - 1)] += _keys(abs(k - fraction), -0.75)
+            largest = max(largest, row.max())
+    return matrix, largest
+
+
+def _weighted(image, size, interpolation, antialias):
+    """PyTorch's `interpolate` for uint8: across and then down, with weights of 16 bits."""
+    for axis in (1, 0):
+        if image.shape[axis] != size[axis]:
+            matrix, largest = _weights(image.shape[axis], size[axis], interpolation, antialias)
+            shift = next((p for p in range(22) if int(0.5 + largest * 2 ** (p + 1)) >= 32768), 22)
+            fixed = np.trunc(matrix * 2**shift + np.where(matrix < 0, -0.5, 0.5))
+            sums = np.moveaxis(np.tensordot(fixed, image, (1, axis)), 0, axis).astype(int)
+            image = (sums + (1 << shift >> 1) >> shift).clip(0, 255).astype(np.uint8)
+    return image
+
+
 def resized(image, size, interpolation="bilinear", antialias=False):
-    """Of an (H, W, C) image."""
+    """Of an (H, W, C) image, in NumPy alone. test_frame_kernels.py holds this to `by_its_library`."""
+    if interpolation == "nearest":
+        return _nearest(image, size)
+    if interpolation == "bilinear" and not antialias:
+        return _linear(image, size)
+    return _weighted(image, size, interpolation, antialias)
+
+
+def by_its_library(image, size, interpolation="bilinear", antialias=False):
     image = np.ascontiguousarray(image)
     if interpolation == "nearest":
         pillow = pytest.importorskip("PIL.Image")
@@ -94,11 +170,16 @@ def resized(image, size, interpolation="bilinear", antialias=False):
     )
 
 
+def gray(rgb):
+    """OpenCV's integers."""
+    return (rgb @ np.array([9798, 19235, 3735]) + (1 << 14) >> 15).astype(np.uint8)
+
+
 def expected(
     rgb, size, placement, *, fill=0, channels="RGB", layout="CHW", dtype="float32", mean=0, scale=1, **how
 ):
     if channels == "GRAY":
-        rgb = pytest.importorskip("cv2").cvtColor(np.ascontiguousarray(rgb), 7)[..., None]  # COLOR_RGB2GRAY
+        rgb = gray(rgb)[..., None]
     picture = resized(rgb[..., ::-1] if channels == "BGR" else rgb, placement.size, **how)
     result = np.empty((*size, picture.shape[2]), np.uint8)
     result[...] = fill
@@ -128,6 +209,10 @@ def jobs(draw, interpolation="bilinear", antialias=False, dtypes=("float32", "ui
             slice(start, draw(st.integers(start + 1, n))) for start, n in zip(starts, rgb.shape, strict=False)
         )
     rgb, size = rgb[crop], draw(sizes)
+    if (factor := draw(st.integers(0, 8))) in (1, 2, 3, 4) and min(rgb.shape[:2]) >= factor:
+        size = tuple(n // factor for n in rgb.shape[:2])  # Whole factors have ways of their own.
+        rgb = rgb[: size[0] * factor, : size[1] * factor]
+        crop = tuple(slice(one.start, (one.start or 0) + n) for one, n in zip(crop, rgb.shape, strict=False))
     fit = draw(st.sampled_from(["stretch", "letterbox", "crop", "pad", None]))
     if fit == "crop" and max(rgb.shape[:2]) > 8 * min(rgb.shape[:2]):
         fit = None

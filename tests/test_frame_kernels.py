@@ -20,6 +20,42 @@ def test_any_job_has_the_bits_of_its_library(interpolation, antialias, data):
     assert armcl.preprocess(frame, out=out, **options).tobytes() == expected.tobytes()
 
 
+@pytest.mark.parametrize(("interpolation", "antialias"), pictures.METHODS)
+@given(source=pictures.sizes, size=pictures.sizes)
+def test_the_reference_has_the_bits_of_its_library(interpolation, antialias, source, size):
+    """OpenCV's own bits on Arm are within 1 of those on x86, which armcl gives everywhere."""
+    _, image = pictures.made("RGB", *source)
+    ours, theirs = (
+        resize(image, size, interpolation, antialias) for resize in (pictures.resized, pictures.by_its_library)
+    )
+    is_opencv_on_arm = (interpolation, antialias) == ("bilinear", False) and pictures.ON_ARM
+    assert np.abs(ours.astype(int) - theirs).max() <= is_opencv_on_arm
+
+
+def test_the_reference_has_the_gray_of_opencv():
+    cv2, (_, image) = pytest.importorskip("cv2"), pictures.made("RGB", 300, 400)
+    assert np.array_equal(pictures.gray(image), cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
+
+
+def viewed(plane, way, at_end):
+    """The same values as a view of a whole array that lies beside a page which allows no access."""
+    order = {"turned": (1, 0, 2), "planar": (2, 0, 1), "turned planar": (2, 1, 0)}.get(way[0], (0, 1, 2))
+    order = [axis for axis in order if axis < plane.ndim]
+    flips = tuple(axis for axis in way[1] if axis < plane.ndim)
+    stored = beside_a_page(np.flip(plane, flips).transpose(order).copy(), at_end)
+    return np.flip(stored.transpose(np.argsort(order)), flips)
+
+
+@pytest.mark.parametrize(("interpolation", "antialias"), pictures.METHODS)
+@pytest.mark.parametrize("way", ["upright", "turned", "planar", "turned planar"])
+@given(data=st.data())
+def test_views_are_read_where_they_lie(interpolation, antialias, way, data):
+    format, planes, crop, options, expected = data.draw(pictures.jobs(interpolation, antialias))
+    flips, at_end = data.draw(st.sets(st.integers(0, 2))), data.draw(st.booleans())
+    frame = armcl.Frame(format, *[viewed(plane, (way, flips), at_end) for plane in planes])[crop]
+    assert armcl.preprocess(frame, **options).tobytes() == expected.tobytes()
+
+
 def awkward(plane, way):
     """The same values with other strides."""
     if way == "flipped":
@@ -83,24 +119,3 @@ def test_colours_are_the_nearest_levels(format, matrix, full):
             np.abs(found - pictures.exact_colours(*truth, matrix, full, 10 if "10" in format else 8)).max()
             < 0.51
         )
-
-
-RECORDED = {
-    ("nearest", False): [992509603, 8195540832],
-    ("bilinear", False): [985274286, 8191719692],
-    ("bicubic", False): [986242105, 8201353077],
-    ("bicubic", True): [986007617, 8201913740],
-}
-
-
-@pytest.mark.parametrize("method", RECORDED)
-def test_every_filter_gives_the_bits_that_other_processors_do(method):
-    """Sums recorded where the tests above pass, for a machine that lacks the other libraries."""
-    frame = armcl.Frame("BGR", (np.arange(61 * 83 * 3) ** 2 % 251).astype(np.uint8).reshape(61, 83, 3))
-    sums = []
-    for size, channels in (((29, 47), "RGB"), ((90, 131), "GRAY")):
-        x = armcl.preprocess(
-            frame, size, interpolation=method[0], antialias=method[1], channels=channels, dtype="uint8"
-        )
-        sums.append(int(x.ravel() @ np.arange(x.size)))
-    assert sums == RECORDED[method]

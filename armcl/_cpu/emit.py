@@ -29,6 +29,11 @@ def vector(count: int, size: int = 1) -> ir.VectorType:
     return ir.VectorType(ir.IntType(8 * size), count)
 
 
+def filled(like: Value, number: int) -> Value:
+    """A constant vector of the same type, with that number in every element."""
+    return like.type([number] * like.type.count)
+
+
 class Emitter:
     """An IR builder whose memory accesses assume no alignment."""
 
@@ -62,6 +67,10 @@ class Emitter:
         slot = cgutils.alloca_once(self.ir, value.type)
         self.ir.store(value, slot)
         return slot
+
+    def array(self, count: int) -> Value:
+        """The address of so many words, which last until the kernel returns."""
+        return self.ir.ptrtoint(cgutils.alloca_once(self.ir, I64, count), I64)
 
     def shuffle(self, a: Value, b: Value, picks: Iterable[int]) -> Value:
         """Elements `picks` of `a` followed by `b`."""

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AttributeTemplate, Signature, infer_getattr
-from numba.extending import intrinsic, models, overload, register_model, typeof_impl
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable, typeof_impl
 
 from armcl._plan.extents import ceil_div
 from armcl._plan.records import Field, Record
@@ -160,12 +160,17 @@ def _nth(
     return Reference(kind.kind)(kind, types.int64, types.int64), generate
 
 
-def _item(typing_context: object, records: Records, index: types.Type) -> tuple[Signature, _Generate]:
-    def generate(_: BaseContext, builder: ir.IRBuilder, __: Signature, args: Sequence[ir.Value]) -> ir.Value:
-        start, number = args
-        return builder.gep(start, [builder.mul(number, _I64(records.kind.nbytes))])
+# Not an inlined overload: after one, Numba takes stores to a record's arrays for dead code, and drops them.
+@type_callable(operator.getitem)  # type: ignore[untyped-decorator]
+def _type_item(typing_context: object) -> Callable[[types.Type, types.Type], types.Type | None]:
+    return lambda records, index: Reference(records.kind) if isinstance(records, Records) else None
 
-    return Reference(records.kind)(records, types.int64), generate
+
+@lower_builtin(operator.getitem, Records, types.Integer)  # type: ignore[untyped-decorator]
+def _item(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> ir.Value:
+    (records, index), (start, number) = signature.args, values
+    number = context.cast(builder, number, index, types.int64)
+    return builder.gep(start, [builder.mul(number, _I64(records.kind.nbytes))])
 
 
 def _local(typing_context: object, kind: _Class) -> tuple[Signature, _Generate]:
@@ -195,9 +200,3 @@ at: _At = intrinsic(_at)  # The record at an address.
 nth: _Nth = intrinsic(_nth)  # One record of the table at an address.
 local: _Local = intrinsic(_local)  # A record that lasts until the kernel returns. Its fields are not set.
 size_of: Callable[[type[Record]], int] = intrinsic(_size_of)
-_item_of = intrinsic(_item)
-
-
-@overload(operator.getitem, inline="always", strict=False)  # type: ignore[untyped-decorator]
-def _getitem(records: object, index: object) -> Callable[[object, object], object] | None:
-    return (lambda records, index: _item_of(records, index)) if isinstance(records, Records) else None

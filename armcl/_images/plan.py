@@ -153,7 +153,8 @@ class Samples(Record):
     pair_stride: int
     row_stride: int
     step: int
-    end: int  # Of that array.
+    begin: int  # The reach of that array.
+    end: int
 
 
 class Taps(Record):
@@ -185,6 +186,7 @@ class Picture(Record):
     height: Int32  # Both are 0 if none of it shows.
     width: Int32
     chroma_rows: Int32
+    is_sparse: Int32  # Whether its taps skip so many columns that it pays to gather the rest first.
 
 
 class FrameEntry(Record):
@@ -202,6 +204,7 @@ class Summary(Record):
     pictures: int = 0  # The offset of the first.
     picture_count: int = 0
     filters: int = 0  # A bit for each that is used.
+    has_sparse: int = 0  # Whether any `is_sparse`.
     rows_read: int = 0
     pixels_read: int = 0
     most_columns: int = 0  # That a picture needs.
@@ -213,6 +216,7 @@ class Pictures(NamedTuple):
     """Guarded: every sample that the table names lies within its array."""
 
     table: NDArray[np.uint8]
+    address: int  # Of that table.
     summary: Summary
 
     @property

@@ -43,14 +43,21 @@ class Plane(Record):
     high: int
 
 
+class Steps(NamedTuple):
+    """The strides of a plane that decide how it is read. Each is 0 unless it is a small one."""
+
+    column: int
+    sample: int
+    row: int  # Only if `column` is 0, as in a turned view.
+
+
 class FrameKind(NamedTuple):
     """What frames must have in common to be read by the same code. Their sizes and pitches may differ."""
 
     format: str  # A key of `FORMATS`.
     signal: Signal
     swapped: bool  # Whether 16-bit samples are big-endian.
-    # For each plane: its column stride, and its sample stride. Each is 0 unless it is a small one.
-    steps: tuple[tuple[int, int], ...]
+    steps: tuple[Steps, ...]  # For each plane.
 
 
 class Header(NamedTuple):
@@ -143,8 +150,15 @@ def header_of(name: str, layouts: tuple[RawLayout, ...], dtype: str, signal: Sig
             low=low,
             high=high,
         )
-        steps.append((column if 0 < column <= _WIDEST_COLUMN else 0, sample if -1 <= sample <= 1 else 0))
+        is_turned = abs(column) > _WIDEST_COLUMN and pair == 2 * odd
+        steps.append(
+            Steps(_small(column), sample if -1 <= sample <= 1 else 0, _small(odd) if is_turned else 0)
+        )
     return Header(FrameKind(name, signal, kind.swapped, tuple(steps)), batch, height, width, planes)
+
+
+def _small(stride: int) -> int:
+    return stride if abs(stride) <= _WIDEST_COLUMN else 0
 
 
 def chroma_size(format: PixelFormat, height: int, width: int) -> tuple[int, int]:

@@ -73,6 +73,18 @@ copy_bytes = emitted()(emit_memcpy)
 
 
 @emitted()
+def set_bytes(emit: Emitter, dst: Value, byte: Value, count: Value) -> None:
+    cgutils.memset(emit.ir, emit.pointer(dst, I8), count, emit.ir.trunc(byte, I8))
+
+
+@emitted()
+def store_low_bytes(emit: Emitter, dst: Value, value: Value, count: Value) -> None:
+    """1, 2, 4 or 8 of a word's."""
+    for size in emit.switch(count, (1, 2, 4, 8)):
+        emit.store(emit.ir.trunc(value, ir.IntType(8 * size)), dst)
+
+
+@emitted()
 def stream_line(emit: Emitter, dst: Value, src: Value) -> None:
     emit_stream(emit, emit.load(vector(LINE), src), dst)
 

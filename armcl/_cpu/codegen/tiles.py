@@ -68,12 +68,12 @@ def _tile(
                 for i in range(n)
             ]
             stacked = [_widen(emit, size, emit.join(row), 1) for row in halves]
-            yield from enumerate(_transpose_lanes(emit, stacked), lane * n)
+            yield from enumerate(transpose_lanes(emit, stacked), lane * n)
         return
     loaded = [
         _widen(emit, size, _load_lanes(emit, size, across, start(i), 0), across) for i in range(n * down)
     ]
-    bands = [_transpose_lanes(emit, loaded[band * n : band * n + n]) for band in range(down)]
+    bands = [transpose_lanes(emit, loaded[band * n : band * n + n]) for band in range(down)]
     for j in range(n):
         pieces = [band[j] for band in bands]
         if down == 1:
@@ -83,7 +83,7 @@ def _tile(
         yield from zip(range(j, n * across, n), pieces, strict=True)
 
 
-def _transpose_lanes(emit: Emitter, rows: list[Value]) -> list[Value]:
+def transpose_lanes(emit: Emitter, rows: list[Value]) -> list[Value]:
     """Transpose the square that `n` vectors form in each lane, by log2(n) rounds of zipping."""
     n, count = len(rows), rows[0].type.count
     low = [i // n * n + i % n // 2 + i % 2 * count for i in range(count)]

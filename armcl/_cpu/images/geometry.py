@@ -37,6 +37,7 @@ from armcl._plan.records import Record
 
 inlined(fitted)
 
+SPARSE = 1.6  # Columns for each that a tap reads.
 _FILTERS = {Method.NEAREST: NEAREST, Method.BILINEAR: LINEAR}
 
 
@@ -106,10 +107,11 @@ def pictures_of(plan: ResizePlan, frames: FrameTable) -> Pictures:
     )
     address = store.record(geometry)
     table = np.zeros(_entry()(address, 0), np.uint8)
-    _entry()(address, table.ctypes.data)
+    table_address = table.ctypes.data
+    _entry()(address, table_address)
     found = Geometry.unpack(store[-1])
     check_bounds("a frame", (found.touched_low, found.touched_high), (found.owned_low, found.owned_high))
-    return Pictures(table, found)
+    return Pictures(table, table_address, found)
 
 
 @cache
@@ -134,6 +136,9 @@ def lay_out(address: int, table: int) -> int:
             _locate_samples(job, placed, picture)
             if picture.filter == LINEAR and _takes_samples_as_they_are(picture, table):
                 picture.filter = NEAREST
+            tapped = picture.width * picture.across.filter_size
+            picture.is_sparse = picture.filter == NEAREST or 0 < SPARSE * tapped < picture.across.needed
+            job.has_sparse |= picture.is_sparse
             job.filters |= 1 << picture.filter
             job.most_columns = max(job.most_columns, picture.across.needed)
             job.most_taps_down = max(job.most_taps_down, picture.down.filter_size)
@@ -268,7 +273,8 @@ def _locate_samples(job: Geometry, placed: PlacedCrop, picture: Picture) -> None
     for c in range(3):
         component, samples = format.components[c], picture.components[c]
         plane = nth(Plane, job.planes, placed.crop.planes + component.plane)
-        samples.array, samples.end, samples.frame_stride = plane.array, plane.high, plane.frame_stride
+        samples.array, samples.frame_stride = plane.array, plane.frame_stride
+        samples.begin, samples.end = plane.low, plane.high
         samples.pair_stride, samples.row_stride = plane.pair_stride, plane.row_stride
         samples.step = component.column_step * plane.column_stride
         samples.offset = plane.offset + component.column * plane.column_stride

@@ -3,55 +3,106 @@
 from collections.abc import MutableSequence, Sequence
 from typing import Annotated
 
+from armcl._cpu.machine import HOST
 from armcl._images.plan import FILTERS, Decoding
 from armcl._plan.records import Record
 
-SLACK = 256  # Vectors read and write at most this many bytes beyond a row, and beyond its taps.
-MOST_ROWS_AT_ONCE = 4
+WIDTH = HOST.vector  # The bytes of a register.
+SLACK = 8 * WIDTH  # Vectors read and write at most this many bytes beyond either end of a row.
+ROWS_AT_ONCE = WIDTH // 4  # That the weighted filter scales across together: one in each int32 of a register.
+BAND_BYTES = 128  # Of each column of a turned view, as it lies in scratch.
+PIXEL = 4  # The bytes of one that lies in scratch.
+
+
+class Levels(Record):
+    """A row of 8-bit red, green and blue. Gray stands for all three.
+
+    With a step of 1 it is three **planes**. Otherwise it is **pixels**, whose three bytes are neighbours, and
+    which lie 3 or 4 bytes apart in either direction.
+    """
+
+    starts: Annotated[MutableSequence[int], 3]  # The address of each colour's first level.
+    step: int
+
+
+class Lookup(Record):
+    """Which bytes of a row make a run of registers. See `lookups.py`."""
+
+    offsets: int
+    picks: int
+    windows: int  # That each part of a register takes.
+    registers: int
 
 
 class Reader(Record):
-    """How the rows of one kind of frame become pixels."""
+    """How the rows of one kind of frame become `Levels`. A routine that it never needs is 0."""
 
-    to_pixels: int  # The address of `to_pixels(state, first, second, third, to)`, or 0 if rows are pixels.
-    to_gray: int  # That of `to_gray(state, pixels)`, or 0.
-    gray_weights: int  # Four of 16 bits: for bytes 0 and 2 of a pixel, and then for 1 and 3.
-    first_component: int  # With packed RGB, only the one that lies lowest is read, and brings the others.
+    first_component: int = 0  # Of pixels, only the colour that lies lowest is read, and brings the others.
     component_count: int
-    bytes_at_sample: int  # That are wanted at each one.
-    gathers: Annotated[Sequence[int], 3]  # For each component, whether it must first be made dense.
-    fill: int  # As a pixel.
-    channel_shifts: int  # Byte `c` is the first bit of the result's channel `c` in a pixel.
-    filters: Annotated[Sequence[int], len(FILTERS)]  # The addresses of those that are used.
+    sample_bytes: int  # That are wanted at each sample of a component: 3 for a pixel.
+    places: Annotated[Sequence[int], 3] = ()  # Of each colour in a pixel.
+    plane_count: int = 0  # Of its levels: 1 or 3, or 0 if those are pixels.
+    always_gathers: bool  # Whether its rows cannot be read where they lie.
+    gathers: Annotated[Sequence[int], 3] = ()  # For each component, a routine of `gathering.py`.
+    from_yuv: int = (
+        0  # Routines of `colours.py`: for samples where they lie, for gathered ones, and for gray.
+    )
+    from_gathered_yuv: int = 0
+    to_gray: int = 0
+    filters: Annotated[
+        Sequence[int], len(FILTERS)
+    ] = ()  # Each is `filter(state, y)`, and sets `state.levels`.
 
 
 class Scratch(Record):
-    """Where things lie in a thread's `work`, which begins with a row of the result's pixels."""
+    """Where things lie in a thread's `work`, which begins with its `State`. Each has `SLACK` on both sides."""
 
-    border: int  # A row that is all fill.
-    planes: int  # Three rows of the result, for one that cannot take vector stores.
-    buffers: int  # Four for each row that is read at once: three components, and then pixels.
-    buffer_pitch: int
+    border: int  # A dense row of the result that is all fill.
+    dense: int  # Another, for a row that cannot take vector stores.
+    packed: int  # The levels of a row, three bytes to a pixel.
+    filtered: int  # Those that a filter gives: three planes, or pixels.
+    tables: int  # What the filter works out once for each picture.
     ring: int  # Rows that have been filtered across.
+    terms: int  # The weighted filter's list of those, and its columns.
+    transposed: int
+    buffers: int  # Rows of the source that were converted, gathered or copied. They take turns.
+    staging: int  # Rows of single components, on their way to a buffer.
+    columns: int  # The list of those that are gathered.
+    firsts: int  # The first of them that each pixel reads.
+    gathering: int  # For each component, its lookup or its band.
+
+    filtered_pitch: int  # The fields from here on are sizes, and those above are places.
     ring_pitch: int
-    lists: int  # Of rows or of permutes.
+    buffer_count: int
+    buffer_pitch: int  # Of a plane.
+    staging_pitch: int
+    gathering_bytes: int
+
+
+PLACES = Scratch.offset_of("filtered_pitch") // 8
+GRAY_PLANE, BUFFER_PLANES = 4, 5  # A buffer has three planes, or pixels in the room of four; and then gray.
+SPARE_ROW, SECOND_LUMA, STAGED_ROWS = 3, 4, 5  # Staging has Y, U and V, and then these.
 
 
 class ComponentRows(Record):
-    """The part of each row of one component that is read."""
-
-    start: int  # Its address in row 0.
-    end: int  # That of its array.
+    start: int  # The address of column 0 in row 0.
+    begin: int  # The reach of its array.
+    end: int
     pair_stride: int
     row_stride: int
     step: int
-    samples: int
-    used: int  # The bytes that hold those.
-    gather: int
+    shift: int  # From the picture's columns to its own.
+    first: int  # From `start`: the first sample that is read, and the span of all.
+    low: int
+    high: int
+    scratch: int  # Its part of `Scratch.gathering`.
+    lookup: Lookup
+    is_planned: int  # Whether that lookup has been made.
+    band: int  # The first row in its band.
 
 
 class AxisTaps(Record):
-    """`Taps`, with addresses."""
+    """`Taps`, with addresses. Across, they count gathered columns if there are any."""
 
     first: int
     weights: int
@@ -61,8 +112,25 @@ class AxisTaps(Record):
     shift: int
 
 
+class Routines(Record):
+    """The addresses of those that a job needs."""
+
+    read_row: int
+    list_columns: int
+    plan_lookup: int
+    pack_row: int
+    convert_row: int
+
+
 class State(Record):
-    """A thread's own, for the frame that it is working on."""
+    """A thread's own. It lasts for a call, so a thread's next share of rows goes on from its last."""
+
+    picture: int  # The address of the one that it is set up for, or 0 as a call begins.
+    frame: int  # The number of the frame, and the row of the result that would come next.
+    next_row: int
+    has_border: int  # Whether that row of scratch has been made.
+    routines: Routines
+    scratch: Scratch  # With addresses.
 
     components: Annotated[Sequence[ComponentRows], 3]
     decoding: Decoding
@@ -70,19 +138,19 @@ class State(Record):
     down: AxisTaps
     across: AxisTaps
     width: int  # Of the picture, in the result.
+    height: int
     chroma_rows: int
-    unpacked: int  # The pixels of a row that are unpacked.
+    is_gathered: int
+    read: int  # The pixels of a row that are read or gathered.
     skipped: int  # Those of them before the first that is needed, since chroma comes in pairs.
-    slack: int
-    read_row: int  # The address of that routine.
-    buffers: int  # As in `Scratch`, but addresses.
-    buffer_pitch: int
-    ring: int
-    ring_pitch: int
-    lists: int
-    rows: Annotated[MutableSequence[int], MOST_ROWS_AT_ONCE]  # The pixels of those that were read last.
-    held: Annotated[
-        MutableSequence[int], 2
-    ]  # The even and the odd row in the ring of the linear filter, or -1.
-    filtered: int  # The rows that the weighted filter has put in the ring.
-    permutes: int  # Whether one permute reaches all taps of each eight pixels, or -1 until that is known.
+    buffer: int  # The number of the next.
+    converted: int  # A row that is already in it, or -1.
+    rows: Annotated[Sequence[Levels], ROWS_AT_ONCE]  # Those that were read last.
+    levels: Levels  # The row of the picture that the filter has made.
+
+    is_planned: int  # Whether the filter has made its tables.
+    lookup: Lookup  # The linear filter's.
+    blend: int  # How that blends two new rows.
+    held: Annotated[MutableSequence[int], 2]  # The even and the odd row in its ring, or -1.
+    pairs: int  # Of taps, for each pixel of the weighted filter.
+    filtered: int  # The rows that it has put in the ring.

@@ -1,83 +1,179 @@
-"""Normalise a row of 4-byte pixels, and store its channels where the result has them."""
+"""Normalise a row of `Levels`, and store its channels where the result has them."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
+from typing import Annotated
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
-from armcl._cpu.codegen.memory import copy_bytes
-from armcl._cpu.emit import Emitter, Value, emitted, vector, word
+from armcl._cpu.codegen.memory import call, copy_bytes, set_bytes, store_low_bytes, words
+from armcl._cpu.emit import I64, Emitter, Value, emitted, inlined, vector, word
+from armcl._cpu.images.levels import Pixels, set_planes
+from armcl._cpu.images.state import PIXEL, WIDTH, Levels, State
+from armcl._cpu.machine import LANE
+from armcl._cpu.records import local
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.tasks import ConstantTable
 from armcl._images.plan import ResizePlan, ResultStrides
-from armcl._plan.op import Rule
+from armcl._plan.op import Rule, Step
 from armcl._plan.records import Record
 
-PIXELS = 16  # At a time.
-# How a row of the result lies. One that is strided or short is made as planes in scratch, and then copied.
-ONE_PLANE, PLANAR, PACKED, STRIDED = range(4)
+PIXELS = 16  # That are converted at a time.
+LEAST_PIXELS = max(PIXELS, WIDTH)  # A shorter row is made in scratch, and then copied.
 
 
 class ResultForm(Record):
-    layout: int
     width: int
     channels: int
+    order: Annotated[Sequence[int], 3]  # As in `ResizePlan`.
+    fill: Annotated[Sequence[int], 3]
+    size: int  # Of an element.
+    is_packed: bool  # Whether three channels lie side by side in dense rows.
+    is_strided: bool  # Whether its rows are neither those nor dense planes.
     strides: ResultStrides
 
 
 def form_of(plan: ResizePlan) -> ResultForm:
     channels, strides, size = len(plan.order), plan.strides, plan.rule.dst.size
-    if plan.width < PIXELS:
-        layout = STRIDED
-    elif strides.column == size:
-        layout = PLANAR if channels > 1 else ONE_PLANE
-    elif channels == 3 and strides.channel == size and strides.column == 3 * size:
-        layout = PACKED
+    is_packed = channels == 3 and strides.channel == size and strides.column == 3 * size
+    return ResultForm(
+        width=plan.width,
+        channels=channels,
+        order=plan.order,
+        fill=plan.fill,
+        size=size,
+        is_packed=is_packed,
+        is_strided=not is_packed and strides.column != size,
+        strides=strides,
+    )
+
+
+@inlined
+def dense_plane_bytes(width: int, size: int) -> int:
+    """Of a row of the result in scratch, which has three such planes, or as many bytes of packed channels."""
+    return max(width, LEAST_PIXELS) * size
+
+
+@inlined
+def store_row(form: ResultForm, state: State, dst: int, constants: int) -> None:
+    """The picture's part of a row, from `state.levels`."""
+    ordered = local(Levels)
+    ordered.step = state.levels.step
+    for c in range(3):
+        ordered.starts[c] = state.levels.starts[form.order[min(c, form.channels - 1)]]
+    if form.is_strided or state.width < LEAST_PIXELS:
+        _store_dense(form, state, ordered, state.width, state.scratch.dense, constants)
+        copy_out(form, state.scratch.dense, dst, state.width)
     else:
-        layout = STRIDED
-    return ResultForm(layout=layout, width=plan.width, channels=channels, strides=strides)
+        _store(form, state, ordered, state.width, dst, form.strides.channel, constants)
+
+
+@inlined
+def make_border(form: ResultForm, state: State, constants: int) -> None:
+    levels, scratch = local(Levels), state.scratch
+    set_planes(levels, scratch.filtered, scratch.filtered_pitch)
+    for c in range(form.channels):
+        set_bytes(levels.starts[c], form.fill[c], form.width)
+    _store_dense(form, state, levels, form.width, scratch.border, constants)
+
+
+@inlined
+def copy_out(form: ResultForm, dense: int, dst: int, count: int) -> None:
+    """The first pixels of a row in scratch."""
+    size, plane_bytes = form.size, dense_plane_bytes(form.width, form.size)
+    if form.is_packed:
+        copy_bytes(dst, dense, 3 * size * count)
+        return
+    for c in range(form.channels):
+        plane, to = dense + c * plane_bytes, dst + c * form.strides.channel
+        if form.is_strided:
+            for x in range(count):
+                store_low_bytes(to + x * form.strides.column, words(plane + x * size)[0], size)
+        else:
+            copy_bytes(to, plane, size * count)
+
+
+@inlined
+def _store_dense(form: ResultForm, state: State, levels: Levels, count: int, to: int, constants: int) -> None:
+    plane_bytes = dense_plane_bytes(form.width, form.size)
+    _store(form, state, levels, max(count, LEAST_PIXELS), to, plane_bytes, constants)
+
+
+@inlined
+def _store(
+    form: ResultForm, state: State, levels: Levels, count: int, to: int, plane_stride: int, constants: int
+) -> None:
+    """The colours of `levels` are in the order of the result's channels."""
+    routines = state.routines
+    if form.is_packed:
+        packed = state.scratch.packed if routines.convert_row else to
+        call(routines.pack_row, levels, count, packed)
+        levels.starts[0] = packed
+    if routines.convert_row:
+        call(routines.convert_row, levels, count, form.channels, constants, to, plane_stride)
 
 
 @cache
-def row_storer(rule: Rule) -> int:
-    code, size = code_of(rule), rule.dst.size
+def packer() -> int:
+    return routine(pack_row)
 
-    def store_row(
-        form: ResultForm, pixels: int, shifts: int, dst: int, constants: ConstantTable, scratch: int
+
+def pack_row(levels: Levels, count: int, to: int) -> None:
+    pack_levels(levels, count, to)
+
+
+@emitted()
+def pack_levels(emit: Emitter, levels: Levels, count: Value, to: Value) -> None:
+    """Three bytes to a pixel."""
+    build = emit.ir
+    for are_planes in emit.switch(build.zext(build.icmp_signed("==", levels.step, word(1)), I64), (0, 1)):
+        pixels, planes = Pixels(emit, levels), [emit.nth(levels.starts, c) for c in range(3)]
+        picks = pixels.picks([(i // 3, i % 3) if i < 12 else None for i in range(LANE)])
+        with emit.few_steps(count, WIDTH) as x:
+            if are_planes:
+                loaded = emit.join([emit.load(vector(WIDTH), plane, x) for plane in planes])
+                packed = emit.shuffle(loaded, loaded, [c * WIDTH + i for i in range(WIDTH) for c in range(3)])
+            else:
+                starts = [build.add(x, word(i)) for i in range(0, WIDTH, WIDTH // PIXEL)]
+                fours = emit.join([pixels.words(pixels.load(start), picks) for start in starts])
+                packed = emit.shuffle(fours, fours, [i for i in range(WIDTH) if i % 4 < 3])
+            emit.store(packed, to, build.mul(x, word(3)))
+
+
+def converter_of(plan: ResizePlan, form: ResultForm) -> int:
+    """It is 0 if packing does all."""
+    keeps_levels = plan.rule.step is Step.CAST and plan.rule.dst.name == "uint8"
+    return 0 if keeps_levels and form.is_packed else _converter(plan.rule, int(form.is_packed))
+
+
+@cache
+def _converter(rule: Rule, is_packed: int) -> int:
+    code = code_of(rule)
+
+    def convert_row(
+        levels: Levels, count: int, channels: int, constants: ConstantTable, dst: int, plane_stride: int
     ) -> None:
-        layout, width, plane_stride, to = form.layout, form.width, form.strides.channel, dst
-        if form.layout == STRIDED:
-            layout, width = PLANAR if form.channels > 1 else ONE_PLANE, max(width, PIXELS)
-            to, plane_stride = scratch, width * size
-        store_pixels(code, layout, width, pixels, shifts, constants, to, plane_stride)
-        if form.layout == STRIDED:
-            for c in range(form.channels):
-                dense, strided, stride = (
-                    to + c * plane_stride,
-                    dst + c * form.strides.channel,
-                    form.strides.column,
-                )
-                for x in range(form.width):
-                    copy_bytes(strided + x * stride, dense + x * size, size)
+        convert_levels(code, is_packed, levels, count, channels, constants, dst, plane_stride)
 
-    return routine(store_row, code)
+    return routine(convert_row, code, is_packed)
 
 
-@emitted(constants=1)
-def store_pixels(
+@emitted(constants=2)
+def convert_levels(
     emit: Emitter,
     code: int,
-    layout: Value,
-    width: Value,
-    pixels: Value,
-    shifts: Value,
+    is_packed: int,
+    levels: Levels,
+    count: Value,
+    channels: Value,
     constants: ConstantTable,
     dst: Value,
     plane_stride: Value,
 ) -> None:
-    """Byte `c` of `shifts` is the first bit of channel `c` in a pixel."""
     rule, build, lanes = rule_of(code), emit.ir, Lanes(emit, PIXELS)
-    size = rule.dst.size
+    size, starts = rule.dst.size, levels.starts
 
-    def mean_and_scale(c: int) -> list[Value]:
+    def mean_and_scale(c: Value) -> list[Value]:
         if not rule.pair_size:
             return []
         one = Lanes(emit, 1).floats(rule.work.size)
@@ -85,27 +181,47 @@ def store_pixels(
         scale = emit.load(one, constants.b, build.mul(constants.b_step, word(c)))
         return [lanes.repeated(mean), lanes.repeated(scale)]
 
-    def shift_of(c: int) -> Value:
-        return emit.splat(build.and_(build.lshr(shifts, word(8 * c)), word(255)), lanes.ints(4))
+    @contextmanager
+    def aligned_steps(plane: Value) -> Iterator[Value]:
+        """Steps are moved back, so that all stores to a plane but the first and the last are aligned."""
+        back, last = (
+            build.and_(build.udiv(plane, word(size)), word(PIXELS - 1)),
+            build.sub(count, word(PIXELS)),
+        )
+        with emit.walk(build.neg(back), count, PIXELS) as step:
+            yield emit.greater(emit.lesser(step, last), word(0))
 
-    for case in emit.switch(layout, (ONE_PLANE, PLANAR, PACKED)):
-        channels = [(shift_of(c), mean_and_scale(c)) for c in range(1 if case == ONE_PLANE else 3)]
-        # Steps are moved back, so that all stores to a plane but the first and the last are aligned.
-        back = word(0) if case == PACKED else build.and_(build.udiv(dst, word(size)), word(PIXELS - 1))
-        last = build.sub(width, word(PIXELS))
-        with emit.walk(build.neg(back), width, PIXELS) as step:
-            x = emit.greater(emit.lesser(step, last), word(0))
-            loaded = emit.load(vector(PIXELS, 4), pixels, build.mul(x, word(4)))
-            values = [
-                lanes.convert(rule, lanes.resize(build.lshr(loaded, shift), 1), *pair)
-                for shift, pair in channels
-            ]
-            if case == PACKED:
-                planes = emit.join(values)
-                picks = [c * PIXELS + pixel for pixel in range(PIXELS) for c in range(3)]
-                emit.store(emit.shuffle(planes, planes, picks), dst, build.mul(x, word(3 * size)))
-            else:
-                for c, plane in enumerate(values):
-                    emit.store(
-                        plane, build.add(dst, build.mul(plane_stride, word(c))), build.mul(x, word(size))
-                    )
+    if is_packed:
+        every, packed = Lanes(emit, 3 * PIXELS), emit.nth(starts, 0)
+        by_channel = [emit.join(list(own)) for own in zip(*map(mean_and_scale, range(3)), strict=True)]
+        pair = [emit.shuffle(one, one, [i % 3 * PIXELS for i in range(3 * PIXELS)]) for one in by_channel]
+        with emit.few_steps(count, PIXELS) as x:
+            loaded = emit.load(every.ints(1), packed, build.mul(x, word(3)))
+            for at in range(0, 3 * PIXELS, PIXELS):
+                parts = [emit.shuffle(one, one, range(at, at + PIXELS)) for one in (loaded, *pair)]
+                emit.store(
+                    lanes.convert(rule, *parts), build.add(dst, word(at * size)), build.mul(x, word(3 * size))
+                )
+        return
+    for are_planes in emit.switch(build.zext(build.icmp_signed("==", levels.step, word(1)), I64), (0, 1)):
+        if are_planes:
+            with emit.walk(word(0), channels, 1) as c:
+                plane, pair, to = (
+                    emit.nth(starts, c),
+                    mean_and_scale(c),
+                    build.add(dst, build.mul(plane_stride, c)),
+                )
+                with aligned_steps(to) as x:
+                    loaded = emit.load(lanes.ints(1), plane, x)
+                    emit.store(lanes.convert(rule, loaded, *pair), to, build.mul(x, word(size)))
+            continue
+        pixels, pairs = Pixels(emit, levels), [mean_and_scale(c) for c in range(3)]
+        picks = [pixels.picks_of_words(c) for c in range(3)]
+        with aligned_steps(dst) as x:
+            windows = [pixels.load(build.add(x, word(i))) for i in range(0, PIXELS, WIDTH // PIXEL)]
+            for c in range(3):
+                loaded = emit.join([pixels.words(one, picks[c]) for one in windows])
+                if rule.step is Step.CAST and not rule.dst.floating:  # Others widen their bytes anyway.
+                    loaded = lanes.resize(loaded, 1)
+                to = build.add(dst, build.mul(plane_stride, word(c)))
+                emit.store(lanes.convert(rule, loaded, *pairs[c]), to, build.mul(x, word(size)))

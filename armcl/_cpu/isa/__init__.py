@@ -9,12 +9,13 @@ from armcl._cpu.isa.avx512 import Avx512
 from armcl._cpu.isa.neon import Neon
 from armcl._cpu.isa.portable import Portable
 from armcl._cpu.isa.sse2 import Sse2
+from armcl._cpu.isa.ssse3 import Ssse3
 from armcl._cpu.isa.target import Target, numba_target
 
 
 def instruction_set(target: Target) -> Portable:
     """The best that the target has."""
-    return next(kind(target) for kind in (Avx512, Avx2, Sse2, Neon, Portable) if kind.runs_on(target))
+    return next(kind(target) for kind in (Avx512, Avx2, Ssse3, Sse2, Neon, Portable) if kind.runs_on(target))
 
 
 ISA = instruction_set(numba_target())

@@ -21,10 +21,15 @@ class Avx512(Avx2):
     pmaddwd = "llvm.x86.avx512.pmaddw.d.512"
     packssdw = "llvm.x86.avx512.packssdw.512"
     packuswb = "llvm.x86.avx512.packuswb.512"
+    pshufb = "llvm.x86.avx512.pshuf.b.512"
+    pmaddubsw = "llvm.x86.avx512.pmaddubs.w.512"
+    pmulhrsw = "llvm.x86.avx512.pmul.hr.sw.512"
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self.permutes_bytes = "avx512vbmi" in target.features
+        if self.permutes_bytes:
+            self.window_bytes = self.register_bytes
 
     @staticmethod
     def runs_on(target: Target) -> bool:
@@ -32,6 +37,13 @@ class Avx512(Avx2):
 
     def permute_bytes(self, emit: Emitter, low: Value, high: Value, picks: Value) -> Value:
         return emit.external("llvm.x86.avx512.vpermi2var.qi.512", low.type, low, picks, high)
+
+    def look_up(self, emit: Emitter, windows: Value, picks: Value, found: Value = None) -> Value:
+        if not self.permutes_bytes:
+            return super().look_up(emit, windows, picks, found)
+        zeros = windows.type(None)
+        picked = emit.external("llvm.x86.avx512.permvar.qi.512", windows.type, windows, picks)
+        return emit.ir.select(emit.ir.icmp_signed("<", picks, zeros), found or zeros, picked)
 
     def round_to_bfloat16(self, emit: Emitter, x: Value, in_integers: Callable[[Value], Value]) -> Value:
         """`vcvtne2ps2bf16` takes a quarter of the steps, but flushes subnormal numbers."""

@@ -1,10 +1,8 @@
 """What kernels ask of an instruction set, and how any processor can do it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from llvmlite import ir
-
-from armcl._cpu.emit import Emitter, Value, vector
+from armcl._cpu.emit import I32, Emitter, Value, filled, vector
 from armcl._cpu.isa.target import Target
 
 LANE = 16  # Bytes within which x86 shuffles are cheap, and the width of SSE2 and NEON registers.
@@ -16,6 +14,8 @@ class Portable:
     register_bytes = LANE
     converts_float16 = False  # Whether the processor converts between float16 and float32 itself.
     permutes_bytes = False  # Whether it has `permute_bytes`.
+    window_bytes = LANE  # Those of a register among which `look_up` finds each byte.
+    loads_channels = False  # Whether a load can part the 3 or 4 channels of pixels at little cost.
     # The bits of the floating-point control register that flush subnormal numbers, or that round otherwise
     # than to nearest. With none, `read_float_control` and `write_float_control` are never called.
     unusual_float_modes = 0
@@ -45,13 +45,81 @@ class Portable:
         odd = emit.shuffle(products, products, range(1, count, 2))
         return emit.ir.add(even, odd)
 
-    def saturate_to_int16(self, emit: Emitter, a: Value, b: Value) -> Value:
-        """From two registers of int32. Each 16-byte lane of the result has that lane of `a`, then of `b`."""
-        return _saturated(emit, a, b, -32768, 32767, 2)
+    def look_up(self, emit: Emitter, windows: Value, picks: Value, found: Value = None) -> Value:
+        """Each window of the result has bytes `picks` of that window. A pick of -1 gives the byte of `found`,
+        or 0. Any other must come with a 0 in `found`.
+        """
+        build, kind = emit.ir, windows.type
+        places, picked = build.and_(picks, kind([LANE - 1] * LANE)), kind(None)
+        for i in map(I32, range(LANE)):
+            byte = build.extract_element(windows, build.extract_element(places, i))
+            picked = build.insert_element(picked, byte, i)
+        return build.select(build.icmp_signed("<", picks, kind(None)), found or kind(None), picked)
 
-    def saturate_to_uint8(self, emit: Emitter, a: Value, b: Value) -> Value:
-        """From two registers of int16, in the same order."""
-        return _saturated(emit, a, b, 0, 255, 1)
+    def arrange_byte_pairs(self, emit: Emitter, pairs: Value) -> Value:
+        """From pairs that lie side by side to the order in which `blend_byte_pairs` takes them."""
+        return pairs
+
+    def arrange_blend_weights(self, emit: Emitter, low: Value, high: Value) -> tuple[Value, Value]:
+        """The same for pairs of weights up to 2048, given as their low four bits and the rest."""
+        return low, high
+
+    def blend_byte_pairs(self, emit: Emitter, pairs: Value, low: Value, high: Value) -> Value:
+        """As int16, `(a * a_weight + b * b_weight) >> 4` of each pair. All three have been arranged."""
+        build, (a, b) = emit.ir, _parted(emit, pairs)
+        lows, highs = (
+            build.add(build.mul(a, of_a), build.mul(b, of_b))
+            for of_a, of_b in (_parted(emit, low), _parted(emit, high))
+        )
+        return build.add(build.lshr(lows, filled(lows, 4)), highs)
+
+    def add_byte_pairs(self, emit: Emitter, pairs: Value) -> Value:
+        """As int16, the sum of each two bytes that lie side by side."""
+        return emit.ir.add(*_parted(emit, pairs))
+
+    def quarter_to_bytes(self, emit: Emitter, sums: Sequence[Value]) -> Value:
+        """`(sum + 2) >> 2` of two registers of int16, which is known to fit a byte, in their order."""
+        both = emit.join(list(sums))
+        rounded = emit.ir.lshr(emit.ir.add(both, filled(both, 2)), filled(both, 2))
+        return emit.ir.trunc(rounded, vector(both.type.count))
+
+    def blend_to_bytes(
+        self, emit: Emitter, upper: Sequence[Value], lower: Sequence[Value], weights: Sequence[Value]
+    ) -> Value:
+        """OpenCV's `((upper * weights[0] >> 16) + (lower * weights[1] >> 16) + 2) >> 2`, of two registers of
+        int16 from each row. Nothing is negative.
+        """
+        build, wide = emit.ir, vector(self.register_bytes // 2, 4)
+
+        def high_half(levels: Value, weight: Value) -> Value:
+            product = build.mul(build.zext(levels, wide), build.zext(weight, wide))
+            return build.trunc(build.lshr(product, filled(product, 16)), levels.type)
+
+        sums = [build.add(*map(high_half, both, weights)) for both in zip(upper, lower, strict=True)]
+        return self.quarter_to_bytes(emit, sums)
+
+    def place_in_pairs(self, pair: int, side: int) -> int:
+        """Where `add_weighted_pairs` takes the first or the second of a pair, among a lane's eight int16."""
+        return 2 * pair + side
+
+    def add_weighted_pairs(self, emit: Emitter, total: Value, pairs: Value, weights: Value) -> Value:
+        """Add to each int32 a pair of int16 times the `weights`, which are a vector of two."""
+        as_word = emit.ir.bitcast(weights, vector(1, 4))
+        repeated = emit.ir.bitcast(emit.shuffle(as_word, as_word, [0] * total.type.count), pairs.type)
+        return emit.ir.add(total, self.multiply_add_pairs(emit, pairs, repeated))
+
+    def saturate_to_bytes(self, emit: Emitter, words: Sequence[Value]) -> Value:
+        """Four registers of int32 as one of uint8. Each lane of it has that lane of each, in turn."""
+        build, joined = emit.ir, emit.join(list(words))  # `Portable` has registers of one lane.
+        joined = build.select(build.icmp_signed(">", joined, joined.type(None)), joined, joined.type(None))
+        joined = build.select(
+            build.icmp_signed("<", joined, filled(joined, 255)), joined, filled(joined, 255)
+        )
+        return build.trunc(joined, vector(LANE))
+
+    def shift_to_bytes(self, emit: Emitter, words: Sequence[Value], shift: int) -> Value:
+        """`saturate_to_bytes` of `word >> shift`, for a shift from 17 to 24."""
+        return self.saturate_to_bytes(emit, [emit.ir.ashr(one, filled(one, shift)) for one in words])
 
     def round_to_bfloat16(self, emit: Emitter, x: Value, in_integers: Callable[[Value], Value]) -> Value:
         """The bits of any number of float32 as bfloat16. `in_integers` does that with no such instruction."""
@@ -67,11 +135,7 @@ class Portable:
         return build.select(is_small, build.fptosi(x, vector(count, 4)), vector(count, 4)(None))
 
 
-def _saturated(emit: Emitter, a: Value, b: Value, low: int, high: int, size: int) -> Value:
-    """`Portable` has registers of one lane."""
-    build, count = emit.ir, 2 * a.type.count
-    both = emit.shuffle(a, b, range(count))
-    lows, highs = ir.Constant(both.type, [low] * count), ir.Constant(both.type, [high] * count)
-    both = build.select(build.icmp_signed(">", both, lows), both, lows)
-    both = build.select(build.icmp_signed("<", both, highs), both, highs)
-    return build.trunc(both, vector(count, size))
+def _parted(emit: Emitter, pairs: Value) -> tuple[Value, Value]:
+    """The even bytes and the odd ones, as int16."""
+    both = emit.ir.bitcast(pairs, vector(pairs.type.count // 2, 2))
+    return emit.ir.and_(both, filled(both, 255)), emit.ir.lshr(both, filled(both, 8))

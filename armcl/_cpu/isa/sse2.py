@@ -1,5 +1,7 @@
 """Every x86-64 processor. LLVM finds these instructions in plain code only sometimes."""
 
+from collections.abc import Sequence
+
 from llvmlite import ir
 from numba.core import cgutils
 
@@ -36,8 +38,10 @@ class Sse2(Portable):
     def multiply_add_pairs(self, emit: Emitter, a: Value, b: Value) -> Value:
         return emit.external(self.pmaddwd, vector(self.register_bytes // 4, 4), a, b)
 
-    def saturate_to_int16(self, emit: Emitter, a: Value, b: Value) -> Value:
-        return emit.external(self.packssdw, vector(self.register_bytes // 2, 2), a, b)
-
-    def saturate_to_uint8(self, emit: Emitter, a: Value, b: Value) -> Value:
-        return emit.external(self.packuswb, vector(self.register_bytes), a, b)
+    def saturate_to_bytes(self, emit: Emitter, words: Sequence[Value]) -> Value:
+        halves = vector(self.register_bytes // 2, 2)
+        low, high = (
+            emit.external(self.packssdw, halves, *words[:2]),
+            emit.external(self.packssdw, halves, *words[2:]),
+        )
+        return emit.external(self.packuswb, vector(self.register_bytes), low, high)

@@ -51,8 +51,8 @@ class Launch:
     """A routine of `tasks` over `range(count)`, which threads take in multiples of `least`.
 
     It takes one thread `time` nanoseconds, and reads and writes `traffic` bytes. Each of at most `parts`
-    threads has `work_bytes` to itself: of `work`, or else of memory that lasts for the call. The `owner`
-    keeps its table alive.
+    threads has `work_bytes` to itself: of `work`, or else of memory that lasts for the call, whose first
+    word begins as 0. The `owner` keeps its table alive.
     """
 
     __slots__ = ("_large", "_range", "_run", "_seconds", "_woken", "address", "owner", "parts", "work_bytes")
@@ -188,6 +188,8 @@ def _begin(task: Task, fixed: int, src: int, dst: int, constants: int, parts: in
     while parts:
         parts -= 1
         words(task.cursors)[parts * LINE // 8] = 0
+        if each:
+            words(task.work + parts * each)[0] = 0
     return memory
 
 
