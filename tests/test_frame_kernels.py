@@ -26,7 +26,8 @@ def test_the_reference_has_the_bits_of_its_library(interpolation, antialias, sou
     """OpenCV's own bits on Arm are within 1 of those on x86, which armcl gives everywhere."""
     _, image = pictures.made("RGB", *source)
     ours, theirs = (
-        resize(image, size, interpolation, antialias) for resize in (pictures.resized, pictures.by_its_library)
+        resize(image, size, interpolation, antialias)
+        for resize in (pictures.resized, pictures.by_its_library)
     )
     is_opencv_on_arm = (interpolation, antialias) == ("bilinear", False) and pictures.ON_ARM
     assert np.abs(ours.astype(int) - theirs).max() <= is_opencv_on_arm

@@ -167,7 +167,9 @@ def _type_item(typing_context: object) -> Callable[[types.Type, types.Type], typ
 
 
 @lower_builtin(operator.getitem, Records, types.Integer)  # type: ignore[untyped-decorator]
-def _item(context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]) -> ir.Value:
+def _item(
+    context: BaseContext, builder: ir.IRBuilder, signature: Signature, values: Sequence[ir.Value]
+) -> ir.Value:
     (records, index), (start, number) = signature.args, values
     number = context.cast(builder, number, index, types.int64)
     return builder.gep(start, [builder.mul(number, _I64(records.kind.nbytes))])

@@ -46,6 +46,7 @@ def linear_row(state: State, y: int) -> None:
     upper = max(firsts[y], 0)
     lower = min(firsts[y] + 1, state.down.needed - 1) if weights >> 16 else upper
     following = firsts[y + 1] if y + 1 < state.height else state.down.needed + 1
+    state.leap = max(following - upper, 2)
     if not state.is_planned:
         _plan(state)
     is_shared = state.held[upper & 1] == upper or following <= lower or upper == lower
@@ -63,15 +64,16 @@ def linear_row(state: State, y: int) -> None:
             ring, to = scratch.ring + c * in_ring, scratch.filtered + c * scratch.filtered_pitch
             blend_down(in_ring, weights, ring + (upper & 1) * ring_pitch, ring + (lower & 1) * ring_pitch, to)
         return
+    ahead = state.leap * state.row_stride
     call(state.routines.read_row, state, upper, 0, upper < lower)
     call(state.routines.read_row, state, lower, 1, following == lower + 1)
     for c in range(runs):
         above, below = _start(state.rows[0], c), _start(state.rows[1], c)
         to = scratch.filtered + c * scratch.filtered_pitch
         if state.blend == WEIGHED:
-            blend_both(lookup, across, weights, above, below, to)
+            blend_both(lookup, across, weights, above, below, ahead, to)
         elif state.blend == AVERAGED:
-            average(lookup, above, below, to)
+            average(lookup, above, below, ahead, to)
         else:
             halve(state.rows[0].step, state.width, above, below, to, scratch.filtered_pitch)
 
@@ -182,11 +184,19 @@ def blend_down(emit: Emitter, nbytes: Value, down: Value, upper: Value, lower: V
 
 @emitted()
 def blend_both(
-    emit: Emitter, lookup: Lookup, across: Value, down: Value, upper: Value, lower: Value, to: Value
+    emit: Emitter,
+    lookup: Lookup,
+    across: Value,
+    down: Value,
+    upper: Value,
+    lower: Value,
+    ahead: Value,
+    to: Value,
 ) -> None:
     build, registers, weights = emit.ir, lookup.registers, _row_weights(emit, down)
     for gatherer in gatherers(emit, lookup):
         with emit.walk(word(0), registers, 2) as first:
+            gatherer.prefetch(first, [build.add(row, ahead) for row in (upper, lower)])
             both = [
                 _blended(emit, gatherer, build.add(first, word(i)), across, [upper, lower]) for i in (0, 1)
             ]
@@ -201,10 +211,11 @@ def _sum_of_four(emit: Emitter, rows: Sequence[Value]) -> Value:
 
 
 @emitted()
-def average(emit: Emitter, lookup: Lookup, upper: Value, lower: Value, to: Value) -> None:
+def average(emit: Emitter, lookup: Lookup, upper: Value, lower: Value, ahead: Value, to: Value) -> None:
     build, registers = emit.ir, lookup.registers
     for gatherer in gatherers(emit, lookup):
         with emit.walk(word(0), registers, 2) as first:
+            gatherer.prefetch(first, [build.add(row, ahead) for row in (upper, lower)])
             sums = [
                 _sum_of_four(emit, gatherer.gather(build.add(first, word(i)), [upper, lower])) for i in (0, 1)
             ]

@@ -5,6 +5,7 @@ from functools import cache, reduce
 from typing import Annotated
 
 from armcl._cpu.codegen.arithmetic import Lanes
+from armcl._cpu.codegen.memory import emit_prefetch
 from armcl._cpu.emit import Emitter, Value, emitted, filled, vector, word
 from armcl._cpu.images.levels import Pixels, each_lane, in_order
 from armcl._cpu.images.state import WIDTH, Levels, State
@@ -25,11 +26,13 @@ class YuvRows(Record):
     buffers: Annotated[MutableSequence[int], 2]
     u: int
     v: int
+    luma_ahead: int  # From these samples to those that will be wanted next.
+    chroma_ahead: int
 
 
 @cache
 def yuv_converter(depth: int, swapped: int, luma_step: int, chroma_step: int, log2_chroma_w: int) -> int:
-    """The steps count samples."""
+    """The steps count samples. No component may take more than four bytes for two pixels."""
 
     def convert_yuv(state: State, rows: YuvRows) -> None:
         yuv_to_rgb(depth, swapped, luma_step, chroma_step, log2_chroma_w, state, rows)
@@ -48,91 +51,98 @@ def yuv_to_rgb(
     state: State,
     rows: YuvRows,
 ) -> None:
-    """Pixels go in fours, and a register of int32 has the same **phase** of each four.
+    """Each lane works on 16 pixels, in four registers of int32.
 
-    So widening takes no shuffle across lanes, and two phases share their chroma as it is.
+    Pixels are dealt to those so that each takes its samples from one load of a lane, and so that two registers
+    share halved chroma as it is. They are put back in order as bytes.
     """
-    build, lanes, matrix, pitch = (
-        emit.ir,
-        Lanes(emit, _WORDS),
-        state.decoding.matrix,
-        state.scratch.buffer_pitch,
-    )
-    size, count, lumas, buffers, u_row, v_row = (
-        1 + (depth > 8),
-        rows.count,
-        rows.lumas,
-        rows.buffers,
-        rows.u,
-        rows.v,
-    )
+    build, lanes, matrix, size = emit.ir, Lanes(emit, _WORDS), state.decoding.matrix, 1 + (depth > 8)
+    count, lumas, buffers, u_row, v_row = rows.count, rows.lumas, rows.buffers, rows.u, rows.v
+    pitch, luma_ahead, chroma_ahead = state.scratch.buffer_pitch, rows.luma_ahead, rows.chroma_ahead
+    if size * max(luma_step << log2_chroma_w, chroma_step) == 1 << log2_chroma_w:  # A byte for each pixel.
+        dealt = [[4 * i + register for i in range(4)] for register in range(4)]
+    else:
+        dealt = [[8 * (register // 2) + 2 * i + register % 2 for i in range(4)] for register in range(4)]
+    in_turn = [pixel for register in dealt for pixel in register]
 
     def everywhere(value: Value) -> Value:
         return emit.splat(value, lanes.ints(4))
 
-    # What is taken from each sample before it is multiplied, and the half that rounds, are added as one.
-    base = build.sub(word(1 << MATRIX_POINT - 1), build.mul(matrix.black, matrix.luma))
-    factors = (matrix.red_v,), (matrix.green_u, matrix.green_v), (matrix.blue_u,)
-    bases = [
-        everywhere(build.sub(base, build.mul(matrix.neutral, reduce(build.add, own)))) for own in factors
-    ]
-    (red_v,), (green_u, green_v), (blue_u,) = ([everywhere(one) for one in own] for own in factors)
-    luma, least, shift = everywhere(matrix.luma), matrix.least, everywhere(state.decoding.shift)
+    def base(*factors: Value) -> Value:
+        """The half that rounds, less what black and neutral add to the products."""
+        offsets = build.add(
+            build.mul(matrix.black, matrix.luma), build.mul(matrix.neutral, reduce(build.add, factors))
+        )
+        return everywhere(build.sub(word(1 << MATRIX_POINT - 1), offsets))
 
-    def phases(row: Value, x: Value, step: int, count: int, least: Value = None) -> list[Value]:
-        """The `count` samples that each four pixels have."""
-        nbytes = count * step * size  # That hold them.
-        loaded = emit.load(
-            vector(_WORDS * count * step, size), row, build.mul(build.lshr(x, word(2)), word(nbytes))
-        )
-        if nbytes > 4 and step > 1:
-            loaded, step = emit.shuffle(loaded, loaded, range(0, loaded.type.count, step)), 1
-        every = Lanes(emit, loaded.type.count)
-        if swapped:
-            loaded = every.swap(loaded)
-        if least is not None and depth == 8:
-            floor = emit.splat(least, loaded.type)
-            loaded = every.pick(every.compare(">", loaded, floor), loaded, floor)
-        if count * step * size > 4:
-            found = [
-                lanes.resize(emit.shuffle(loaded, loaded, range(i, loaded.type.count, count)), 4)
-                for i in range(count)
+    red_base, green_base, blue_base = (
+        base(matrix.red_v),
+        base(matrix.green_u, matrix.green_v),
+        base(matrix.blue_u),
+    )
+    red_v, green_u, green_v, blue_u = map(
+        everywhere, (matrix.red_v, matrix.green_u, matrix.green_v, matrix.blue_u)
+    )
+    luma, least, shift = (
+        everywhere(matrix.luma),
+        emit.splat(matrix.least, vector(WIDTH)),
+        everywhere(state.decoding.shift),
+    )
+
+    def samples(
+        row: Value, x: Value, step: int, log2_w: int, ahead: Value, least: Value = None
+    ) -> list[Value]:
+        """For each register of pixels. Equal ones become one."""
+        lane_bytes, found = (LANE >> log2_w) * step * size, []
+        start = build.add(row, build.mul(build.lshr(x, word(4)), word(lane_bytes)))
+        if ahead:
+            emit_prefetch(emit, build.add(start, ahead))
+        for pixels in dealt:
+            places = [(pixel >> log2_w) * step * size for pixel in pixels]
+            first = places[0] // LANE * LANE
+            if lane_bytes == LANE:
+                loaded = emit.load(vector(WIDTH), start)
+            else:
+                loaded = emit.join(
+                    [emit.load(vector(LANE), start, first + i * lane_bytes) for i in range(WIDTH // LANE)]
+                )
+            if least and depth == 8:
+                loaded = build.select(build.icmp_unsigned(">", loaded, least), loaded, least)
+            picks = [
+                place - first + (i ^ swapped * (size - 1)) if i < size else None
+                for place in places
+                for i in range(4)
             ]
-        else:
-            words = lanes.resize(build.bitcast(loaded, lanes.ints(count * step * size)), 4)
-            found = [_part_of_words(emit, words, i * step * size, size) for i in range(count)]
-        return (
-            found
-            if depth == 8
-            else [lanes.apply("and_", build.lshr(one, shift), (1 << depth) - 1) for one in found]
-        )
+            words = build.bitcast(each_lane(emit, loaded, picks), lanes.ints(4))
+            found.append(
+                words if depth == 8 else lanes.apply("and_", build.lshr(words, shift), (1 << depth) - 1)
+            )
+        return found
 
     with emit.walk(word(0), state.read, WIDTH) as x:
-        terms, chromas = [], 4 >> log2_chroma_w  # What is added to luma for red, green and blue.
-        for u, v in zip(
-            phases(u_row, x, chroma_step, chromas), phases(v_row, x, chroma_step, chromas), strict=True
-        ):
-            red, blue = build.add(bases[0], build.mul(v, red_v)), build.add(bases[2], build.mul(u, blue_u))
-            green = build.add(build.add(bases[1], build.mul(u, green_u)), build.mul(v, green_v))
-            terms += [(red, green, blue)] * (1 << log2_chroma_w)
+        us = samples(u_row, x, chroma_step, log2_chroma_w, chroma_ahead if chroma_step < 4 else None)
+        vs = samples(v_row, x, chroma_step, log2_chroma_w, chroma_ahead if chroma_step == 1 else None)
+        terms = [  # What is added to luma, for red, green and blue.
+            (
+                build.add(red_base, build.mul(v, red_v)),
+                build.add(build.add(green_base, build.mul(u, green_u)), build.mul(v, green_v)),
+                build.add(blue_base, build.mul(u, blue_u)),
+            )
+            for u, v in zip(us, vs, strict=True)
+        ]
         with emit.walk(word(0), count, 1) as row:
-            ys = [build.mul(y, luma) for y in phases(emit.nth(lumas, row), x, luma_step, 4, least)]
+            ys = [
+                build.mul(y, luma) for y in samples(emit.nth(lumas, row), x, luma_step, 0, luma_ahead, least)
+            ]
             to = build.add(emit.nth(buffers, row), x)
             for c in range(3):
                 sums = [build.add(y, own[c]) for y, own in zip(ys, terms, strict=True)]
-                by_phase = ISA.shift_to_bytes(emit, sums, MATRIX_POINT)
-                plane = each_lane(emit, by_phase, [i % 4 * 4 + i // 4 for i in range(LANE)])
-                emit.store(plane, to, build.mul(pitch, word(c)))
-
-
-def _part_of_words(emit: Emitter, words: Value, first: int, size: int) -> Value:
-    """Of each int32, so many bytes from the first on."""
-    if first == 0:
-        return emit.ir.and_(words, filled(words, (1 << 8 * size) - 1))
-    if first + size == 4:
-        return emit.ir.lshr(words, filled(words, 8 * first))
-    picks = [i + first if i % 4 < size else None for i in range(LANE)]
-    return emit.ir.bitcast(each_lane(emit, words, picks), words.type)
+                levels = ISA.shift_to_bytes(emit, sums, MATRIX_POINT)
+                emit.store(
+                    each_lane(emit, levels, list(map(in_turn.index, range(LANE)))),
+                    to,
+                    build.mul(pitch, word(c)),
+                )
 
 
 @cache

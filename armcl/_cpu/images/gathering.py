@@ -113,16 +113,18 @@ def gather_by_lookup(state: State, component: ComponentRows, y: int, to: int) ->
         wanted.pairs, component.is_planned = False, True
         call(state.routines.plan_lookup, wanted, component.lookup)
     spare = state.scratch.staging + SPARE_ROW * state.scratch.staging_pitch
-    look_up_row(component.lookup, safe_row(component, y, spare), to)
+    later = y + (state.leap >> (state.decoding.log2_chroma_h if component.shift else 0))
+    look_up_row(component.lookup, safe_row(component, y, spare), row_start(component, later), to)
 
 
 @emitted()
-def look_up_row(emit: Emitter, lookup: Lookup, row: Value, to: Value) -> None:
-    registers = lookup.registers
+def look_up_row(emit: Emitter, lookup: Lookup, row: Value, later: Value, to: Value) -> None:
+    build, registers = emit.ir, lookup.registers
     for gatherer in gatherers(emit, lookup):
-        with emit.walk(word(0), registers, 1) as register:
-            (found,) = gatherer.gather(register, [row])
-            emit.store(found, to, emit.ir.mul(register, word(WIDTH)))
+        with emit.walk(word(0), registers, 2) as first:
+            gatherer.prefetch(first, [later])
+            both = [gatherer.gather(build.add(first, word(i)), [row])[0] for i in (0, 1)]
+            emit.store(emit.join(both), to, build.mul(first, word(WIDTH)))
 
 
 @cache

@@ -9,7 +9,7 @@ their direction is compiled into a kernel.
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from armcl._cpu.codegen.memory import int32s, set_bytes, store_low_bytes, words
+from armcl._cpu.codegen.memory import emit_prefetch, int32s, set_bytes, store_low_bytes, words
 from armcl._cpu.emit import Emitter, Value, inlined, vector, word
 from armcl._cpu.images.levels import WINDOW
 from armcl._cpu.images.state import PIXEL, WIDTH, Lookup
@@ -110,6 +110,16 @@ class Gatherer:
         self._unrolled = 1 if windows == _MANY else windows
         self._windows = lookup.windows if windows == _MANY else word(windows)
         self._has_loop = windows == _MANY
+
+    def prefetch(self, register: Value, rows: Sequence[Value]) -> None:
+        """Ask for what that register and the next will take of other rows."""
+        emit, build = self._emit, self._emit.ir
+        for i in range(1 if self._unrolled == 1 and not self._has_loop else 2):
+            offset = emit.nth(
+                self._offsets, build.mul(build.add(register, word(i)), build.mul(self._windows, word(PARTS)))
+            )
+            for row in rows:
+                emit_prefetch(emit, build.add(row, offset))
 
     def gather(self, register: Value, rows: Sequence[Value]) -> list[Value]:
         """That register of each row."""

@@ -7,7 +7,7 @@ from armcl._cpu.codegen.memory import call, int32s, stack
 from armcl._cpu.emit import inlined
 from armcl._cpu.images import colours, gathering
 from armcl._cpu.images.colours import YuvRows
-from armcl._cpu.images.gathering import safe_row
+from armcl._cpu.images.gathering import row_start, safe_row
 from armcl._cpu.images.levels import set_pixels, set_planes
 from armcl._cpu.images.state import BUFFER_PLANES, GRAY_PLANE, PIXEL, SECOND_LUMA, Reader, State
 from armcl._cpu.records import local
@@ -60,7 +60,7 @@ def _read_yuv(format: PixelFormat, kind: FrameKind, steps: list[Steps], has_spar
         format.sampling.depth,
         [own.column for own in steps],
     )
-    is_usual = y_step in (size, 2) and u_step == v_step and u_step in (size, 2 * size, 4)
+    is_usual = y_step in (size, 2) and u_step == v_step and u_step in (size, 2, 2 << format.log2_chroma_w)
     reader = Reader(component_count=3, sample_bytes=size, plane_count=3, always_gathers=not is_usual)
     if is_usual:
         reader.from_yuv = colours.yuv_converter(
@@ -139,6 +139,11 @@ def _buffer(state: State) -> int:
 def _convert_yuv(state: State, y: int, samples: list[int], buffer: int, wants_next: int) -> None:
     rows, row, scratch = local(YuvRows), y + state.down.origin, state.scratch
     rows.count, rows.lumas[0], rows.buffers[0], rows.u, rows.v = 1, samples[0], buffer, samples[1], samples[2]
+    rows.luma_ahead = rows.chroma_ahead = 0
+    if not state.is_gathered:
+        chroma, later = state.components[1], _chroma_row(state, row + state.leap)
+        rows.luma_ahead = state.leap * state.components[0].row_stride
+        rows.chroma_ahead = row_start(chroma, later) - row_start(chroma, _chroma_row(state, row))
     if wants_next and y + 1 < state.down.needed and _chroma_row(state, row + 1) == _chroma_row(state, row):
         luma, second = state.components[0], scratch.staging + SECOND_LUMA * scratch.staging_pitch
         if state.is_gathered:
@@ -167,6 +172,8 @@ def copy_row(state: State, y: int) -> None:
     """The filter of a picture that is not resized, or that takes the nearest samples, which are gathered."""
     row = int32s(state.down.first)[y] if state.down.first else y
     if row != state.held[0]:
-        state.held[0] = row
+        state.held[0], state.leap = row, max(state.down.needed // state.height, 2)
         call(state.routines.read_row, state, row, 0, state.down.needed <= state.height)
-        state.levels = state.rows[0]
+        state.levels.step = state.rows[0].step
+        for c in range(3):
+            state.levels.starts[c] = state.rows[0].starts[c]

@@ -95,6 +95,8 @@ def _begin_picture(job: JobForm, picture: Picture, table: int, state: State) -> 
     first_column = across.origin >> log2_chroma_w << log2_chroma_w
     state.skipped = 0 if state.is_gathered else across.origin - first_column
     state.read = state.skipped + across.needed
+    is_in_place = not (state.is_gathered or reader.from_yuv or reader.to_gray)
+    state.row_stride = picture.components[0].row_stride if is_in_place else 0
     if state.is_gathered:
         call(state.routines.list_columns, state, 1 if picture.filter == NEAREST else across.filter_size)
     for c in range(reader.component_count):

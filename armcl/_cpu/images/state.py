@@ -141,8 +141,10 @@ class State(Record):
     height: int
     chroma_rows: int
     is_gathered: int
+    row_stride: int  # That of levels which are read where they lie, and otherwise 0.
     read: int  # The pixels of a row that are read or gathered.
     skipped: int  # Those of them before the first that is needed, since chroma comes in pairs.
+    leap: int  # From a row that is being read to one that is worth prefetching.
     buffer: int  # The number of the next.
     converted: int  # A row that is already in it, or -1.
     rows: Annotated[Sequence[Levels], ROWS_AT_ONCE]  # Those that were read last.

@@ -101,7 +101,7 @@ def _plan(state: State, planes: int) -> None:
         while used and not given[used - 1]:
             used -= 1
         most = max(most, (firsts[x] & 1) + used)
-    state.pairs, state.is_planned = (most + 1) >> 1, True
+    state.pairs, state.is_planned, state.leap = (most + 1) >> 1, True, 2
     weights = state.scratch.tables + 4 * padded
     set_bytes(weights, 0, 4 * state.pairs * padded)
     for x in range(padded):

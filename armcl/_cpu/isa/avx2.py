@@ -9,6 +9,7 @@ class Avx2(Ssse3):
     register_bytes = 32
 
     pmaddwd = "llvm.x86.avx2.pmadd.wd"
+    pmulhuw = "llvm.x86.avx2.pmulhu.w"
     packssdw = "llvm.x86.avx2.packssdw"
     packuswb = "llvm.x86.avx2.packuswb"
     pshufb = "llvm.x86.avx2.pshuf.b"

@@ -19,6 +19,7 @@ class Avx512(Avx2):
     register_bytes = 64
 
     pmaddwd = "llvm.x86.avx512.pmaddw.d.512"
+    pmulhuw = "llvm.x86.avx512.pmulhu.w.512"
     packssdw = "llvm.x86.avx512.packssdw.512"
     packuswb = "llvm.x86.avx512.packuswb.512"
     pshufb = "llvm.x86.avx512.pshuf.b.512"

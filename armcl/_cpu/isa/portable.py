@@ -89,14 +89,19 @@ class Portable:
         """OpenCV's `((upper * weights[0] >> 16) + (lower * weights[1] >> 16) + 2) >> 2`, of two registers of
         int16 from each row. Nothing is negative.
         """
-        build, wide = emit.ir, vector(self.register_bytes // 2, 4)
-
-        def high_half(levels: Value, weight: Value) -> Value:
-            product = build.mul(build.zext(levels, wide), build.zext(weight, wide))
-            return build.trunc(build.lshr(product, filled(product, 16)), levels.type)
-
-        sums = [build.add(*map(high_half, both, weights)) for both in zip(upper, lower, strict=True)]
+        sums = [
+            emit.ir.add(
+                self.multiply_high(emit, above, weights[0]), self.multiply_high(emit, below, weights[1])
+            )
+            for above, below in zip(upper, lower, strict=True)
+        ]
         return self.quarter_to_bytes(emit, sums)
+
+    def multiply_high(self, emit: Emitter, a: Value, b: Value) -> Value:
+        """The high halves of the products of uint16."""
+        wide = vector(a.type.count, 4)
+        products = emit.ir.mul(emit.ir.zext(a, wide), emit.ir.zext(b, wide))
+        return emit.ir.trunc(emit.ir.lshr(products, filled(products, 16)), a.type)
 
     def place_in_pairs(self, pair: int, side: int) -> int:
         """Where `add_weighted_pairs` takes the first or the second of a pair, among a lane's eight int16."""

@@ -15,6 +15,7 @@ class Sse2(Portable):
 
     # LLVM's intrinsics, which wider instruction sets rename.
     pmaddwd = "llvm.x86.sse2.pmadd.wd"
+    pmulhuw = "llvm.x86.sse2.pmulhu.w"
     packssdw = "llvm.x86.sse2.packssdw.128"
     packuswb = "llvm.x86.sse2.packuswb.128"
 
@@ -37,6 +38,9 @@ class Sse2(Portable):
 
     def multiply_add_pairs(self, emit: Emitter, a: Value, b: Value) -> Value:
         return emit.external(self.pmaddwd, vector(self.register_bytes // 4, 4), a, b)
+
+    def multiply_high(self, emit: Emitter, a: Value, b: Value) -> Value:
+        return emit.external(self.pmulhuw, a.type, a, b)
 
     def saturate_to_bytes(self, emit: Emitter, words: Sequence[Value]) -> Value:
         halves = vector(self.register_bytes // 2, 2)
