@@ -19,7 +19,7 @@ from armcl._plan.extents import Shape, surely
 from armcl._plan.layout import reach
 from armcl._process.imported import is_instance
 
-SURVEYED_FROM = 3  # NumPy images. Fewer are looked at sooner one by one, on Zen 3.
+SURVEYED_FROM = 3  # Arrays. Fewer are looked at sooner one by one, on Zen 3.
 _PLAIN = Signal()
 _new_tuple = tuple.__new__  # It takes a third of the time of a named tuple's constructor.
 _pack_crop = Crop.packer(
@@ -43,7 +43,7 @@ class FramesKey(NamedTuple):
 
 
 class Frames(Group):
-    """A list of NumPy images that are alike is looked at in compiled code, and in Python only if need be."""
+    """A list of arrays that are alike is surveyed at once, and each is looked at in Python only if need be."""
 
     def __init__(self, frames: object) -> None:
         self.listed = isinstance(frames, (list, tuple))
@@ -55,9 +55,10 @@ class Frames(Group):
         self._arrays: list[Operand] = []
         self._kinds: dict[FrameKind, int] = {}  # With the number of each.
         self._count, self._surveyed = 0, None
-        if len(given) >= SURVEYED_FROM and type(given[0]) is ndarray and given[0].ndim < 4:
+        if len(given) >= SURVEYED_FROM and getattr(given[0], "ndim", 4) < 4:
             self._read(given[:1])
-            self._surveyed = survey_images()(given, self._items[0].header.planes)
+            surveyed = self._arrays[0].survey(given)
+            self._surveyed = surveyed and survey_images()(surveyed, self._items[0].header.planes)
         if self._surveyed:
             self._count = len(given)
         else:

@@ -3,17 +3,14 @@
 import re
 from array import array
 from collections.abc import Sequence
-from typing import NamedTuple
-
-import numpy as np
+from typing import NamedTuple, cast
 
 from armcl._arrays.adapters import source
 from armcl._arrays.groups import Group, check_one_device
 from armcl._arrays.operand import Operand
-from armcl._cpu.backend import survey
 from armcl._plan.concat import Integers
 from armcl._plan.extents import Shape
-from armcl._plan.layout import RawLayout
+from armcl._plan.layout import RawLayout, Surveyed, extents_and_strides
 from armcl._process.lazy import lazy_attribute
 
 
@@ -22,41 +19,43 @@ class Layouts(NamedTuple):
 
     length: int
     itemsize: int
-    # The extents and then the strides of each array, as int64. That is quick to make, to hash and to keep.
-    # Arrays of several ranks, and those with symbols for extents, have their layouts here instead.
+    # As in `Surveyed`, which is quick to make, to hash and to keep. Arrays with symbols for extents have their
+    # layouts here instead.
     packed: bytes | tuple[RawLayout, ...]
+    ranks: bytes = b""
 
     def each(self) -> Sequence[RawLayout]:
         if not isinstance(self.packed, bytes):
             return self.packed
-        extents, strides = self.tables()
-        pairs = zip(extents.tolist(), strides.tolist(), strict=True)
-        return [(tuple(shape), tuple(steps), self.itemsize) for shape, steps in pairs]
+        pairs = zip(*map(self._rows, self.tables()), strict=True)
+        return [(shape, strides, self.itemsize) for shape, strides in pairs]
 
     def shapes(self) -> list[Shape]:
         if not isinstance(self.packed, bytes):
             return [shape for shape, _, _ in self.packed]
-        extents, _ = self.tables()
-        return list(map(tuple, extents.tolist()))
+        return self._rows(self.tables()[0])
+
+    def _rows(self, table: Integers) -> list[Shape]:
+        rows = list(map(tuple, table.tolist()))
+        return (
+            [row[len(row) - rank :] for row, rank in zip(rows, self.ranks, strict=True)]
+            if self.ranks
+            else rows
+        )
 
     def tables(self) -> tuple[Integers, Integers]:
-        """The extents and the strides, for each array and axis. All arrays have one rank."""
-        if isinstance(self.packed, bytes):
-            both = np.frombuffer(self.packed, np.int64)
-        else:
-            both = np.array([(shape, strides) for shape, strides, _ in self.packed], np.int64)
-        extents, strides = both.reshape(self.length, 2, both.size // (2 * self.length)).swapaxes(0, 1)
-        return extents, strides
+        """The extents and the strides, for each array and axis. None may be a symbol."""
+        return extents_and_strides(cast(bytes, self.packed), self.length)
 
     @property
     def nbytes(self) -> int:
         if isinstance(self.packed, bytes):
-            return len(self.packed)
+            return len(self.packed) + len(self.ranks)
         return sum([200 + 80 * len(shape) for shape, _, _ in self.packed])  # Three tuples and their integers.
 
 
 class ArrayList(Group):
-    """Arrays of one dtype on one device. Plain NumPy ones are looked at in compiled code."""
+    """Arrays of one dtype on one device. Where their library allows, they are surveyed at once."""
 
     def __init__(self, arrays: Sequence[object], name: str, are_copies: bool = False) -> None:
         """`name` is the argument's. They `are_copies` if armcl made them, dense, of what an iterator gave."""
@@ -64,13 +63,15 @@ class ArrayList(Group):
         if not self._given:
             raise ValueError(f"{name} is empty, so the result has no shape or dtype; pass at least one array")
         super().__init__(self._operand(0))
-        surveyed = survey()(self._given) if type(self._given[0]) is np.ndarray else None
-        packed: bytes | tuple[RawLayout, ...]
-        if surveyed:
-            self._addresses, packed = surveyed
+        surveyed = self.first.survey(self._given) if len(self._given) > 1 else None
+        if self.traced:
+            self._addresses = array("q", [one.address for one in self.arrays])
+            self._layouts = Layouts(
+                len(self._given), self.itemsize, tuple([one.layout for one in self.arrays])
+            )
         else:
-            self._addresses, packed = array("q", [one.address for one in self.arrays]), _packed(self.arrays)
-        self._layouts = Layouts(len(self._given), self.itemsize, packed)
+            self._addresses, packed, ranks = surveyed or _one_by_one(self.arrays)
+            self._layouts = Layouts(len(self._given), self.itemsize, packed, ranks)
 
     @property
     def key(self) -> Layouts:
@@ -130,14 +131,11 @@ class ArrayList(Group):
         return operand
 
 
-def _packed(operands: list[Operand]) -> bytes | tuple[RawLayout, ...]:
-    layouts = tuple([operand.layout for operand in operands])
-    rank, words = len(layouts[0][0]), list[int]()
-    if operands[0].traced:
-        return layouts
-    for shape, strides, _ in layouts:
-        if len(shape) != rank:
-            return layouts
-        words += shape
-        words += strides
-    return array("q", words).tobytes()
+def _one_by_one(operands: list[Operand]) -> Surveyed:
+    ranks, words = bytes([len(one.layout[0]) for one in operands]), list[int]()
+    rank = max(ranks)
+    for one in operands:
+        shape, strides, _ = one.layout
+        words += (1,) * (rank - len(shape)) + shape + (0,) * (rank - len(shape)) + strides
+    addresses = array("q", [one.address for one in operands])
+    return Surveyed(addresses, array("q", words).tobytes(), ranks if min(ranks) < rank else b"")

@@ -1,20 +1,24 @@
 """NumPy arrays, and whatever NumPy can view."""
 
+import sys
 from collections.abc import Iterator
 from ctypes import c_size_t
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from armcl._arrays import dlpack
 from armcl._arrays.gaps import Runs
 from armcl._arrays.operand import Operand
+from armcl._cpu.backend import survey
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout, Span
+from armcl._plan.layout import Layout, Span, Surveyed, reaches
 from armcl._process.imported import is_instance
 
 _DLPACK_HOST = (1, 3, 11)  # Ordinary memory, and that pinned by CUDA or ROCm.
 _DATA = object.__basicsize__  # NumPy's C API fixes the data pointer as the first field after the header.
+_ANYWHERE = Span(0, 1 << 62)
 _new = object.__new__
 _word_at = c_size_t.from_address  # Five times as fast as `ctypes.data`.
 
@@ -38,6 +42,26 @@ class NumpyOperand(Operand):
             owned = _owned(base)
             if owned:
                 check_bounds(name, Layout(*self.layout).span().shifted(self.address), owned)
+
+    def survey(self, arrays: tuple[object, ...]) -> Surveyed | None:
+        if type(arrays[0]) is not np.ndarray and type(arrays[0]) is not np.memmap:
+            return None
+        given = cast("tuple[NDArray[np.generic], ...]", arrays)
+        # A tensor's memory is of unknown length to `_owned` too.
+        surveyed, owners = survey()(given, getattr(sys.modules.get("torch"), "Tensor", bytes)) or (None, None)
+        if surveyed and owners:
+            ids, firsts, numbers = np.unique(owners, return_index=True, return_inverse=True)
+            owned = [
+                (one and _owned(given[i].base)) or _ANYWHERE
+                for one, i in zip(ids.tolist(), firsts, strict=True)
+            ]
+            (starts, stops), (lows, highs) = (
+                np.array(owned)[numbers].T,
+                reaches(*surveyed.tables(), self.itemsize),
+            )
+            if (lows + surveyed.addresses < starts).any() or (highs + surveyed.addresses > stops).any():
+                return None
+        return surveyed
 
     def like(self, layout: Layout, order: Any, dtype: Any) -> Operand:
         new = _new(type(self))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armcl._arrays.gaps import Runs, field_runs
-from armcl._plan.layout import Layout, RawLayout
+from armcl._plan.layout import Layout, RawLayout, Surveyed
 from armcl._plan.op import OF_ML_DTYPES
 from armcl._process.loading import importing
 
@@ -77,6 +77,13 @@ class Operand:
     def form(self) -> str:
         """What a job must be given again, besides the layouts and dtypes of its arrays."""
         return ""
+
+    def survey(self, arrays: tuple[object, ...]) -> Surveyed | None:
+        """Look at many arrays at once, of which this is the first. None leaves each to its adapter.
+
+        That must give no other result, and so the others need this one's library, dtype and device.
+        """
+        return None
 
     def allocate(self, shape: tuple[int, ...], order: str, dtype: object) -> tuple[object, int]:
         """A new dense array of this library and device, and its address, where it has one."""

@@ -2,10 +2,15 @@
 
 import ctypes
 import mmap
+from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain, repeat
+from operator import add, attrgetter, le
+from typing import cast
 
+import numpy as np
 import torch
 from torch.autograd import forward_ad
 
@@ -14,7 +19,7 @@ from armcl._arrays.operand import Operand
 from armcl._arrays.tracing import GradientLost, Unseen
 from armcl._plan.extents import Shape
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout, RawLayout, Span, reach
+from armcl._plan.layout import Layout, RawLayout, Span, Surveyed, extents_and_strides, reach, reaches
 from armcl._process import torch_private as private
 from armcl._process.imported import is_instance
 
@@ -22,7 +27,7 @@ _is_tracing, _dispatch_modes, _has_function_mode, _increment_versions, _current_
     private.quick()
 )
 _in_forward_mode = private.in_forward_mode
-_new, _Tensor, _HIP = object.__new__, torch.Tensor, torch.version.hip
+_new, _Tensor, _Storage, _HIP = object.__new__, torch.Tensor, torch.UntypedStorage, torch.version.hip
 
 _WAY_OUT = (
     "give a tensor or a list of them to a function that makes a new one, such as armcl.permute "
@@ -75,6 +80,39 @@ class TorchOperand(Operand):
                 ctypes.c_void_p(new.address + skipped), ctypes.c_size_t(nbytes - skipped), mmap.MADV_HUGEPAGE
             )
         return new
+
+    def survey(self, arrays: tuple[object, ...]) -> Surveyed | None:
+        """Each question is put to all tensors by one `map`, which takes a tenth of a microsecond for each."""
+        if arrays[0] is not self.array or _in_forward_mode() or _dispatch_modes() or _has_function_mode():
+            return None
+        tensors, (shape, strides, itemsize) = cast("tuple[torch.Tensor, ...]", arrays), self.layout
+        try:
+            is_like_first = private.tensor_guards(self.array)
+            if is_like_first and all(map(is_like_first, tensors)):
+                layouts, sizes = (
+                    array("q", shape + strides).tobytes() * len(tensors),
+                    repeat(reach(self.layout)[1]),
+                )
+            elif (layouts := _layouts_of(tensors)) is not None:
+                sizes = reaches(*extents_and_strides(layouts, len(tensors)), itemsize)[1].tolist()
+            else:
+                return None
+            addresses, storages = (
+                array("q", map(_Tensor.data_ptr, tensors)),
+                list(map(_Tensor.untyped_storage, tensors)),
+            )
+            starts = list(map(_Storage.data_ptr, storages))
+        except (RuntimeError, TypeError):
+            return None
+        # No stride is negative, so each tensor begins at its address.
+        stops = map(add, starts, map(_Storage.nbytes, storages))
+        if (
+            all(starts)
+            and all(map(le, starts, addresses))
+            and all(map(le, map(add, addresses, sizes), stops))
+        ):
+            return Surveyed(addresses, layouts)
+        return None
 
     def dtype_named(self, name: str) -> torch.dtype:
         return dtype_named(name)
@@ -143,6 +181,23 @@ class Known:
                 operand.device = device  # type: ignore[misc]  # It is a `TorchCudaOperand`.
             found.append(operand)
         return found
+
+
+def _layouts_of(tensors: tuple[torch.Tensor, ...]) -> bytes | None:
+    """As in `Surveyed`, if they differ only in those."""
+    first = tensors[0]
+    if not set(map(type, tensors)) <= {_Tensor, torch.nn.Parameter}:
+        return None
+    if set(map(attrgetter("dtype", "device", "ndim"), tensors)) != {(first.dtype, first.device, first.ndim)}:
+        return None
+    if any(map(_Tensor.is_neg, tensors)) or (first.is_complex() and any(map(_Tensor.is_conj, tensors))):
+        return None
+    if torch.is_grad_enabled() and any(map(attrgetter("requires_grad"), tensors)):
+        return None
+    both = chain.from_iterable(zip(map(_Tensor.size, tensors), map(_Tensor.stride, tensors), strict=True))
+    table = np.fromiter(chain.from_iterable(both), np.int64).reshape(len(tensors), 2, first.ndim)
+    table[:, 1] *= first.itemsize
+    return table.tobytes()
 
 
 def dtype_named(name: str) -> torch.dtype:

@@ -1,6 +1,7 @@
 """The CPU's way in. Each engine, and Numba with it, is imported on first use."""
 
-from collections.abc import Callable
+from array import array
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,13 +10,13 @@ from numpy.typing import NDArray
 from armcl._images.plan import FrameTable, Pictures, ResizePlan
 from armcl._lowbit.plan import QuantPlan
 from armcl._plan.concat import ConcatPlan
+from armcl._plan.layout import Surveyed
 from armcl._plan.plan import Plan
 from armcl._process.loading import on_first_use
 
 if TYPE_CHECKING:
     from armcl._cpu import program
     from armcl._cpu.concat import program as concat
-    from armcl._cpu.concat.survey import Surveyed
     from armcl._cpu.images import program as images
     from armcl._cpu.images.survey import SurveyedImages
     from armcl._cpu.lowbit import program as lowbit
@@ -71,14 +72,14 @@ def _quant_program() -> "type[lowbit.QuantProgram]":
 
 
 @on_first_use
-def survey() -> "Callable[[tuple[object, ...]], Surveyed | None]":
-    from armcl._cpu.concat.survey import survey
+def survey() -> Callable[[Sequence[NDArray[np.generic]], type], "tuple[Surveyed, array[int] | None] | None"]:
+    from armcl._cpu.survey import survey
 
     return survey
 
 
 @on_first_use
-def survey_images() -> "Callable[[tuple[object, ...], bytes], SurveyedImages | None]":
+def survey_images() -> "Callable[[Surveyed, bytes], SurveyedImages | None]":
     from armcl._cpu.images.survey import survey_images
 
     return survey_images

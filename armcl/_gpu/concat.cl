@@ -51,12 +51,14 @@ CALL(concat) {
         GLOBAL const u8 *from = ARRAY(2 + number) + within_element;
         GLOBAL u8 *to = ARRAY(0) + within_element;
         i64 fill = -1;
+        int is_skipped = (int)input->skipped;
         ROLLED for (int i = rank - 1; i >= 0; i--) {
             const ResultAxis axis = axes[i];
             const i64 index = i == joined ? GIVEN.start + take_digit(&rest, GIVEN.length) : take_digit(&rest, axis.extent);
             i64 in_input = index - axis.before - (i == joined ? input->start : 0);
             to += index * axis.stride;
             if (in_input < 0 || in_input >= input_axes[i].extent) {
+                is_skipped = 0;
                 if (GIVEN.mode == MODE_CONSTANT) fill = max(fill, in_input < 0 ? axis.fill : axis.fill + 1);
                 else in_input = repeated(in_input, input_axes[i].extent, (int)GIVEN.mode);
             }
@@ -65,7 +67,7 @@ CALL(concat) {
         if (fill >= 0) {
             from = ARRAY(1) + GIVEN.fills + fill * GIVEN.fill_bytes + within_element;
             if (word_bytes == 16) store_bytes(to + 8, load_bytes(from + 8, 8), 8);
-        } else if (input->skipped) {
+        } else if (is_skipped) {
             continue;
         } else if (word_bytes == 16) {
             *(GLOBAL uint4 *)to = *(GLOBAL const uint4 *)from;

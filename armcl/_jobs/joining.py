@@ -19,7 +19,7 @@ from armcl._plan.backend import Phases, Rows
 from armcl._plan.concat import CONSTANT, MODES, Integers, Padding, plan_concat
 from armcl._plan.extents import Shape, largest, surely
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout, RawLayout, Span, reach
+from armcl._plan.layout import Layout, RawLayout, Span, reach, reaches
 from armcl._plan.op import Change
 
 # From these bytes on, an input that is strided along the result's rows takes a copy of its own. Estimated
@@ -97,7 +97,7 @@ class Join(Recipe[Layouts, Outline]):
 
     def plan(self, src: Layouts, outline: Outline, setting: Setting) -> Work:
         if self.axis is None:
-            return Copies(src, _flattened(src.each(), setting.result), setting)
+            return _end_to_end(src, setting)
         extents, strides = src.tables()
         axis, rank = self.axis_in(extents.shape[1]), len(outline.shape)
         if self.new:
@@ -167,6 +167,23 @@ class Part(NamedTuple):
     src: RawLayout
     dst: RawLayout
     offset: int  # Of that view in the result.
+
+
+def _end_to_end(src: Layouts, setting: Setting) -> Work:
+    """Flattened arrays are a join along their first axis, if each is one row or if all have rows of one shape."""
+    (extents, strides), (step,) = src.tables(), setting.result.strides
+    extents, strides = _with_column(extents, 0, 1), _with_column(strides, 0, 0)
+    is_long, sizes = extents > 1, extents.prod(1, keepdims=True)
+    innermost = np.take_along_axis(strides, (is_long * np.arange(extents.shape[1])).argmax(1)[:, None], 1)
+    if (strides * is_long == innermost * (sizes // np.maximum(extents.cumprod(1), 1)) * is_long).all():
+        extents, strides = sizes, innermost
+    elif (extents[:, 2:] == extents[0, 2:]).all():
+        extents, strides = extents[:, 1:], strides[:, 1:]
+    else:
+        return Copies(src, _flattened(src.each(), setting.result), setting)
+    shape = (int(extents[:, 0].sum()), *extents[0, 1:].tolist())
+    view = Layout(shape, Layout.dense(shape, step).strides, src.itemsize)
+    return Concatenation(extents, strides, view, 0, Padding((0,) * len(shape)), setting)
 
 
 def _flattened(layouts: Sequence[RawLayout], result: Layout) -> list[Part]:
@@ -254,24 +271,23 @@ class Concatenation(_FromSeveral):
         padding: Padding,
         setting: Setting,
     ) -> None:
-        spans = (extents - 1) * strides
-        super().__init__(np.minimum(spans, 0).sum(1), np.maximum(spans, 0).sum(1) + view.itemsize, setting)
+        super().__init__(*reaches(extents, strides, view.itemsize), setting)
         self._table_bytes = extents.nbytes + 8 * len(extents)
         self._separate: list[Part] = []
         self._has_program = not self.result.empty
         if not self._has_program:
             return
         self._plan = plan_concat(extents, strides, view, axis, padding)
-        skipped = self._worth_a_copy(extents, padding)
+        skipped = self._worth_a_copy(extents)
         if skipped.any():
             self._separate = _parts(extents, strides, view, axis, padding, np.flatnonzero(skipped).tolist())
             self._has_program = self._plan.is_padded or not skipped.all()
         self.program = backend_of(setting.device).concatenate(self._plan, skipped, setting.fresh)
 
-    def _worth_a_copy(self, extents: Integers, padding: Padding) -> NDArray[np.bool_]:
+    def _worth_a_copy(self, extents: Integers) -> NDArray[np.bool_]:
         """Which inputs are large, and strided along the result's rows."""
         plan, itemsize = self._plan, self.result.itemsize
-        if padding.mode != CONSTANT or plan.nbytes < SEPARATE_BYTES or plan.axes[-1].stride != plan.itemsize:
+        if plan.nbytes < SEPARATE_BYTES or plan.axes[-1].stride != plan.itemsize:
             return np.zeros(len(extents), bool)
         strided: NDArray[np.bool_] = (plan.extents[:, -1] > 1) & (plan.strides[:, -1] != plan.itemsize)
         if strided.any():
@@ -284,14 +300,14 @@ class Concatenation(_FromSeveral):
         return OWN_BYTES + 5 * self._table_bytes + _PART_BYTES * len(self._separate) + program
 
     def write(self, src: Operand, dst: Operand, constants: Constants | None) -> tuple[()]:
-        if self._has_program:
-            self.program.run(src, dst, self.kept)
         for part in self._separate:
             move(
                 src.arrays[part.array].part(0, part.src),
                 unchanged(part.src[0]),
                 dst.part(part.offset, part.dst),
             )
+        if self._has_program:  # It comes last, since it may repeat what those have written.
+            self.program.run(src, dst, self.kept)
         return ()
 
     def keep(self, constants: Constants | None, beside: Operand) -> None:

@@ -1,8 +1,12 @@
 """Where the elements of an array lie, relative to its first element."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from operator import index
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 RawLayout = tuple[tuple[int, ...], tuple[int, ...], int]  # A `Layout`'s fields: quicker to build and hash.
 
@@ -97,3 +101,29 @@ def split(layout: Layout, shape: tuple[int, ...]) -> Layout:
         strides.append(done * layout.strides[axis] if extent > 1 else 0)
         done *= extent
     return Layout(shape, tuple(reversed(strides)), layout.itemsize)
+
+
+class Surveyed(NamedTuple):
+    """Many arrays that were looked at together, and found to lie within their memory."""
+
+    addresses: "array[int]"
+    layouts: bytes  # The extents and then the strides of each, as int64.
+    ranks: bytes = b""  # That of each, if they differ. Those of a lower rank then have unit axes in front.
+
+    def tables(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        return extents_and_strides(self.layouts, len(self.addresses))
+
+
+def extents_and_strides(layouts: bytes, count: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For each array and axis."""
+    both = np.frombuffer(layouts, np.int64)
+    extents, strides = both.reshape(count, 2, both.size // (2 * count)).swapaxes(0, 1)
+    return extents, strides
+
+
+def reaches(
+    extents: NDArray[np.int64], strides: NDArray[np.int64], itemsize: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """`reach` for each of many arrays."""
+    spans, has_any = (extents - 1) * strides, extents.all(1)
+    return np.minimum(spans, 0).sum(1) * has_any, (np.maximum(spans, 0).sum(1) + itemsize) * has_any

@@ -14,6 +14,7 @@ from armcl._plan.concat import CONSTANT, EDGE, REFLECT, WRAP, InputAxis, InputEn
 from armcl._plan.records import Record
 
 MAX_RANK = 64
+FEW_PERIODS = 3  # With fewer in a tile, each is copied from the input.
 _NO_FILL = -1
 _MOST_PLANES = max(weave.CHANNELS)
 
@@ -46,6 +47,7 @@ class Segment(Record):
     dst_step: int
     offset: int  # Of the first, in the input.
     fill: int  # The number of their fill, or `_NO_FILL`.
+    is_padding: int
 
 
 class Box(Record):
@@ -145,19 +147,20 @@ def _write_input(
     job: ConcatTable, entry: InputEntry, src: int, low: Table, high: Table, to: int, stream: Stream
 ) -> None:
     """The part of a tile that is one input's room, as boxes within which each axis is one segment."""
-    box, outer_fill = local(Box), _NO_FILL
+    box, outer_fill, is_outer_padding = local(Box), _NO_FILL, 0
     planes, rows, columns = box.planes, box.rows, box.columns
     plane_axis, row_axis, column_axis = job.rank - 3, job.rank - 2, job.rank - 1
     for axis in range(plane_axis):
         _find_segment(job, entry, axis, low[axis], low[axis] + 1, planes)
         src, outer_fill = src + planes.offset, max(outer_fill, planes.fill)
-    plane, plane_stop = _room(job, entry, plane_axis, low, high)
+        is_outer_padding |= planes.is_padding
+    plane, plane_stop = _first_period(job, entry, plane_axis, low, high)
     while plane < plane_stop:
         _find_segment(job, entry, plane_axis, plane, plane_stop, planes)
-        row, row_stop = _room(job, entry, row_axis, low, high)
+        row, row_stop = _first_period(job, entry, row_axis, low, high)
         while row < row_stop:
             _find_segment(job, entry, row_axis, row, row_stop, rows)
-            column, column_stop = _room(job, entry, column_axis, low, high)
+            column, column_stop = _first_period(job, entry, column_axis, low, high)
             while column < column_stop:
                 _find_segment(job, entry, column_axis, column, column_stop, columns)
                 there = to + (plane - low[plane_axis]) * planes.dst_step
@@ -167,13 +170,59 @@ def _write_input(
                 fill = max(outer_fill, planes.fill, rows.fill, columns.fill)
                 if fill != _NO_FILL:
                     call(job.copy_box, box, words(job.fill_rows)[fill], there, job.itemsize, 1, job.streams)
-                elif not entry.skipped:
+                elif (
+                    not entry.skipped
+                    or is_outer_padding | planes.is_padding | rows.is_padding | columns.is_padding
+                ):
                     here = src + planes.offset + rows.offset + columns.offset
                     call(job.copy_box, box, here, there, job.itemsize, 0, job.streams)
                     _note_ahead(stream, box, here)
                 column += columns.count
             row += rows.count
         plane += planes.count
+    if job.mode != CONSTANT:
+        _repeat_periods(job, entry, low, high, to)
+
+
+@inlined
+def _period(mode: int, extent: int) -> int:
+    """After so many elements along an axis, a result repeats itself."""
+    if mode == WRAP or extent == 1:
+        return extent
+    return 2 * extent - 2 if mode == REFLECT else 2 * extent
+
+
+@inlined
+def _first_period(job: ConcatTable, entry: InputEntry, axis: int, low: Table, high: Table) -> tuple[int, int]:
+    """The indices along an axis of the tile that are written from the input: `_repeat_periods` does the rest."""
+    first, stop = _room(job, entry, axis, low, high)
+    extent = _along(entry, axis).extent
+    if (
+        job.mode == CONSTANT
+        or (job.mode == EDGE and extent > 1)
+        or stop - first < FEW_PERIODS * _period(job.mode, extent)
+    ):
+        return first, stop
+    return first, first + _period(job.mode, extent)
+
+
+@inlined
+def _repeat_periods(job: ConcatTable, entry: InputEntry, low: Table, high: Table, to: int) -> None:
+    """Along each axis of a pad's tile in turn, double what has been written until it is full."""
+    box = local(Box)
+    for i in range(3):
+        axis, segment = job.rank - 3 + i, nth(Segment, address_of(box), i)
+        first, stop = _first_period(job, entry, axis, low, high)
+        segment.count = stop - first
+        segment.src_step = segment.dst_step = _axis(job, axis).stride
+    for i in range(2, -1, -1):
+        axis, segment = job.rank - 3 + i, nth(Segment, address_of(box), i)
+        done, length = segment.count, high[axis] - low[axis]
+        while done < length:
+            segment.count = min(done, length - done)
+            call(job.copy_box, box, to, to + done * segment.dst_step, job.itemsize, 0, 0)
+            done += segment.count
+        segment.count = length
 
 
 @inlined
@@ -202,14 +251,15 @@ def _find_segment(
     extent, stride = _along(entry, axis).extent, _along(entry, axis).stride
     place = index - result.before - (entry.start if axis == job.joined else 0)  # In the input.
     count, step, fill = extent - place, stride, _NO_FILL
-    if not 0 <= place < extent:
+    found.is_padding = not 0 <= place < extent
+    if found.is_padding:
         if mode in (CONSTANT, EDGE) or extent == 1:
             count, step = -place if place < 0 else stop - index, 0
             if mode == CONSTANT:
                 fill = result.fill if place < 0 else result.fill + 1
             place = 0 if place < 0 or mode == CONSTANT else extent - 1
         else:
-            period = extent if mode == WRAP else 2 * extent - 2 if mode == REFLECT else 2 * extent
+            period = _period(mode, extent)
             place %= period
             count = extent - place
             if place >= extent:  # The mirrored half of the period.

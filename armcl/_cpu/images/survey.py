@@ -1,18 +1,16 @@
-"""The records of a list of NumPy images, made at once. Python takes 12 us for each image of a new size."""
+"""The records of a list of images, made at once. Python takes 12 us for each image of a new size."""
 
 from array import array
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, cast
-
-import numpy as np
+from typing import NamedTuple
 
 from armcl._cpu.codegen.memory import words
 from armcl._cpu.records import nth
-from armcl._cpu.runtime import objects
 from armcl._cpu.runtime.jit import entry
 from armcl._images.plan import Crop
 from armcl._images.planes import LONGEST_SIDE, Plane
+from armcl._plan.layout import Surveyed
 
 
 class SurveyedImages(NamedTuple):
@@ -21,16 +19,19 @@ class SurveyedImages(NamedTuple):
     crops: bytes
 
 
-def survey_images(images: tuple[object, ...], first_plane: bytes) -> SurveyedImages | None:
+def survey_images(images: Surveyed, first_plane: bytes) -> SurveyedImages | None:
     """None unless all differ from the first only in size and pitch. The first is one checked frame."""
-    first, count = cast(np.ndarray[tuple[int, ...], np.dtype[np.uint8]], images[0]), len(images)
-    addresses, planes = array("q", bytes(8 * count)), array("q", first_plane * count)
-    crops = array("q", bytes(Crop.nbytes * count))
-    outputs = [one.buffer_info()[0] for one in (addresses, planes, crops)]
-    if _entry()(
-        id(images) + tuple.__basicsize__, count, id(np.ndarray), id(first.dtype), first.ndim, *outputs
+    count = len(images.addresses)
+    planes, crops, layouts = (
+        array("q", first_plane * count),
+        array("q", bytes(Crop.nbytes * count)),
+        array("q", images.layouts),
+    )
+    rank = len(layouts) // (2 * count)
+    if not images.ranks and _entry()(
+        layouts.buffer_info()[0], count, rank, planes.buffer_info()[0], crops.buffer_info()[0]
     ):
-        return SurveyedImages(addresses, planes.tobytes(), crops.tobytes())
+        return SurveyedImages(images.addresses, planes.tobytes(), crops.tobytes())
     return None
 
 
@@ -39,25 +40,20 @@ def _entry() -> Callable[..., int]:
     return entry(read_images, nogil=False)
 
 
-def read_images(
-    items: int, count: int, kind: int, dtype: int, rank: int, addresses: int, planes: int, crops: int
-) -> int:
+def read_images(layouts: int, count: int, rank: int, planes: int, crops: int) -> int:
     """Each plane begins as a copy of the first image's."""
-    first = objects.array_at(words(items)[0])
+    first_shape, first_strides = words(layouts), words(layouts + 8 * rank)
     for i in range(count):
-        image, plane, crop = objects.array_at(words(items)[i]), nth(Plane, planes, i), nth(Crop, crops, i)
-        if not objects.is_plain(image, kind, dtype, rank):
-            return 0
-        shape, strides = words(image.shape), words(image.strides)
+        plane, crop, layout = nth(Plane, planes, i), nth(Crop, crops, i), layouts + 16 * rank * i
+        shape, strides = words(layout), words(layout + 8 * rank)
         plane.low, plane.high = 0, 1
         for axis in range(rank):
-            has_other_step = axis > 0 and strides[axis] != words(first.strides)[axis]
-            has_other_samples = axis > 1 and shape[axis] != words(first.shape)[axis]
+            has_other_step = axis > 0 and strides[axis] != first_strides[axis]
+            has_other_samples = axis > 1 and shape[axis] != first_shape[axis]
             if has_other_step or has_other_samples or not 0 < shape[axis] <= LONGEST_SIDE:
                 return 0
             reach = (shape[axis] - 1) * strides[axis]
             plane.low, plane.high = plane.low + min(reach, 0), plane.high + max(reach, 0)
-        words(addresses)[i] = image.data
         plane.row_stride, plane.pair_stride = strides[0], 2 * strides[0]
         crop.planes, crop.slot, crop.batch = i, i, 1
         crop.frame_height = crop.height = shape[0]

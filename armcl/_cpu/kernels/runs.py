@@ -103,11 +103,11 @@ def move_row(
             if width == 0:
                 emit_memcpy(emit, there, here, size)
                 continue
-            if pieces == 2:
+            if pieces > 1:
                 emit.store(emit.load(kind, here), there)
-            elif pieces > 2:
-                with emit.loop(emit.ir.udiv(emit.ir.sub(size, word(1)), word(LINE))) as line:
-                    offset = emit.ir.mul(line, word(LINE))
+            if pieces > 2:  # Those between the first and the last are whole lines of the destination.
+                first = emit.ir.sub(word(LINE), emit.ir.and_(there, word(LINE - 1)))
+                with emit.walk(first, emit.ir.sub(size, word(LINE)), LINE) as offset:
                     emit.store(emit.load(kind, here, offset), there, offset)
             end = emit.ir.sub(size, word(width)) if pieces > 1 else 0
             emit.store(emit.load(kind, here, end), there, end)
