@@ -8,6 +8,8 @@ from statistics import geometric_mean
 
 from tqdm import tqdm
 
+import armcl
+
 from .cases import random_cases, suite
 from .contenders import DEVICES, measure
 
@@ -20,7 +22,9 @@ class Worker:
 
     def measure(self, device, name, case):
         """What `measure` returns, or None if a peer is missing, fails or stalls."""
-        self.pool = self.pool or multiprocessing.get_context("spawn").Pool(1)
+        self.pool = self.pool or multiprocessing.get_context("spawn").Pool(
+            1, armcl.set_num_threads, [armcl.get_num_threads()]
+        )
         try:
             return self.pool.apply_async(measure, (device, name, case)).get(self.patience)
         except multiprocessing.TimeoutError:

@@ -1,4 +1,6 @@
-"""Send a copy down one of the CPU's candidate schedules, whichever its cost model would have chosen."""
+"""Send a copy down one of the CPU's candidate schedules, whichever its trials would have chosen."""
+
+from itertools import product
 
 import pytest
 
@@ -7,7 +9,8 @@ from armcl._cpu.kernels import runs
 from armcl._cpu.machine import HOST
 from armcl._cpu.runtime.launch import NO_CONSTANTS
 from armcl._cpu.schedule import candidates
-from armcl._cpu.tuning import INTEL, ZEN
+from armcl._cpu.schedule.candidates import BOTH, NEITHER, SHAPES, SOURCE, Choice, Way
+from armcl._cpu.schedule.schedule import PACES
 from armcl._jobs import cache
 from armcl._plan.layout import Layout
 from armcl._plan.plan import plan_copy
@@ -15,6 +18,18 @@ from armcl._plan.plan import plan_copy
 WAYS = "guessed", "cached", "prefetched", "scratch", "registers"
 every_way = pytest.mark.parametrize("way", WAYS)
 MACHINE = HOST._replace(private_cache=1 << 20, shared_cache=32 << 20)
+
+
+def choices(way, *fetches):
+    return [Choice(way, *rest) for rest in product(SHAPES[way], fetches, range(3), PACES)]
+
+
+CHOICES = {
+    "cached": choices(Way.CACHED, NEITHER),
+    "prefetched": choices(Way.CACHED, SOURCE, BOTH),
+    "scratch": choices(Way.SCRATCH, SOURCE),
+    "registers": choices(Way.REGISTERS, SOURCE),
+}
 
 
 def way_of(schedule):
@@ -29,28 +44,24 @@ def plan_of(x, out):
 
 def forced(plan, way, shift, turn=0):
     """A candidate of that way, which `turn` picks, or else the first guess."""
-    found = []
-    if way != "guessed":
-        streams = way in ("scratch", "registers")
-        offered = candidates.streamed(plan, MACHINE, shift) if streams else candidates.cached(plan, MACHINE)
-        found = [schedule for schedule in offered if way_of(schedule) == way]
-    return found[turn % len(found)] if found else candidates.first_guess(plan, MACHINE)
+    own = CHOICES.get(way)
+    found = own and plan.nbytes and candidates.schedule_of(plan, MACHINE, own[turn % len(own)], shift)
+    return found or candidates.first_guess(plan, MACHINE)
 
 
-def launches(plan, schedule, threads=1, turn=0):
-    machine = MACHINE._replace(tuning=(ZEN, INTEL)[turn // 7 % 2])
-    return program.launches(plan, schedule, 1e12 * (threads > 1), machine)
+def launches(plan, schedule, threads=1):
+    return program.launches(plan, schedule, 1e12 * (threads > 1))
 
 
 def runner(way, threads, seen=None):
-    """A `copy(x, out)`. Its arrays' sizes pick the candidate and the tuning, so that a failure repeats."""
+    """A `copy(x, out)`. Its arrays' sizes pick the candidate, so that a failure repeats."""
 
     def run(x, out):
-        plan, turn = plan_of(x, out), hash((x.shape, x.strides, threads))
-        schedule = forced(plan, way, out.ctypes.data % 64, turn)
+        plan = plan_of(x, out)
+        schedule = forced(plan, way, out.ctypes.data % 64, hash((x.shape, x.strides, threads)))
         if seen is not None:
             seen.add("+".join(stage.name for stage in schedule.stages))
-        for launch in launches(plan, schedule, threads, turn):
+        for launch in launches(plan, schedule, threads):
             launch.run(x.ctypes.data, out.ctypes.data, NO_CONSTANTS)
 
     return run
@@ -61,8 +72,7 @@ def force_public_calls(monkeypatch, way):
 
     def made(self, phase):
         plan = self._plan
-        turn = hash(plan.loops)
-        return launches(plan, forced(plan, way, phase, turn), 2, turn) if plan.itemsize else ()
+        return launches(plan, forced(plan, way, phase, hash(plan.loops)), 2) if plan.itemsize else ()
 
     monkeypatch.setattr(program.CopyProgram, "_launches", made)
     forget_plans(monkeypatch)

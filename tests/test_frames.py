@@ -157,12 +157,19 @@ def test_forked_workers_draw_too():
         assert pool.map_async(forked, [x] * 3).get(60) == expected
 
 
-def test_a_new_size_compiles_nothing():
+@pytest.mark.parametrize(("format", "channels"), [("RGB", "RGB"), ("BGRA", "GRAY"), ("UYVY", "RGB")])
+@pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
+def test_a_new_size_compiles_nothing(format, channels, interpolation):
     from numba.core import event
 
-    preprocess(noise(40, 50, 3), 20)
+    def resize(source, size):
+        planes, _ = pictures.made(format, *source)
+        preprocess(Frame(format, *planes), size, channels=channels, interpolation=interpolation)
+
+    resize((40, 50), 37)
     with event.install_recorder("numba:compiler_lock") as recorder:
-        preprocess(noise(3, 1001, 3), (77, 5), fit="letterbox")
+        for source, size in (((3, 1002), (77, 5)), ((90, 60), (30, 20)), ((20, 20), 20), ((40, 40), 20)):
+            resize(source, size)
     assert not recorder.buffer
 
 

@@ -1,5 +1,7 @@
 """`stack`, `concatenate`, `pad` and `rearrange` against NumPy and einops, with any strides on both sides."""
 
+from functools import partial
+
 import joins
 import numpy as np
 import pytest
@@ -8,6 +10,8 @@ from hypothesis import strategies as st
 from views import beside_a_page
 
 import armcl
+from armcl._cpu.concat import program
+from armcl._cpu.runtime import trials
 
 
 def check(call, expected, data):
@@ -82,3 +86,55 @@ def test_large_transposed_pieces_take_copies_of_their_own():
     assert np.array_equal(armcl.concatenate(images[1:], 2), np.concatenate(images[1:], 2))
     for mode in joins.MODES:
         assert np.array_equal(armcl.pad(images[2], 2, mode), np.pad(images[2], 2, mode))
+
+
+def in_every_tiling(monkeypatch, call, expected):
+    """Each call is one trial, so that a few dozen go through all."""
+    monkeypatch.setattr(trials, "TURN", 0)
+    room, seen = np.empty(expected.nbytes + 64, "u1"), set()
+    made = program._made
+    monkeypatch.setattr(program, "_made", lambda *given: seen.add(given[3]) or made(*given))
+    for turn in range(14):
+        room[...] = 251
+        out = np.ndarray(expected.shape, expected.dtype, room, turn % 2 * 24)
+        assert np.array_equal(call(out=out), expected)
+        assert (room[turn % 2 * 24 + expected.nbytes :] == 251).all()
+    assert len(seen) > 2
+
+
+@pytest.mark.parametrize(
+    ("count", "shape", "dtype", "axis"),
+    [
+        (500, (90, 110), "u1", 0),
+        (300, (70, 41), "f4", 1),
+        (301, (33, 250), "i2", 2),
+        (7, (700, 1001), "u1", 2),
+        (19, (150, 200), "f8", 2),
+    ],
+)
+@pytest.mark.parametrize("order", "CF")
+def test_a_stack_is_right_in_every_tiling(monkeypatch, count, shape, dtype, axis, order):
+    values = np.random.default_rng(count).integers(0, 250, (count, *shape)).astype(dtype)
+    arrays = [one.copy(order) for one in values]
+    in_every_tiling(monkeypatch, partial(armcl.stack, arrays, axis), np.stack(arrays, axis))
+
+
+@pytest.mark.parametrize("mode", joins.MODES)
+@pytest.mark.parametrize(
+    ("shape", "axes", "widths"),
+    [
+        ((1100, 1300), (1, 0), [(2, 2), (40, 1)]),
+        ((50, 130, 170), (2, 0, 1), [(0, 1), (3, 0), (2, 2)]),
+        ((3, 5), (0, 1), [(700, 300), (1001, 500)]),
+        ((7,), (0,), [(600_000, 700_001)]),
+    ],
+)
+def test_transposed_and_periodic_pads_are_right_in_every_tiling(monkeypatch, shape, axes, widths, mode):
+    x = np.random.default_rng(0).integers(1, 250, shape).astype("f4").transpose(axes)
+    in_every_tiling(monkeypatch, partial(armcl.pad, x, widths, mode), joins.padded(x, widths, mode))
+
+
+@given(st.lists(joins.shapes(0, 3000), min_size=1, max_size=9), joins.dtypes, st.data())
+def test_arrays_of_any_ranks_are_joined_end_to_end(shapes, dtype, data):
+    arrays = [data.draw(joins.arrays(shape, dtype)) for shape in shapes]
+    check(partial(armcl.concatenate, arrays, None), np.concatenate(arrays, None), data)

@@ -1,11 +1,13 @@
-"""What armcl learns of a processor, and how schedules follow it. The machines here are made up."""
+"""What armcl learns of a processor, and how first choices follow it. The machines here are made up."""
+
+import struct
 
 import pytest
 
-from armcl._cpu import machine
-from armcl._cpu.machine import Machine
-from armcl._cpu.schedule.costs import choose
-from armcl._cpu.tuning import INTEL, ZEN
+from armcl._cpu import caches
+from armcl._cpu.caches import Caches
+from armcl._cpu.machine import HOST, Machine
+from armcl._cpu.schedule.candidates import first_choice
 from armcl._cpu.walk.loops import volume
 from armcl._plan.layout import Layout
 from armcl._plan.plan import plan_copy
@@ -18,35 +20,74 @@ def plan_of(shape, itemsize, axes):
     return plan_copy(src, Layout.dense(src.shape, itemsize))
 
 
+def write_cpu(folder, levels, **facts):
+    files = {name.replace("__", "/"): value for name, value in facts.items()}
+    for i, (level, size, line, sharers) in enumerate(levels):
+        own = {"level": level, "size": size, "coherency_line_size": line, "shared_cpu_map": sharers}
+        files |= {f"cache/index{i}/{name}": value for name, value in own.items() if value}
+    for name, value in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(f"{value}\n", encoding="utf-8")
+
+
 @pytest.mark.parametrize(
     ("levels", "expected"),
     [
-        ([(1, "64K"), (1, "64K"), (2, "512K"), (3, "2048K")], (512 * KB, 2 * MB)),
-        ([(1, "32K"), (1, "48K"), (2, "1024K")], (MB, MB)),
-        ([(1, None), (1, None), (2, None)], (MB, 16 * MB)),
+        ([(1, "64K", 64, "1"), (2, "512K", 64, "1"), (3, "2048K", 64, "f")], (512 * KB, 2 * MB, 64)),
+        ([(1, "32K", 64, "1"), (2, "1024K", 128, "00000000,0000000f")], (256 * KB, MB, 128)),
+        ([(1, None, None, None), (2, None, None, None)], Caches()),
+        ([], Caches()),
     ],
-    ids=["three levels", "two levels", "no sizes"],
+    ids=["three levels", "a shared second level", "no sizes", "no caches"],
 )
-def test_cache_sizes_are_read_as_linux_lists_them(tmp_path, levels, expected):
-    for i, (level, size) in enumerate(levels):
-        (tmp_path / f"index{i}").mkdir()
-        (tmp_path / f"index{i}" / "level").write_text(f"{level}\n", encoding="utf-8")
-        if size:
-            (tmp_path / f"index{i}" / "size").write_text(f"{size}\n", encoding="utf-8")
-    assert machine._cache_bytes(tmp_path) == expected
+def test_caches_are_read_as_linux_lists_them(tmp_path, levels, expected):
+    write_cpu(tmp_path / "cpu0", levels)
+    assert caches.on_linux(tmp_path) == expected
 
 
-def chosen(shape, itemsize, axes, *facts):
-    return choose(plan_of(shape, itemsize, axes), Machine(*facts), 16)[0]
+@pytest.mark.parametrize("strength", ["cpu_capacity", "cpufreq__cpuinfo_max_freq"])
+def test_linux_gives_those_of_a_big_core_whose_two_threads_count_once(tmp_path, strength):
+    third = 3, "3072K", 64, "7"
+    write_cpu(tmp_path / "cpu0", [(2, "128K", 64, "1"), third], **{strength: 400})
+    write_cpu(
+        tmp_path / "cpu1", [(2, "512K", 64, "6"), third], topology__thread_siblings=6, **{strength: 1024}
+    )
+    assert caches.on_linux(tmp_path) == (512 * KB, 3 * MB, 64)
+
+
+def test_macos_gives_those_of_its_performance_cores():
+    apple = {"hw.cachelinesize": 128, "hw.l2cachesize": 4 * MB, "hw.perflevel0.l2cachesize": 12 * MB}
+    apple |= {f"hw.perflevel0.{name}": 4 for name in ("logicalcpu", "physicalcpu", "cpusperl2")}
+    intel = {"hw.cachelinesize": 64, "hw.l2cachesize": 256 * KB, "hw.l3cachesize": 8 * MB}
+    found = [caches.on_macos(lambda name, known=known: known.get(name, 0)) for known in (apple, intel, {})]
+    assert found == [(3 * MB, 12 * MB, 128), (256 * KB, 8 * MB, 64), Caches()]
+
+
+def test_windows_gives_those_of_its_highest_class_of_core():
+    def core(efficiency, mask):
+        return struct.pack("<IIBB20xHQH6x", 0, 48, 0, efficiency, 1, mask, 0)
+
+    def cache(level, size, mask):
+        return struct.pack("<IIBBHII18xHQH6x", 2, 56, level, 8, 64, size, 0, 1, mask, 0)
+
+    little = core(0, 1) + core(0, 2) + cache(2, 2 * MB, 3)
+    big = core(1, 12) + cache(1, 48 * KB, 12) + cache(2, 1280 * KB, 12)
+    assert caches.on_windows(little + big + cache(3, 18 * MB, 15)) == (1280 * KB, 18 * MB, 64)
+    assert caches.on_windows(little) == (MB, 2 * MB, 64)
+    assert caches.on_windows(b"") == Caches()
+
+
+def test_this_system_gives_sizes_that_a_processor_could_have():
+    assert 32 * KB <= HOST.private_cache <= HOST.shared_cache <= 4096 * MB
+    assert HOST.line in (32, 64, 128, 256)
+
+
+def chosen(shape, itemsize, axes, *facts, threads=1):
+    return first_choice(plan_of(shape, itemsize, axes), Machine(*facts, threads=threads), 16)[1]
 
 
 def streams(schedule):
     return bool(schedule.run or schedule.from_registers)
-
-
-def test_only_intels_cores_get_intels_tuning():
-    intel, amd, arm = {"sse2": True, "sse4a": False}, {"sse2": True, "sse4a": True}, {"neon": True}
-    assert [machine._tuning(features) for features in (intel, amd, arm)] == [INTEL, ZEN, ZEN]
 
 
 def test_a_result_streams_only_if_it_is_large_for_the_shared_cache():
@@ -55,9 +96,8 @@ def test_a_result_streams_only_if_it_is_large_for_the_shared_cache():
     assert not streams(chosen(*frame, 16, 512 * KB, 32 * MB))
 
 
-@pytest.mark.parametrize("tuning", [ZEN, INTEL], ids=["zen", "intel"])
-def test_a_result_far_beyond_the_caches_streams(tuning):
-    assert streams(chosen((7001, 7003), 4, (1, 0), 32, MB, 32 * MB, 2, tuning))
+def test_a_result_far_beyond_the_caches_streams():
+    assert streams(chosen((7001, 7003), 4, (1, 0), 32, MB, 32 * MB))
 
 
 @pytest.mark.parametrize("private", [64 * KB, 128 * KB, 256 * KB, 512 * KB])
@@ -76,13 +116,6 @@ def test_a_tile_is_as_wide_as_a_register(width):
 
 
 def test_what_fits_the_private_caches_of_all_threads_stays_there():
-    few, many = (chosen((1500, 1500), 4, (1, 0), 64, 2 * MB, 105 * MB, n, INTEL) for n in (2, 16))
+    few, many = (chosen((1500, 1500), 4, (1, 0), 64, 2 * MB, 105 * MB, threads=n) for n in (2, 16))
     assert (streams(few), streams(many)) == (True, False)
     assert volume(many.walk) >= 4 * 16
-
-
-def test_columns_that_share_a_cache_set_stream_sooner():
-    zen = 64, MB, 32 * MB, 2
-    assert streams(chosen((1024, 1000), 4, (1, 0), *zen))
-    assert not streams(chosen((1000, 1001), 4, (1, 0), *zen))
-    assert not streams(chosen((1024, 200), 4, (1, 0), *zen))

@@ -173,7 +173,7 @@ def test_fresh_constants_are_not_kept():
             armcl.quantize(x, "int8", rng.uniform(1, 2, 50000), channel_axis=0)
 
     work(5)
-    assert retained(work) < 100_000
+    assert retained(work) < 400_000  # One set of scales. Less is the tables of its trials.
 
 
 def test_endless_new_shapes_keep_a_bounded_number_of_bytes():

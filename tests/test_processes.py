@@ -1,5 +1,6 @@
 """Threads, forks and the JIT cache. Each test is a process of its own, because a failure aborts or hangs."""
 
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -145,6 +146,44 @@ def test_the_start_method_can_still_be_set_and_exit_handlers_can_copy():
         multiprocessing.set_start_method("spawn")
     """
     assert run(script) == ["True"] * 3
+
+
+@pytest.mark.parametrize(
+    "method", sorted({"spawn", "forkserver"} & {*multiprocessing.get_all_start_methods()})
+)
+def test_a_spawned_worker_keeps_to_one_thread_unless_it_is_told_otherwise(method):
+    script = f"""
+        import armcl
+        x = np.ones((1500, 1500), "f4")
+        with multiprocessing.get_context({method!r}).Pool(1) as pool:
+            for _ in range(2):
+                print(pool.apply(armcl.get_num_threads), pool.apply(armcl.permute, [x]).all())
+                print(pool.apply(eval, ["__import__('sys').modules['armcl._cpu.runtime.pool'].staff"]))
+                pool.apply(armcl.set_num_threads, [2])
+    """
+    assert run(script) == ["1", "True", "1", "2", "True", "2" if method == "spawn" else "1"]
+
+
+def test_a_slow_thread_takes_only_a_small_bite_of_its_region():
+    """The worker stalls in its first range until the caller has done the rest."""
+    script = """
+        import ctypes, time
+        from armcl._cpu.runtime.launch import Launch
+        caller, done, begun = threading.get_ident(), {True: 0, False: 0}, threading.Event()
+
+        @ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 7)
+        def routine(table, src, dst, constants, work, first, stop):
+            is_slow = threading.get_ident() != caller
+            begun.set() if is_slow else begun.wait(60)
+            done[is_slow] += stop - first
+            while is_slow and sum(done.values()) < 1000:
+                time.sleep(0.01)
+
+        Launch(ctypes.cast(routine, ctypes.c_void_p).value, 0, 1000, 1e9, 0).run(0, 0)
+        print(done[True], done[False])
+    """
+    slow, quick = map(int, run(script))
+    assert (0 < slow <= 1000 / 12, slow + quick) == (True, 1000)
 
 
 def test_one_thread_starts_no_pool():

@@ -43,7 +43,7 @@ class FramesKey(NamedTuple):
 
 
 class Frames(Group):
-    """A list of arrays that are alike is surveyed at once, and each is looked at in Python only if need be."""
+    """A list of arrays that are alike is surveyed at once, and Python looks at each only if need be."""
 
     def __init__(self, frames: object) -> None:
         self.listed = isinstance(frames, (list, tuple))

@@ -19,8 +19,8 @@ class Layouts(NamedTuple):
 
     length: int
     itemsize: int
-    # As in `Surveyed`, which is quick to make, to hash and to keep. Arrays with symbols for extents have their
-    # layouts here instead.
+    # As in `Surveyed`, which is quick to make, to hash and to keep. Arrays with symbols for extents have
+    # their layouts here instead.
     packed: bytes | tuple[RawLayout, ...]
     ranks: bytes = b""
 

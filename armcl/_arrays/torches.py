@@ -6,8 +6,8 @@ from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, repeat
-from operator import add, attrgetter, le
+from itertools import chain
+from operator import attrgetter
 from typing import cast
 
 import numpy as np
@@ -19,7 +19,7 @@ from armcl._arrays.operand import Operand
 from armcl._arrays.tracing import GradientLost, Unseen
 from armcl._plan.extents import Shape
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout, RawLayout, Span, Surveyed, extents_and_strides, reach, reaches
+from armcl._plan.layout import Layout, RawLayout, Span, Surveyed, reach, reaches
 from armcl._process import torch_private as private
 from armcl._process.imported import is_instance
 
@@ -89,30 +89,21 @@ class TorchOperand(Operand):
         try:
             is_like_first = private.tensor_guards(self.array)
             if is_like_first and all(map(is_like_first, tensors)):
-                layouts, sizes = (
-                    array("q", shape + strides).tobytes() * len(tensors),
-                    repeat(reach(self.layout)[1]),
-                )
-            elif (layouts := _layouts_of(tensors)) is not None:
-                sizes = reaches(*extents_and_strides(layouts, len(tensors)), itemsize)[1].tolist()
-            else:
+                end = max(map(_Tensor.storage_offset, tensors)) * itemsize + reach(self.layout)[1]
+                layouts = array("q", shape + strides).tobytes() * len(tensors)
+                if end <= min(map(_Storage.nbytes, map(_Tensor.untyped_storage, tensors))):
+                    return Surveyed(array("q", [*map(_Tensor.data_ptr, tensors)]), layouts)
+            elif not (layouts := _layouts_of(tensors)):
                 return None
-            addresses, storages = (
-                array("q", map(_Tensor.data_ptr, tensors)),
-                list(map(_Tensor.untyped_storage, tensors)),
+            surveyed = Surveyed(array("q", [*map(_Tensor.data_ptr, tensors)]), layouts)
+            storages = [*map(_Tensor.untyped_storage, tensors)]
+            starts, lengths = (
+                np.fromiter(map(ask, storages), np.int64) for ask in (_Storage.data_ptr, _Storage.nbytes)
             )
-            starts = list(map(_Storage.data_ptr, storages))
         except (RuntimeError, TypeError):
             return None
-        # No stride is negative, so each tensor begins at its address.
-        stops = map(add, starts, map(_Storage.nbytes, storages))
-        if (
-            all(starts)
-            and all(map(le, starts, addresses))
-            and all(map(le, map(add, addresses, sizes), stops))
-        ):
-            return Surveyed(addresses, layouts)
-        return None
+        offsets, (_, highs) = surveyed.addresses - starts, reaches(*surveyed.tables(), itemsize)
+        return surveyed if ((starts > 0) & (offsets >= 0) & (offsets + highs <= lengths)).all() else None
 
     def dtype_named(self, name: str) -> torch.dtype:
         return dtype_named(name)
@@ -183,17 +174,17 @@ class Known:
         return found
 
 
-def _layouts_of(tensors: tuple[torch.Tensor, ...]) -> bytes | None:
-    """As in `Surveyed`, if they differ only in those."""
+def _layouts_of(tensors: tuple[torch.Tensor, ...]) -> bytes:
+    """As in `Surveyed`, if they differ only in those; or else nothing."""
     first = tensors[0]
     if not set(map(type, tensors)) <= {_Tensor, torch.nn.Parameter}:
-        return None
+        return b""
     if set(map(attrgetter("dtype", "device", "ndim"), tensors)) != {(first.dtype, first.device, first.ndim)}:
-        return None
+        return b""
     if any(map(_Tensor.is_neg, tensors)) or (first.is_complex() and any(map(_Tensor.is_conj, tensors))):
-        return None
+        return b""
     if torch.is_grad_enabled() and any(map(attrgetter("requires_grad"), tensors)):
-        return None
+        return b""
     both = chain.from_iterable(zip(map(_Tensor.size, tensors), map(_Tensor.stride, tensors), strict=True))
     table = np.fromiter(chain.from_iterable(both), np.int64).reshape(len(tensors), 2, first.ndim)
     table[:, 1] *= first.itemsize

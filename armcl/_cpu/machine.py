@@ -1,17 +1,15 @@
 """The facts about this processor that schedules and kernels depend on."""
 
-from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
-import llvmlite.binding as llvm
-
+from armcl._cpu.caches import caches
 from armcl._cpu.isa import ISA
 from armcl._cpu.isa.portable import LANE as LANE
-from armcl._cpu.tuning import INTEL, ZEN, Tuning
 from armcl._plan.extents import round_up
 
-LINE = 64  # Bytes in a cache line.
+LINE = 64  # The bytes that kernels align and stream together: a cache line, or half of one of Apple's.
+APART = 128  # Words that different threads write lie this far apart. Intel's cores fetch lines in such pairs.
+QUICK_CACHE = 32 << 20  # A server's last cache is larger, but on Emerald Rapids streaming past it is quicker.
 PAGE = 4096  # Lines this far apart share a set of the nearest cache.
 NEAREST_CACHE, WAYS = 32 << 10, 8  # Its bytes, and the lines in one set, at the least on current cores.
 
@@ -26,22 +24,12 @@ class Machine(NamedTuple):
     vector: int
     private_cache: int
     shared_cache: int
+    line: int = LINE
     threads: int = 1  # That a copy may use, each with a private cache.
-    tuning: Tuning = ZEN
+
+    def holds(self, nbytes: int) -> bool:
+        """Whether so many bytes, read and written again and again, probably stay in the caches."""
+        return nbytes <= max(min(self.shared_cache, QUICK_CACHE) // 2, self.private_cache * self.threads)
 
 
-def _cache_bytes(caches: Path = Path("/sys/devices/system/cpu/cpu0/cache")) -> tuple[int, int]:
-    """The second and the last cache level, where Linux tells; otherwise those of a typical laptop."""
-    sizes = {
-        int(path.with_name("level").read_bytes()): int(path.read_bytes().rstrip(b"K\n")) << 10
-        for path in caches.glob("index*/size")
-    }
-    return (sizes[2], sizes[max(sizes)]) if 2 in sizes else (1 << 20, 16 << 20)
-
-
-def _tuning(features: Mapping[str, bool]) -> Tuning:
-    """Of x86 processors, only AMD's have SSE4a."""
-    return INTEL if features.get("sse2") and not features.get("sse4a") else ZEN
-
-
-HOST = Machine(ISA.register_bytes, *_cache_bytes(), tuning=_tuning(llvm.get_host_cpu_features()))
+HOST = Machine(ISA.register_bytes, *caches())

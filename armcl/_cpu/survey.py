@@ -42,9 +42,9 @@ def survey(
 ) -> tuple[Surveyed, "array[int] | None"] | None:
     """For a tuple of arrays. None unless all are plain or mapped, and have the dtype of the first.
 
-    NumPy has checked the bounds of a view that it made itself: of its own memory, of `bytes`, of a bytearray that
-    is still lent to it, or of an object of the `trusted` class. If there are others, the second result has for
-    each array the id of what it is a view of, or 0 if that needs no check.
+    NumPy has checked the bounds of a view that it made itself: of its own memory, of `bytes`, of a bytearray
+    that is still lent to it, or of an object of the `trusted` class. If there are others, the second result
+    has for each array the id of what it is a view of, or 0 if that needs no check.
     """
     count, rank, ranks = len(arrays), arrays[0].ndim, b""
     addresses, owners = array("q", bytes(8 * count)), array("q", bytes(8 * count))

@@ -44,9 +44,8 @@ class Expected(NamedTuple):
 class Job:
     """What `prepare` returns. Call it as `job(x, out=None)`; print it to see how it runs."""
 
-    _shortcut: Callable[[int, int], int | None] | None = (
-        None  # Checks and moves a small array with no more Python.
-    )
+    # Checks and moves a small array with no more Python.
+    _shortcut: Callable[[int, int], int | None] | None = None
     _known: "Known | None" = None  # Checks tensors against those of an earlier call.
 
     def __init__(self, name: str, request: Request, compiled: bool) -> None:

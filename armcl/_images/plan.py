@@ -20,6 +20,10 @@ from armcl._plan.records import Int32, Record
 PADDED_PIXELS = 16  # In a table of taps, the last pixel is repeated until they number a multiple of this.
 
 
+# How kernels use a picture's taps: not at all; one sample each; OpenCV's two; or any number with weights.
+COPY, NEAREST, LINEAR, WEIGHTED = FILTERS = range(4)
+
+
 class Method(IntEnum):
     """The interpolation that was asked for."""
 
@@ -29,9 +33,19 @@ class Method(IntEnum):
     ANTIALIASED_BILINEAR = 3
     ANTIALIASED_BICUBIC = 4
 
+    @property
+    def filter(self) -> int:
+        """That of a picture which is resized."""
+        return _FILTERS.get(self, WEIGHTED)
 
-# How kernels use a picture's taps: not at all; one sample each; OpenCV's two; or any number with weights.
-COPY, NEAREST, LINEAR, WEIGHTED = FILTERS = range(4)
+    @property
+    def radius(self) -> int:
+        """That of a kernel which widens as the axis shrinks, or 0."""
+        return _RADII.get(self, 0)
+
+
+_FILTERS = {Method.NEAREST: NEAREST, Method.BILINEAR: LINEAR}
+_RADII = {Method.ANTIALIASED_BILINEAR: 1, Method.ANTIALIASED_BICUBIC: 2}
 
 
 class ResultStrides(Record):

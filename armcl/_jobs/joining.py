@@ -170,7 +170,7 @@ class Part(NamedTuple):
 
 
 def _end_to_end(src: Layouts, setting: Setting) -> Work:
-    """Flattened arrays are a join along their first axis, if each is one row or if all have rows of one shape."""
+    """Flattened arrays are a join along their first axis, if each is one row or all rows are alike."""
     (extents, strides), (step,) = src.tables(), setting.result.strides
     extents, strides = _with_column(extents, 0, 1), _with_column(strides, 0, 0)
     is_long, sizes = extents > 1, extents.prod(1, keepdims=True)

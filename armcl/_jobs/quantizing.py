@@ -60,10 +60,7 @@ class Quantization(Recipe[RawLayout, QuantOutline]):
     storage: Storage
     axes: Axes
     block: Shape | None = None
-    tables: tuple[Table | None, Table | None] = (
-        None,
-        None,
-    )  # For `a` and `b`, if that is read where it lies.
+    tables: tuple[Table | None, Table | None] = None, None  # For `a` and `b`, if read where they lie.
     dynamic: DynamicScaling | None = None
     row_length: int | None = None  # The quants in a packed row of `x`, if `out` tells.
 

@@ -52,7 +52,7 @@ _held_across_fork: list[Reentrant] = []
 def _born_of_fork() -> bool:
     """Whether this process was forked before it imported armcl."""
     stat = Path("/proc/self/stat")
-    if not stat.exists():
+    if sys.platform != "linux" or not stat.exists():
         return False
     fields_after_name = stat.read_bytes().rpartition(b")")[2].split()
     flags = int(fields_after_name[6])

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from armcl._cpu.codegen.memory import copy_bytes, fence, stream_line
+from armcl._cpu.codegen.memory import copy_bytes, fence, stream_bytes
 from armcl._cpu.emit import Table
-from armcl._cpu.machine import LINE
 from armcl._cpu.runtime import threads
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.launch import Launch
@@ -38,12 +37,7 @@ def memcpy_range(table: Table, src: int, dst: int, constants: int, work: int, fi
 
 
 def stream_range(table: Table, src: int, dst: int, constants: int, work: int, first: int, stop: int) -> None:
-    at = min(first + -(dst + first) % LINE, stop)
-    copy_bytes(dst + first, src + first, at - first)
-    while at + LINE <= stop:
-        stream_line(dst + at, src + at)
-        at += LINE
-    copy_bytes(dst + at, src + at, stop - at)
+    stream_bytes(dst + first, src + first, stop - first)
     fence(0)
 
 

@@ -55,8 +55,7 @@ def _unread(value: object, device: torch.device) -> object:
     if isinstance(value, Like):
         return TensorStandIn(value, device)
     if isinstance(value, torch.Tensor):
-        own = (
-            device if device.type == "meta" else value.device
-        )  # A meta model may keep its constants anywhere.
+        # A meta model may keep its constants anywhere.
+        own = device if device.type == "meta" else value.device
         return TensorStandIn(Like(value.shape, value.dtype), own, value)
     return [_unread(item, device) for item in value] if isinstance(value, list) else value

@@ -217,9 +217,8 @@ def _step(move: Move, beside: Operand) -> _Step:
     src, dst = (_Part(view.slot, view.offset, view.layout()) for view in (move.src, move.dst))
     if move.a is None:
         return _Step(src, dst, prepared(src.layout, move.how, dst.layout, move.change, beside.device), None)
-    work = new_work(
-        src.layout, move.how, dst.layout, move.change, beside.device
-    )  # It keeps constants of its own.
+    # Not from the cache, since it keeps constants of its own.
+    work = new_work(src.layout, move.how, dst.layout, move.change, beside.device)
     return _Step(src, dst, work, work.keep(Constants(move.a, move.b), beside))
 
 

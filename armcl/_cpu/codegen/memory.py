@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from armcl._cpu.emit import I8, I32, I64, TABLE, WORD, Emitter, Table, Value, emitted, vector, word
+from armcl._cpu.emit import I8, I32, I64, TABLE, WORD, Emitter, Table, Value, emitted, inlined, vector, word
 from armcl._cpu.machine import LINE
 
 
@@ -87,6 +87,17 @@ def store_low_bytes(emit: Emitter, dst: Value, value: Value, count: Value) -> No
 @emitted()
 def stream_line(emit: Emitter, dst: Value, src: Value) -> None:
     emit_stream(emit, emit.load(vector(LINE), src), dst)
+
+
+@inlined
+def stream_bytes(dst: int, src: int, count: int) -> None:
+    """`copy_bytes`, with the whole lines of `dst` streamed."""
+    at = min(-dst % LINE, count)
+    copy_bytes(dst, src, at)
+    while at + LINE <= count:
+        stream_line(dst + at, src + at)
+        at += LINE
+    copy_bytes(dst + at, src + at, count - at)
 
 
 @emitted(constants=1)

@@ -1,13 +1,14 @@
 """Write the result of a concatenation or a pad tile by tile, each from the inputs that reach into it.
 
-A tile is a box of the last three axes. No byte is written twice. If the result is large and dense, tiles are
-made in scratch and streamed past the caches.
+A tile is a box of the last three axes. No thread writes outside its own. If the result is large and dense,
+tiles are made in scratch and streamed past the caches.
 """
 
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, stack, stream_line, words
+from armcl._cpu.concat.boxes import Box, Copier, Segment
 from armcl._cpu.emit import Table, inlined
 from armcl._cpu.kernels import weave
-from armcl._cpu.kernels.runs import move_code, move_row
+from armcl._cpu.kernels.transpose import LISTED, transpose_listed
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.records import at, local, nth, size_of
 from armcl._plan.concat import CONSTANT, EDGE, REFLECT, WRAP, InputAxis, InputEntry, ResultAxis
@@ -16,7 +17,6 @@ from armcl._plan.records import Record
 MAX_RANK = 64
 FEW_PERIODS = 3  # With fewer in a tile, each is copied from the input.
 _NO_FILL = -1
-_MOST_PLANES = max(weave.CHANNELS)
 
 
 class TiledAxis(ResultAxis):
@@ -35,25 +35,11 @@ class ConcatTable(Record):
     input_bytes: int  # From one to the next.
     fill_rows: int  # For each fill, the address of a tile's row of it.
     streams: bool
-    interleave: int  # The address of that kernel, or 0.
+    channel_bytes: int  # If the inputs are dense planes that become channels, those of each in a pixel.
+    interleave: int  # The address of the kernel for a few such planes, or 0.
+    transposer: int  # That for any number.
     copy_box: int
-
-
-class Segment(Record):
-    """Elements along one axis that are all padding, or that step evenly through an input."""
-
-    count: int
-    src_step: int
-    dst_step: int
-    offset: int  # Of the first, in the input.
-    fill: int  # The number of their fill, or `_NO_FILL`.
-    is_padding: int
-
-
-class Box(Record):
-    planes: Segment
-    rows: Segment
-    columns: Segment
+    copier: Copier
 
 
 class Stream(Record):
@@ -93,12 +79,16 @@ def write_tiles(
             nearest = 0
         while _input(job, nearest).stop <= low[joined]:
             nearest += 1
-        if not (job.interleave and _interleave(job, src, low, high, to)):
+        done = _interleave(job, src, low, high, to) if job.channel_bytes else 0
+        low[rank - 2] += done
+        to += done * _axis(job, rank - 2).stride
+        if low[rank - 2] < high[rank - 2]:
             for i in range(nearest, job.input_count):
                 if _input(job, i).start >= high[joined]:
                     break
                 address = src if job.input_count == 1 else words(src)[i]
                 _write_input(job, _input(job, i), address, low, high, to, stream)
+        low[rank - 2] -= done
         if job.streams:
             _stream_out(stream, work, nbytes)
 
@@ -108,6 +98,7 @@ def write_tiles(
                 break
     if job.streams and first < stop:
         copy_bytes(stream.line + stream.foreign, work + stream.foreign, stream.held - stream.foreign)
+    if job.streams or job.copier.streams_rows:
         fence(0)
 
 
@@ -169,13 +160,13 @@ def _write_input(
                 ) * columns.dst_step
                 fill = max(outer_fill, planes.fill, rows.fill, columns.fill)
                 if fill != _NO_FILL:
-                    call(job.copy_box, box, words(job.fill_rows)[fill], there, job.itemsize, 1, job.streams)
+                    call(job.copy_box, job.copier, box, words(job.fill_rows)[fill], there, 1)
                 elif (
                     not entry.skipped
                     or is_outer_padding | planes.is_padding | rows.is_padding | columns.is_padding
                 ):
                     here = src + planes.offset + rows.offset + columns.offset
-                    call(job.copy_box, box, here, there, job.itemsize, 0, job.streams)
+                    call(job.copy_box, job.copier, box, here, there, 0)
                     _note_ahead(stream, box, here)
                 column += columns.count
             row += rows.count
@@ -194,7 +185,7 @@ def _period(mode: int, extent: int) -> int:
 
 @inlined
 def _first_period(job: ConcatTable, entry: InputEntry, axis: int, low: Table, high: Table) -> tuple[int, int]:
-    """The indices along an axis of the tile that are written from the input: `_repeat_periods` does the rest."""
+    """The indices along an axis of the tile that come from the input: `_repeat_periods` does the rest."""
     first, stop = _room(job, entry, axis, low, high)
     extent = _along(entry, axis).extent
     if (
@@ -220,7 +211,7 @@ def _repeat_periods(job: ConcatTable, entry: InputEntry, low: Table, high: Table
         done, length = segment.count, high[axis] - low[axis]
         while done < length:
             segment.count = min(done, length - done)
-            call(job.copy_box, box, to, to + done * segment.dst_step, job.itemsize, 0, 0)
+            call(job.copy_box, job.copier, box, to, to + done * segment.dst_step, 0)
             done += segment.count
         segment.count = length
 
@@ -269,53 +260,31 @@ def _find_segment(
     found.src_step, found.dst_step = step, result.stride
 
 
-def copy_box(box: Box, src: int, dst: int, size: int, is_fill: int, prefetched: int) -> None:
-    """If it `is_fill`, `src` is a row of the fill.
-
-    `memcpy` gains nothing from lines that were `prefetched`, and then takes half as long again on Zen 5.
-    """
-    # Three loops, each a count, a step through the source and one through the result.
-    outer = box.planes.count, 0 if is_fill else box.planes.src_step, box.planes.dst_step
-    middle = box.rows.count, 0 if is_fill else box.rows.src_step, box.rows.dst_step
-    inner = box.columns.count, size if is_fill else box.columns.src_step, box.columns.dst_step
-    count, src_step, dst_step = inner
-    if src_step == size and dst_step == size:  # A dense row is one element.
-        size, inner = size * count, (1, 0, 0)
-    if _count(outer) > _count(middle):  # The longest loop goes innermost.
-        outer, middle = middle, outer
-    if _count(middle) > _count(inner):
-        middle, inner = inner, middle
-    (planes, plane_src, plane_dst), (rows, row_src, row_dst), (count, src_step, dst_step) = (
-        outer,
-        middle,
-        inner,
-    )
-    code = move_code(min(size, 2 * LINE) if prefetched else size)
-    for i in range(planes):
-        for j in range(rows):
-            here, there = src + i * plane_src + j * row_src, dst + i * plane_dst + j * row_dst
-            move_row(code, size, count, here, src_step, there, dst_step)
-
-
 @inlined
-def _count(loop: tuple[int, int, int]) -> int:
-    count, _, _ = loop
-    return count
-
-
-@inlined
-def _interleave(job: ConcatTable, src: int, low: Table, high: Table, to: int) -> bool:
-    """Write a tile whose inputs are the channels of pixels, unless its rows are too short for that kernel."""
-    row_axis, pixel_axis, starts = job.rank - 3, job.rank - 2, stack(_MOST_PLANES)
-    pixels, nbytes = high[pixel_axis] - low[pixel_axis], _along(_input(job, 0), pixel_axis).stride
-    if pixels * nbytes < LANE:
-        return False
+def _interleave(job: ConcatTable, src: int, low: Table, high: Table, to: int) -> int:
+    """Write a tile whose inputs are the channels of pixels. It gives how many pixels of each row it wrote."""
+    row_axis, pixel_axis, starts = job.rank - 3, job.rank - 2, stack(LISTED)
+    nbytes, pitch = job.channel_bytes, _axis(job, pixel_axis).stride
+    first, stop = low[job.joined] * job.itemsize // nbytes, high[job.joined] * job.itemsize // nbytes
+    pixels, least = high[pixel_axis] - low[pixel_axis], LANE // nbytes
+    # With too few channels for a transposition, each pixel's store runs over those after it.
+    runs_over = not job.interleave and stop - first < least
+    pixels -= least if runs_over else 0
+    if pixels < least or (runs_over and stop - first < job.input_count):
+        return 0
     for row in range(high[row_axis] - low[row_axis]):
-        for i in range(job.input_count):
-            entry = _input(job, i)
-            starts[i] = words(src)[i] + row * _along(entry, row_axis).stride
-            for axis in range(pixel_axis + 1):
-                starts[i] += low[axis] * _along(entry, axis).stride
-        there = to + row * _axis(job, row_axis).stride
-        weave.interleave_row(job.interleave, job.input_count, pixels, nbytes, starts, there)
-    return True
+        for step in range(first, stop, LISTED):
+            begin = max(min(step, stop - least), first)
+            count = min(LISTED, max(stop - begin, least if runs_over else 0))
+            for i in range(count):
+                number = min(begin + i, stop - 1)
+                entry = _input(job, number)
+                starts[i] = words(src)[number] + row * _along(entry, row_axis).stride
+                for axis in range(pixel_axis + 1):
+                    starts[i] += low[axis] * _along(entry, axis).stride
+            there = to + row * _axis(job, row_axis).stride + (begin - first) * nbytes
+            if job.interleave:
+                weave.interleave_row(job.interleave, count, pixels, nbytes, starts, there)
+            else:
+                transpose_listed(job.transposer, nbytes, starts, count, pixels, 0, there, pitch)
+    return pixels

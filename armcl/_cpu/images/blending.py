@@ -1,7 +1,7 @@
 """OpenCV's bilinear filter. It blends each two neighbours across into 15 bits, and then two such rows.
 
-Planes are blended one by one, and pixels as they are, with a spare fourth byte. Rows come in rising order. One
-that two rows of the result share is kept in a ring of two; the others never leave the registers.
+Planes are blended one by one, and pixels as they are, with a spare fourth byte. Rows come in rising order.
+One that two rows of the result share is kept in a ring of two; the others never leave the registers.
 """
 
 from collections.abc import Sequence

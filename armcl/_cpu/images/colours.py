@@ -53,8 +53,8 @@ def yuv_to_rgb(
 ) -> None:
     """Each lane works on 16 pixels, in four registers of int32.
 
-    Pixels are dealt to those so that each takes its samples from one load of a lane, and so that two registers
-    share halved chroma as it is. They are put back in order as bytes.
+    Pixels are dealt to those so that each takes its samples from one load of a lane, and so that two
+    registers share halved chroma as it is. They are put back in order as bytes.
     """
     build, lanes, matrix, size = emit.ir, Lanes(emit, _WORDS), state.decoding.matrix, 1 + (depth > 8)
     count, lumas, buffers, u_row, v_row = rows.count, rows.lumas, rows.buffers, rows.u, rows.v

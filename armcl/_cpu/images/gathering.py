@@ -67,7 +67,7 @@ def row_start(component: ComponentRows, y: int) -> int:
 
 @inlined
 def safe_row(component: ComponentRows, y: int, spare: int) -> int:
-    """The address of column 0 in a row. If vectors would reach outside its array, that of a copy at `spare`."""
+    """The address of column 0 in a row. If vectors would leave its array, that of a copy at `spare`."""
     start = row_start(component, y)
     low, high = start + component.low, start + component.high
     if high + SLACK <= component.end and (component.step > 0 or low - SLACK >= component.begin):

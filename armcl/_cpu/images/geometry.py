@@ -7,7 +7,7 @@ import numpy as np
 
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, int16s, int32s, words
 from armcl._cpu.emit import inlined
-from armcl._cpu.images.taps import Resampling, most_weights, radius_of, tap_maker
+from armcl._cpu.images.taps import Resampling, most_weights, tap_maker
 from armcl._cpu.records import at, local, nth, size_of
 from armcl._cpu.runtime.jit import entry
 from armcl._cpu.runtime.store import Store
@@ -17,12 +17,10 @@ from armcl._images.plan import (
     LINEAR,
     NEAREST,
     PADDED_PIXELS,
-    WEIGHTED,
     Crop,
     FormatEntry,
     FrameEntry,
     FrameTable,
-    Method,
     Picture,
     Pictures,
     Place,
@@ -37,8 +35,9 @@ from armcl._plan.records import Record
 
 inlined(fitted)
 
-SPARSE = 1.6  # Columns for each that a tap reads.
-_FILTERS = {Method.NEAREST: NEAREST, Method.BILINEAR: LINEAR}
+# With more columns than this for each that a tap reads, gathering them pays. Measured as AVX2 on Emerald
+# Rapids.
+SPARSE = 1.6
 
 
 class PlacedCrop(Record):
@@ -101,8 +100,8 @@ def pictures_of(plan: ResizePlan, frames: FrameTable) -> Pictures:
         frame_count=plan.frame_count,
         height=plan.height,
         width=plan.width,
-        filter=_FILTERS.get(plan.method, WEIGHTED),
-        radius=radius_of(plan.method),
+        filter=plan.method.filter,
+        radius=plan.method.radius,
         make_taps=tap_maker(plan.method),
     )
     address = store.record(geometry)

@@ -31,7 +31,7 @@ def set_pixels(levels: Levels, first: int, step: int, places: Sequence[int]) -> 
 
 
 class Pixels:
-    """Reads rows of pixels like one of `Levels`, in windows of so many bytes. Each holds a quarter as many."""
+    """Reads rows of pixels like one of `Levels`, in windows of so many bytes. Each pixel takes 4."""
 
     def __init__(self, emit: Emitter, levels: Levels, window: int = WINDOW) -> None:
         build, starts = emit.ir, levels.starts

@@ -36,7 +36,7 @@ _MOST_FORMS = 8
 class Needs(NamedTuple):
     """What a call's pictures need at the most. Sizes are powers of two, so that new crops seldom differ."""
 
-    filters: int
+    is_resized: bool
     has_sparse: int
     columns: int
     taps_down: int
@@ -64,7 +64,7 @@ class ResizeProgram(CpuProgram[BoundLaunch]):
         pictures, written = cast(Pictures, located.pictures), self._written
         summary = pictures.summary
         needs = Needs(
-            summary.filters,
+            summary.filters != 1 << COPY,
             summary.has_sparse,
             1 << summary.most_columns.bit_length(),
             1 << summary.most_taps_down.bit_length(),
@@ -101,15 +101,15 @@ class ResizeProgram(CpuProgram[BoundLaunch]):
 
 
 def _form(plan: ResizePlan, needs: Needs) -> Form:
-    """It compiles the routines that are needed, and no other."""
+    """Once a frame is resized, it compiles all that any other size would need."""
     store, result, to_gray = Store(), storing.form_of(plan), len(plan.order) == 1
-    readers = [reading.reader_of(kind, to_gray, bool(needs.has_sparse)) for kind in plan.kinds]
+    used = {COPY, plan.method.filter} if needs.is_resized else {COPY}
+    may_be_sparse = needs.is_resized and not plan.method.radius
+    readers = [reading.reader_of(kind, to_gray, may_be_sparse) for kind in plan.kinds]
     gathers = any(reader.gathers for reader in readers)
-    used = {one for one in FILTERS if needs.filters >> one & 1}
     for reader in readers:
         filters = dict.fromkeys(FILTERS, 0)
-        if used & {COPY, NEAREST}:
-            filters[COPY] = filters[NEAREST] = reading.copy_filter()
+        filters[COPY] = filters[NEAREST] = reading.copy_filter()
         if LINEAR in used:
             filters[LINEAR] = blending.linear_filter()
         if WEIGHTED in used:
@@ -122,7 +122,8 @@ def _form(plan: ResizePlan, needs: Needs) -> Form:
         pack_row=storing.packer() if result.is_packed else 0,
         convert_row=storing.converter_of(plan, result),
     )
-    scratch, work_bytes = _scratch(plan, needs, used, gathers)
+    is_gathered = bool(needs.has_sparse) or any(reader.always_gathers for reader in readers)
+    scratch, work_bytes = _scratch(plan, needs, used, is_gathered)
     form = JobForm(
         readers=store.records(readers),
         has_one_array=plan.has_one_array,
@@ -147,7 +148,7 @@ def _scratch(plan: ResizePlan, needs: Needs, used: set[int], gathers: bool) -> t
     ring_pitch = ring_rows = table_bytes = 0
     if LINEAR in used:
         ring_pitch, ring_rows, table_bytes = blending.ring_bytes(width), 2, blending.table_bytes(width)
-    if WEIGHTED in used:  # One plan has one method, and so never both.
+    if WEIGHTED in used:
         ring_pitch, ring_rows = weighing.ring_bytes(width), weighing.ring_size(needs.taps_down)
         table_bytes = weighing.table_bytes(width, needs.taps_across)
     dense_bytes = 3 * storing.dense_plane_bytes(width, plan.rule.dst.size)
@@ -158,7 +159,7 @@ def _scratch(plan: ResizePlan, needs: Needs, used: set[int], gathers: bool) -> t
     scratch = Scratch(
         border=room(dense_bytes),
         dense=room(dense_bytes),
-        packed=room(3 * width),
+        levels=room(3 * width),
         filtered=room(PIXEL * filtered_pitch),
         tables=room(table_bytes),
         ring=room(ring_rows * pitch(ring_pitch)),

@@ -20,14 +20,14 @@ _YUV = int(Model.YUV)
 _WIDEST_STEP = 8  # That a lookup takes.
 
 
-def reader_of(kind: FrameKind, to_gray: bool, has_sparse: bool) -> Reader:
-    """Unless a picture is sparse, nothing is compiled to gather what can be read where it lies."""
+def reader_of(kind: FrameKind, to_gray: bool, may_be_sparse: bool) -> Reader:
+    """Unless a picture may be sparse, nothing is compiled to gather what can be read where it lies."""
     format, steps = FORMATS[kind.format], []
     for component in format_entry(kind).components:
         column, sample, row = kind.steps[component.plane]
         steps.append(Steps(column * component.column_step, sample, row))
-    reader = READERS[format.sampling](format, kind, steps, has_sparse)
-    if reader.always_gathers or has_sparse:
+    reader = READERS[format.sampling](format, kind, steps, may_be_sparse)
+    if reader.always_gathers or may_be_sparse:
         read = steps[reader.first_component :][: reader.component_count]
         reader.gathers = [_gather_of(own, reader.sample_bytes) for own in read]
     if to_gray and format.model is not Model.GRAY:
@@ -35,7 +35,7 @@ def reader_of(kind: FrameKind, to_gray: bool, has_sparse: bool) -> Reader:
     return reader
 
 
-def _read_rgb(format: PixelFormat, kind: FrameKind, steps: list[Steps], has_sparse: bool) -> Reader:
+def _read_rgb(format: PixelFormat, kind: FrameKind, steps: list[Steps], may_be_sparse: bool) -> Reader:
     """`steps` has the bytes from one sample of each component to the next."""
     column, sample, row = steps[0]
     if format.model is Model.RGB and len(format.planes) == 1 and abs(column or row) in (3, 4):
@@ -54,7 +54,7 @@ def _read_rgb(format: PixelFormat, kind: FrameKind, steps: list[Steps], has_spar
     return Reader(component_count=count, sample_bytes=1, plane_count=count, always_gathers=not is_dense)
 
 
-def _read_yuv(format: PixelFormat, kind: FrameKind, steps: list[Steps], has_sparse: bool) -> Reader:
+def _read_yuv(format: PixelFormat, kind: FrameKind, steps: list[Steps], may_be_sparse: bool) -> Reader:
     size, depth, (y_step, u_step, v_step) = (
         format.sample_bytes,
         format.sampling.depth,
@@ -66,7 +66,7 @@ def _read_yuv(format: PixelFormat, kind: FrameKind, steps: list[Steps], has_spar
         reader.from_yuv = colours.yuv_converter(
             depth, int(kind.swapped), y_step // size, u_step // size, format.log2_chroma_w
         )
-    if has_sparse or not is_usual:
+    if may_be_sparse or not is_usual:
         reader.from_gathered_yuv = colours.yuv_converter(depth, int(kind.swapped), 1, 1, 0)
     return reader
 

@@ -44,22 +44,20 @@ class Reader(Record):
     plane_count: int = 0  # Of its levels: 1 or 3, or 0 if those are pixels.
     always_gathers: bool  # Whether its rows cannot be read where they lie.
     gathers: Annotated[Sequence[int], 3] = ()  # For each component, a routine of `gathering.py`.
-    from_yuv: int = (
-        0  # Routines of `colours.py`: for samples where they lie, for gathered ones, and for gray.
-    )
+    # Routines of `colours.py`: for samples where they lie, for gathered ones, and for gray.
+    from_yuv: int = 0
     from_gathered_yuv: int = 0
     to_gray: int = 0
-    filters: Annotated[
-        Sequence[int], len(FILTERS)
-    ] = ()  # Each is `filter(state, y)`, and sets `state.levels`.
+    # Each is `filter(state, y)`, and sets `state.levels`.
+    filters: Annotated[Sequence[int], len(FILTERS)] = ()
 
 
 class Scratch(Record):
-    """Where things lie in a thread's `work`, which begins with its `State`. Each has `SLACK` on both sides."""
+    """Where things lie in a thread's `work`, which begins with its `State`. `SLACK` surrounds each."""
 
     border: int  # A dense row of the result that is all fill.
     dense: int  # Another, for a row that cannot take vector stores.
-    packed: int  # The levels of a row, three bytes to a pixel.
+    levels: int  # The levels of a row, three bytes to a pixel.
     filtered: int  # Those that a filter gives: three planes, or pixels.
     tables: int  # What the filter works out once for each picture.
     ring: int  # Rows that have been filtered across.

@@ -106,7 +106,7 @@ def _store(
     """The colours of `levels` are in the order of the result's channels."""
     routines = state.routines
     if form.is_packed:
-        packed = state.scratch.packed if routines.convert_row else to
+        packed = state.scratch.levels if routines.convert_row else to
         call(routines.pack_row, levels, count, packed)
         levels.starts[0] = packed
     if routines.convert_row:

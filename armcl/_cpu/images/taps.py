@@ -45,17 +45,12 @@ def tap_maker(method: Method) -> int:
         return routine(linear_taps)
     if method is Method.BICUBIC:
         return routine(cubic_taps)
-    radius = radius_of(method)
+    radius = method.radius
 
     def antialiased_taps(axis: Resampling) -> None:
         _antialiased(axis, radius)
 
     return routine(antialiased_taps, radius)
-
-
-def radius_of(method: Method) -> int:
-    """That of a kernel which widens as the axis shrinks, or 0."""
-    return {Method.ANTIALIASED_BILINEAR: 1, Method.ANTIALIASED_BICUBIC: 2}.get(method, 0)
 
 
 @inlined

@@ -1,8 +1,8 @@
 """The filter with any number of taps, as in PyTorch: rows are scaled across into bytes, and then down.
 
-Both passes add up **pairs**: two neighbouring samples as int16, times two weights. To scale across, a few rows
-are first transposed, so that a register has the same pair of columns from each. Then no tap needs a shuffle,
-and no sum is taken across a register. The ring holds each two scaled rows as pairs too.
+Both passes add up **pairs**: two neighbouring samples as int16, times two weights. To scale across, a few
+rows are first transposed, so that a register has the same pair of columns from each. Then no tap needs a
+shuffle, and no sum is taken across a register. The ring holds each two scaled rows as pairs too.
 """
 
 from collections.abc import Sequence
@@ -115,7 +115,7 @@ def _plan(state: State, planes: int) -> None:
 
 @inlined
 def _chunk(state: State, x: int, columns: int) -> tuple[int, int, int]:
-    """For pixels from `x` on that begin within so many columns: the first column, their end, and the last's."""
+    """For pixels from `x` on that begin within so many columns: the first column, and the ends of both."""
     starts = int32s(state.scratch.tables)
     first, stop = 2 * starts[x] & -LANE, x + PIXELS
     while stop < state.width and 2 * starts[stop] - first < columns:
@@ -149,7 +149,7 @@ def _as_pairs(emit: Emitter, register: Value, half: int) -> Value:
 
 @emitted(constants=1)
 def transpose(emit: Emitter, planes: int, state: State, first: Value, stop: Value) -> None:
-    """For each pair of those columns, a register of each colour. Row `i` of those that were read is word `i`."""
+    """For each pair of those columns, a register of each colour. Word `i` is of `state.rows[i]`."""
     build, rows, transposed = emit.ir, state.rows, state.scratch.transposed
 
     def stacked(starts: Sequence[Value], offset: Value) -> list[Value]:

@@ -49,7 +49,7 @@ class Kind:
         check_bounds("a tile's source", plan.src_span(), self.spans[SRC])
         check_bounds("a tile in its buffer", plan.dst_span(), Span(0, self.buffer))
         schedule = _schedule(plan)
-        self._tables = Tables(plan, schedule, HOST.tuning)
+        self._tables = Tables(plan, schedule)
         self.work = self._tables.work
 
         self._store = Store()

@@ -22,7 +22,7 @@ CROWDED = 6  # With more rows than this in one cache set, a tile reads whole lin
 
 def sizes(width: int) -> tuple[int, ...]:
     """The element sizes whose tile of lines fits in registers."""
-    return (1, 2, 4, 8, LANE) if width == LINE else (4, 8, LANE)
+    return (1, 2, 4, 8, LANE)
 
 
 def stage_for(block: list[CutLoop], run: int, size: int, width: int) -> "Streamed | None":

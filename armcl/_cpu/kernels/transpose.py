@@ -6,10 +6,12 @@ rows, so that a few source lines are used up before others, which may share thei
 
 from functools import cache
 
-from armcl._cpu.codegen.memory import words
+from armcl._cpu.codegen.memory import address_of, call, stack, words
 from armcl._cpu.codegen.tiles import lane_elements, tile_code, transpose_tile
+from armcl._cpu.emit import Table, inlined
 from armcl._cpu.kernels.family import Block, Repeats, Stage, keep_offsets
-from armcl._cpu.machine import HOST
+from armcl._cpu.machine import HOST, LANE
+from armcl._cpu.records import local
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import DST, SRC, volume
@@ -17,6 +19,10 @@ from armcl._cpu.walk.traffic import State, pump
 from armcl._plan.extents import ceil_div
 
 BAND = 64  # Rows that tiles go down before the next columns. On Zen 3, 16 and 256 were 1% slower.
+LISTED = 256  # The most rows that `transpose_listed` takes.
+_LANES = HOST.vector // LANE
+
+inlined(tile_code)
 
 
 def offer(block: Block) -> Stage | None:
@@ -78,7 +84,7 @@ class Transpose(Stage):
     name = "transpose"
 
     def kernel(self) -> int:
-        return _kernel(self.size, HOST.vector)
+        return transposer(self.size)
 
     def record(self, store: Store) -> tuple[Repeats, int]:
         n, rows, columns = lane_elements(self.size), volume(self.inner), volume(self.outer)
@@ -99,8 +105,36 @@ class Transpose(Stage):
         """It pumps between tiles."""
 
 
+@inlined
+def transpose_listed(
+    kernel: int, size: int, offsets: Table, rows: int, columns: int, src: int, dst: int, pitch: int
+) -> None:
+    """Call `transposer(size)` on rows that are known only when it runs. Neither side is shorter than a lane.
+
+    Columns are written in their order, unless they fill a register.
+    """
+    table, zero, starts, n = local(TransposeTable), stack(1), stack(LISTED), LANE // size
+    listed, zero[0] = min(columns, LISTED), 0
+    for j in range(listed):
+        starts[j] = j * pitch
+    table.repeats, table.pump_every = 1, 0
+    table.reads = table.writes = address_of(zero)
+    table.rows, table.columns = address_of(offsets), address_of(starts)
+    for step in range(0, columns, listed):
+        first = min(step, columns - n)
+        count = min(listed, columns - first)
+        down = _LANES if rows >= n * _LANES else 1
+        across = down if count >= n * _LANES else 1
+        table.tile, table.tile_rows, table.tile_columns = tile_code(across, down), n * down, n * across
+        table.last_row, table.last_column = rows - table.tile_rows, count - table.tile_columns
+        table.band = max(BAND - table.tile_rows, 0)
+        call(kernel, table, src + first * size, dst + first * pitch, 0)
+
+
 @cache
-def _kernel(size: int, width: int) -> int:
+def transposer(size: int) -> int:
+    width = HOST.vector
+
     def transpose_tiles(table: TransposeTable, src: int, dst: int, state: State) -> None:
         reads, writes, left = words(table.reads), words(table.writes), table.pump_every
         code, band = table.tile, table.band

@@ -1,5 +1,6 @@
 """A `QuantPlan` as tiles, and the launches over them."""
 
+from collections.abc import Sequence
 from math import lcm, prod
 from typing import NamedTuple
 
@@ -226,7 +227,7 @@ class QuantProgram(CpuProgram[Bound]):
             copy_work=copy_work,
         )
 
-    def _copy_of_tile(self, height: int, width: int, scratch: Scratch) -> tuple[Launch, ...]:
+    def _copy_of_tile(self, height: int, width: int, scratch: Scratch) -> Sequence[Launch]:
         plan, size = self._plan, self._plan.value_type.size
         in_array = (height, width), (plan.rows.value_stride, plan.columns.value_stride), size
         in_scratch = (height, width), (scratch.value_pitch, size), size

@@ -3,7 +3,9 @@
 import ctypes
 import hashlib
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,20 @@ _DIGEST = hashlib.sha256(_SOURCES + repr((ISA.target, numba.__version__)).encode
 del _SOURCES
 
 _compiled: dict[str, Any] = {}  # Never emptied: jobs hold the addresses of this code.
+_may_compile = ContextVar("may_compile", default=True)
+
+
+class NotCompiled(Exception):
+    """A kernel that may not be compiled now is neither loaded nor on disk."""
+
+
+@contextmanager
+def compiling(is_allowed: bool) -> Iterator[None]:
+    token = _may_compile.set(is_allowed)
+    try:
+        yield
+    finally:
+        _may_compile.reset(token)
 
 
 def routine(function: Callable[..., None], *variant: int) -> int:
@@ -70,6 +86,8 @@ def _compile(decorator: Any, function: Any, signature: Any, variant: tuple[int, 
         with loading():
             if name not in _compiled:
                 function.__qualname__ = name
+                if not (_may_compile.get() or _is_on_disk(function)):
+                    raise NotCompiled(name)
                 settings = {"error_model": "numpy", **options}
                 try:
                     _compiled[name] = decorator(signature, cache=True, **settings)(function)
@@ -78,3 +96,11 @@ def _compile(decorator: Any, function: Any, signature: Any, variant: tuple[int, 
                     _compiled[name] = decorator(signature, **settings)(function)
                 ctypes.pythonapi.Py_IncRef(ctypes.py_object(_compiled[name]))  # Workers run it after exit.
     return _compiled[name]
+
+
+def _is_on_disk(function: Callable[..., object]) -> bool:
+    try:
+        folder = numba.njit(cache=True)(function).stats.cache_path
+    except RuntimeError:  # There is nowhere to write a cache.
+        return False
+    return any(Path(folder).glob(f"*.{function.__qualname__}-*.nbi"))

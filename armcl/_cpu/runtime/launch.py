@@ -13,7 +13,7 @@ import numba
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, words
 from armcl._cpu.codegen.system import allocate, free, replace, swap
 from armcl._cpu.emit import inlined
-from armcl._cpu.machine import LINE
+from armcl._cpu.machine import APART
 from armcl._cpu.records import at, local, size_of
 from armcl._cpu.runtime import pool, tasks, threads
 from armcl._cpu.runtime.jit import entry
@@ -180,14 +180,14 @@ def _begin(task: Task, fixed: int, src: int, dst: int, constants: int, parts: in
     each = 0 if task.work else task.work_bytes
     if parts == 1 and not each:
         return 0
-    memory = allocate(parts * (LINE + each) + LINE)
+    memory = allocate(parts * (APART + each) + APART)
     if not memory:
         return _NO_MEMORY
-    task.cursors = (memory + LINE - 1) & -LINE
-    task.work = task.work or task.cursors + parts * LINE
+    task.cursors = (memory + APART - 1) & -APART
+    task.work = task.work or task.cursors + parts * APART
     while parts:
         parts -= 1
-        words(task.cursors)[parts * LINE // 8] = 0
+        words(task.cursors)[parts * APART // 8] = 0
         if each:
             words(task.work + parts * each)[0] = 0
     return memory

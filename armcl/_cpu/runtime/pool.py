@@ -17,11 +17,12 @@ import numpy as np
 from armcl._cpu.codegen.memory import address_of, call
 from armcl._cpu.codegen.system import acquire, peek, release, replace, swap
 from armcl._cpu.emit import inlined
-from armcl._cpu.machine import LINE, whole_lines
+from armcl._cpu.machine import APART
 from armcl._cpu.records import at
 from armcl._cpu.runtime import tasks, threads
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.tasks import Task
+from armcl._plan.extents import round_up
 from armcl._plan.records import Record
 from armcl._process.loading import loading
 
@@ -69,7 +70,7 @@ _new_lock = _of_python("PyThread_allocate_lock", ctypes.c_void_p)
 _start_thread = _of_python("PyThread_start_new_thread", ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
 _NOT_STARTED = -1
 
-ADDRESS = whole_lines(_allocate_zeros(threads.most() + 1, LINE))  # Never freed: workers outlive Python.
+ADDRESS = round_up(_allocate_zeros(threads.most() + 1, APART), APART)  # Never freed: workers outlive Python.
 _pool = np.frombuffer(memoryview((ctypes.c_char * Pool.nbytes).from_address(ADDRESS)), Pool.dtype)
 staff = 1  # The workers, and the caller.
 
@@ -82,8 +83,8 @@ def staffed(parts: int) -> int:
             _pool["share"], _pool["drain"], _pool["give_way"] = routine(share), tasks.drain(), YIELD_ROUTINE
             for part in range(staff, min(parts, threads.most())):
                 worker = Worker(state=IDLE, asleep=0, lock=_new_lock(), part=part)
-                ctypes.memmove(ADDRESS + part * LINE, worker.pack(), Worker.nbytes)
-                if _start_thread(routine(serve), ADDRESS + part * LINE) == _NOT_STARTED:
+                ctypes.memmove(ADDRESS + part * APART, worker.pack(), Worker.nbytes)
+                if _start_thread(routine(serve), ADDRESS + part * APART) == _NOT_STARTED:
                     break  # The system allows no more.
                 staff += 1
     return min(parts, staff)
@@ -94,11 +95,11 @@ def share(pool: Pool, task: Task, spins: int) -> None:
     lines = address_of(pool)
     pool.task, pool.spins = address_of(task), spins
     for part in range(1, task.parts):
-        swap(lines + part * LINE + STATE, OFFERED)
-    _wake(lines + LINE)
+        swap(lines + part * APART + STATE, OFFERED)
+    _wake(lines + APART)
     call(pool.drain, task, 0)
     for part in range(1, task.parts):
-        state, looks = lines + part * LINE + STATE, 0
+        state, looks = lines + part * APART + STATE, 0
         replace(state, OFFERED, IDLE)
         while peek(state) != IDLE:
             looks += 1
@@ -109,13 +110,13 @@ def share(pool: Pool, task: Task, spins: int) -> None:
 def serve(worker: Worker) -> None:
     """A worker's whole life. Each wakes two more, which spares the caller all but one call of the system."""
     own, part, lock = address_of(worker), worker.part, worker.lock
-    lines = own - part * LINE
+    lines = own - part * APART
     pool, spins = at(Pool, lines), 0
     acquire(lock)
     while True:
         if peek(own + STATE) == OFFERED and replace(own + STATE, OFFERED, RUNNING):
             for other in range(2 * part, min(2 * part + 2, at(Task, pool.task).parts)):
-                _wake(lines + other * LINE)
+                _wake(lines + other * APART)
             call(pool.drain, pool.task, part)
             spins = pool.spins
             swap(own + STATE, IDLE)

@@ -9,10 +9,14 @@ from functools import cache
 from armcl._cpu.codegen.memory import emit_call
 from armcl._cpu.codegen.system import ieee_arithmetic, peek, take
 from armcl._cpu.emit import Emitter, Value, emitted
-from armcl._cpu.machine import LINE
+from armcl._cpu.machine import APART
 from armcl._cpu.runtime.jit import routine
 from armcl._plan.extents import ceil_div
 from armcl._plan.records import Record
+
+# A thread takes this part of what is left of a region. A little core may be four or five times as slow as a
+# big one, and must still end its bite before the others have ended the rest.
+BITES = 8
 
 
 class ConstantTable(Record):
@@ -40,7 +44,7 @@ class Task(Range):
     dst: int
     constants: int
     parts: int  # Threads.
-    cursors: int  # A line for each thread's region, which says how much of that has been taken.
+    cursors: int  # A word for each thread's region, which says how much of that has been taken.
 
 
 @emitted()
@@ -57,17 +61,17 @@ def drain() -> int:
 
 def drain_regions(task: Task, part: int) -> None:
     """Each thread has a region, so that a repeated copy finds it in the same cache. Then it helps with the
-    others, so that a thread that is slow, or never comes, holds up nobody. It takes half of what is left.
+    others, so that a thread that is slow, or never comes, holds up nobody.
     """
     parts, count = task.parts, task.count
     least = min(task.least, ceil_div(count, parts))
     shares = ceil_div(count, least)
     for turn in range(parts):
         region = (part + turn) % parts
-        cursor, start = task.cursors + region * LINE, shares * region // parts
+        cursor, start = task.cursors + region * APART, shares * region // parts
         length = shares * (region + 1) // parts - start
         while True:
-            size = (length - peek(cursor) + 1) // 2
+            size = ceil_div(length - peek(cursor), BITES)
             first = take(cursor, size) if size > 0 else length
             if first >= length:
                 break

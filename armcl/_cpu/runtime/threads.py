@@ -2,9 +2,11 @@
 
 import operator
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import cache
 
 from armcl._process import forks
 from armcl._process.loading import on_first_use
@@ -38,14 +40,22 @@ def set_num_threads(n: int) -> None:
 
 
 def get_num_threads() -> int:
-    """The most threads that a copy may use: as last set, else `ARMCL_NUM_THREADS`, else Numba's count."""
-    global _count
-    if _count is None:
-        text = os.environ.get(_ENVIRONMENT, "").strip()
-        if text and not (text.isdecimal() and int(text) > 0):
-            raise ValueError(f"{_ENVIRONMENT} is {text!r}; set it to a whole number from 1 up, or unset it")
-        _count = int(text) if text else most()
-    return _count
+    """The most threads that a copy may use: as last set, else `ARMCL_NUM_THREADS`, else Numba's count.
+
+    In a child of `multiprocessing`, such as a DataLoader's worker, that last default is 1.
+    """
+    if count := _count or _from_environment():
+        return count
+    processes = sys.modules.get("multiprocessing.process")
+    return 1 if processes and processes.parent_process() else most()
+
+
+@cache
+def _from_environment() -> int:
+    text = os.environ.get(_ENVIRONMENT, "").strip()
+    if text and not (text.isdecimal() and int(text) > 0):
+        raise ValueError(f"{_ENVIRONMENT} is {text!r}; set it to a whole number from 1 up, or unset it")
+    return int(text or 0)
 
 
 @on_first_use

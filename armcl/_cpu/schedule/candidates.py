@@ -1,10 +1,11 @@
-"""The schedules that are worth comparing for a plan. All give the same result; `costs` ranks them.
+"""The schedules that are worth trying for a plan. All give the same result, and trials find the quickest.
 
-A candidate is a shape of block, the kernels for it, and one of three ways to store: through the caches, with
-or without prefetches; streamed from scratch; or streamed from registers.
+A `Choice` names one for any plan: one of three ways to store, a shape of block, and how to prefetch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from enum import Enum
+from typing import NamedTuple, cast
 
 from armcl._cpu.codegen.tiles import TILE_SIZES, lane_elements
 from armcl._cpu.kernels.family import Stage
@@ -12,16 +13,39 @@ from armcl._cpu.kernels.transpose import BAND, Transpose
 from armcl._cpu.machine import LANE, LINE, Machine
 from armcl._cpu.schedule import converting, stages, streaming
 from armcl._cpu.schedule.blocks import Box, byte_loops
-from armcl._cpu.schedule.schedule import Schedule
+from armcl._cpu.schedule.schedule import BRISK, PACES, Pace, Schedule
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, crowding, pitch, unbroken, volume
 from armcl._plan.extents import ceil_div
 from armcl._plan.plan import Plan
 
-# In bytes. Each is the best, or within 2% of it, for some kind of shape in grids over 200 random shapes and
-# the suites, on 2 cores of Zen 3 to 5 and Ice Lake.
-CACHED = (65536, 1024), (32768, 2048), (16384, 512)  # A block, and its unbroken pieces in the destination.
-SCRATCH = (98304, 768), (49152, 512), (16384, 256), (8192, 256)
-REGISTERS = (20480, 1), (20480, 2), (8192, 1), (8192, 2)  # A block, and the lines in one of its runs.
+
+class Way(Enum):
+    """To store a result."""
+
+    CACHED = "through the caches"
+    SCRATCH = "past the caches, from scratch"
+    REGISTERS = "past the caches, from registers"
+
+
+class Choice(NamedTuple):
+    way: Way
+    shape: tuple[int, int]  # One of `SHAPES`.
+    fetch: tuple[bool, bool]  # As in `Schedule`.
+    # If rows crowd the cache: 0 to transpose them as they lie, 1 to gather them, 2 to gather long pieces.
+    gathering: int
+    pace: Pace
+
+
+# The bytes of a block, and of its unbroken pieces in the destination; from registers, the lines of those.
+# Each is the best, or within 2% of it, for some kind of shape in grids over 200 random shapes and the suites,
+# on 2 cores of Zen 3 to 5 and Ice Lake. The first of each way is the best on the whole, on Emerald Rapids.
+SHAPES = {
+    Way.CACHED: ((32768, 2048), (65536, 1024), (16384, 512)),
+    Way.SCRATCH: ((8192, 256), (16384, 256), (49152, 512), (98304, 768)),
+    Way.REGISTERS: ((20480, 2), (8192, 2), (8192, 1), (20480, 1)),
+}
+NEITHER, SOURCE, BOTH = (False, False), (True, False), (True, True)  # What is prefetched.
+GUESSED = 65536, 1024  # The shape that has the fewest blocks to plan.
 GATHERED, CROWDED = 512, 16  # The side of a block whose rows are gathered, if more than these share a set.
 WIDE_RUN = 2048  # For elements that no tile takes.
 ABSORB = 512  # A run grows to meet the next column, if that is this near.
@@ -40,33 +64,95 @@ def first_guess(plan: Plan, machine: Machine) -> Schedule:
                 block, converting.stages(elements, plan.rule, plan.channel, machine.vector, True), []
             )
         return Schedule(block, stages.once_or_twice(elements, plan.itemsize, machine.vector, plan.nbytes), [])
-    box = _box(plan, *CACHED[0])
+    box = _box(plan, *GUESSED)
     block = box.steps()
     return Schedule(block, _stages(plan, box, block, machine, quick=True), box.walk(1, 0)[1])
 
 
-def cached(plan: Plan, machine: Machine) -> Iterator[Schedule]:
-    for shape in _boxes(plan, machine, CACHED):
-        for box, block, found, _ in _ways(plan, shape, machine, stream=False):
-            walk = box.walk(1, 0)[1]
-            for fetch in ((False, False), (True, False), (True, True)) if walk else ((False, False),):
-                yield Schedule(block, found, walk, 1, fetch)
+def usual(way: Way, pace: Pace = BRISK) -> Choice:
+    if way is Way.CACHED:
+        return Choice(way, SHAPES[way][0], NEITHER, 1, pace)
+    return Choice(way, SHAPES[way][0], SOURCE, 2 * (way is Way.SCRATCH), pace)
 
 
-def streamed(plan: Plan, machine: Machine, shift: int | None) -> Iterator[Schedule]:
-    """For a destination whose first element lies `shift` bytes into a line, if that is known."""
-    for shape in _boxes(plan, machine, SCRATCH):
-        for box, block, found, run in _ways(plan, shape, machine, stream=True):
-            within, outer = box.walk(PANEL_RUNS, PANEL_REACH)
-            yield Schedule(block, found, within + outer, volume(within), (True, False), run)
-    seen = []
-    for nbytes, lines in REGISTERS if shift is not None and not plan.rule else ():
-        way = streaming.find(plan, (shift + plan.dst_start) % LINE, machine.vector, lines, nbytes)  # type: ignore[operator]
-        if way and way[0].extents not in seen:
-            box, stage, carry = way
-            seen.append(box.extents)
-            within, outer = box.walk(machine.tuning.panel_runs, STREAMED_REACH)
-            yield Schedule(box.steps(), [stage], within + outer, volume(within), (True, False), 0, carry)
+def rounds(plan: Plan, machine: Machine) -> list[Callable[[Choice], Iterable[Choice]]]:
+    """Each varies one thing. Nothing gains by streaming if both sides fit two private caches."""
+    is_resident = plan.traffic <= machine.private_cache * min(machine.threads, 2)
+
+    def ways(best: Choice) -> Iterator[Choice]:
+        yield usual(Way.CACHED, best.pace)
+        yield usual(Way.CACHED, best.pace)._replace(shape=GUESSED, fetch=BOTH)
+        if not is_resident:
+            yield usual(Way.REGISTERS, best.pace)
+            yield usual(Way.SCRATCH, best.pace)
+
+    def paces(best: Choice) -> list[Choice]:
+        return [best._replace(pace=pace) for pace in PACES]
+
+    def shapes(best: Choice) -> list[Choice]:
+        return [best._replace(shape=shape) for shape in SHAPES[best.way]]
+
+    def gatherings(best: Choice) -> list[Choice]:
+        return [best._replace(gathering=n) for n in range(3) if best.way is not Way.REGISTERS]
+
+    def fetches(best: Choice) -> list[Choice]:
+        return [best._replace(fetch=fetch) for fetch in (NEITHER, SOURCE, BOTH) if best.way is Way.CACHED]
+
+    def rivals(best: Choice) -> list[Choice]:
+        """Prefetching through the caches and streaming from scratch are often close, and differ in shape."""
+        way, fetch = (Way.SCRATCH, SOURCE) if best.way is Way.CACHED else (Way.CACHED, BOTH)
+        if is_resident or best.way is Way.REGISTERS:
+            return []
+        return [usual(way, best.pace)._replace(shape=shape, fetch=fetch) for shape in SHAPES[way][1:3]]
+
+    return [ways, paces, gatherings, shapes, fetches, rivals]
+
+
+def schedule_of(plan: Plan, machine: Machine, choice: Choice, shift: int | None) -> Schedule | None:
+    """For a destination whose first element lies `shift` bytes into a line, if that is known.
+
+    None if the choice does not suit the plan. One through the caches always does.
+    """
+    way, (nbytes, run), fetch, _, pace = choice
+    if way is Way.REGISTERS:
+        if shift is None or plan.rule:
+            return None
+        found = streaming.find(plan, (shift + plan.dst_start) % LINE, machine.vector, run, nbytes)
+        if not found:
+            return None
+        box, stage, carry = found
+        within, outer = box.walk(pace.panel_runs, STREAMED_REACH)
+        return Schedule(box.steps(), [stage], within + outer, volume(within), fetch, 0, carry, pace)
+    # A block and its two buffers of scratch must leave room in the private cache.
+    box = _box(plan, *(choice.shape if 4 * nbytes <= machine.private_cache else min(SHAPES[way])))
+    if way is Way.SCRATCH and unbroken(box.steps(), DST) < LINE:
+        return None
+    box, found_stages, run = _with_stages(plan, box, machine, choice)
+    within, outer = box.walk(PANEL_RUNS, PANEL_REACH) if run else box.walk(1, 0)
+    if not (run or outer):
+        fetch = NEITHER  # No block comes after the only one.
+    return Schedule(
+        box.steps(),
+        found_stages,
+        within + outer,
+        volume(within),
+        fetch,
+        run,
+        None,
+        pace if any(fetch) else BRISK,
+    )
+
+
+def first_choice(
+    plan: Plan, machine: Machine, shift: int | None, pace: Pace = BRISK, times_over: int = 1
+) -> tuple[Choice, Schedule]:
+    """Before any trial. The plan may be one tile of a job that is so many `times_over` as large."""
+    if not machine.holds(plan.traffic * times_over):
+        for way in (Way.REGISTERS, Way.SCRATCH):
+            if schedule := schedule_of(plan, machine, choice := usual(way, pace), shift):
+                return choice, schedule
+    choice = usual(Way.CACHED, pace)
+    return choice, cast(Schedule, schedule_of(plan, machine, choice, shift))
 
 
 def spread(plan: Plan) -> int:
@@ -74,12 +160,6 @@ def spread(plan: Plan) -> int:
     first, *loops = byte_loops(plan)
     nearest = [min([abs(loop[side]) for loop in loops if loop[side]], default=0) for side in (SRC, DST)]
     return max(1, min(max(nearest), LINE) // first.extent)
-
-
-def _boxes(plan: Plan, machine: Machine, shapes: tuple[tuple[int, int], ...]) -> list[Box]:
-    """A block and its two buffers of scratch must leave room in the private cache."""
-    fitting = [shape for shape in shapes if 4 * shape[0] <= machine.private_cache] or shapes[-1:]
-    return list({tuple(box.extents): box for box in [_box(plan, *shape) for shape in fitting]}.values())
 
 
 def _box(plan: Plan, nbytes: int, run: int) -> Box:
@@ -101,26 +181,20 @@ def _box(plan: Plan, nbytes: int, run: int) -> Box:
     return box
 
 
-def _ways(
-    plan: Plan, box: Box, machine: Machine, stream: bool
-) -> Iterator[tuple[Box, list[CutLoop], list[Stage], int]]:
-    """A box, its loops, its stages, and the length of its runs if they are streamed from scratch."""
-    block = box.steps()
-    run = unbroken(block, DST) * stream
-    if stream and run < LINE:
-        return
-    found = _stages(plan, box, _staged(block, run), machine)
-    yield box, block, found, run
+def _with_stages(plan: Plan, box: Box, machine: Machine, choice: Choice) -> tuple[Box, list[Stage], int]:
+    """The box, which may have grown; its stages; and the length of any runs that it streams from scratch."""
+    streams = choice.way is Way.SCRATCH
+    run = unbroken(box.steps(), DST) * streams
+    found = _stages(plan, box, _staged(box.steps(), run), machine)
     stage = found[0]
-    if not plan.rule and isinstance(stage, Transpose) and crowding(stage.inner, SRC, BAND) > CROWDED:
-        yield box, block, stages.gathered(_staged(block, run), 1, machine.vector), run
-        # Such strides crowd the memory's banks as well, unless both sides come in long pieces.
-        box = Box(box.loops, box.side, box.extents)
+    is_crowded = not plan.rule and isinstance(stage, Transpose) and crowding(stage.inner, SRC, BAND) > CROWDED
+    if not (is_crowded and choice.gathering):
+        return box, found, run
+    if choice.gathering > 1:  # Such strides crowd the memory's banks too, unless both sides have long pieces.
         box.grow(range(len(box.loops)), GATHERED)
         box.grow(box.by_src, GATHERED)
-        block = box.steps()
-        run = unbroken(block, DST) * stream
-        yield box, block, stages.gathered(_staged(block, run), 1, machine.vector), run
+        run = unbroken(box.steps(), DST) * streams
+    return box, stages.gathered(_staged(box.steps(), run), 1, machine.vector), run
 
 
 def _stages(plan: Plan, box: Box, loops: list[CutLoop], machine: Machine, quick: bool = False) -> list[Stage]:

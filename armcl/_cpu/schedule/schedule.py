@@ -8,6 +8,20 @@ from armcl._cpu.schedule.streaming import Carry
 from armcl._cpu.walk.loops import CutLoop
 
 
+class Pace(NamedTuple):
+    """How prefetches and streamed stores are spread over the work. Sizes are in bytes."""
+
+    lead: int  # How far prefetches run ahead.
+    burst: int  # What moves between two pumps: less costs instructions, and more stalls the core.
+    streamed_burst: int  # The same, when streaming from registers.
+    panel_runs: int  # How many runs a panel of such blocks begins. Each may lie in a page of its own.
+
+
+# The best in grids over random shapes and both suites: on 2 cores of Zen 3 and Zen 4, and on 2 of Ice Lake,
+# which has only about a dozen buffers for all its prefetches, streamed lines and misses.
+BRISK, STEADY = PACES = Pace(32768, 2048, 1024, 8192), Pace(8192, 512, 512, 2048)
+
+
 class Schedule(NamedTuple):
     """Equal blocks, each moved by the same stages."""
 
@@ -18,6 +32,7 @@ class Schedule(NamedTuple):
     fetch: tuple[bool, bool] = (False, False)  # Whether the source and the destination are prefetched.
     run: int = 0  # The length of the runs that are streamed from scratch, if any are.
     carry: Carry | None = None
+    pace: Pace = BRISK
 
     @property
     def from_registers(self) -> bool:

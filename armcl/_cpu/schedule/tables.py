@@ -7,12 +7,11 @@ import numpy as np
 
 from armcl._cpu.kernels.convert import Convert
 from armcl._cpu.kernels.streamed import Streamed
-from armcl._cpu.machine import LINE, whole_lines
+from armcl._cpu.machine import HOST, LINE, whole_lines
 from armcl._cpu.runtime.store import Store
 from armcl._cpu.schedule.blocks import as_read
 from armcl._cpu.schedule.candidates import spread
 from armcl._cpu.schedule.schedule import Schedule
-from armcl._cpu.tuning import Tuning
 from armcl._cpu.walk import traffic, walker
 from armcl._cpu.walk.loops import DST, SRC, CutLoop, Words, offsets, pitch, reach, volume
 from armcl._cpu.walk.traffic import Paced, Piece
@@ -25,9 +24,9 @@ from armcl._plan.plan import Plan
 class Tables:
     """`address` is that of the walker's table. Each thread that uses it needs `work` bytes of its own."""
 
-    def __init__(self, plan: Plan, schedule: Schedule, tuning: Tuning) -> None:
+    def __init__(self, plan: Plan, schedule: Schedule) -> None:
         self._store, self.work = Store(), 0
-        block, _, walk, panel, (fetch_src, fetch_dst), run, _ = schedule
+        block, _, walk, panel, (fetch_src, fetch_dst), run, _, pace = schedule
         job = self._job = WalkTable(src_start=plan.src_start, dst_start=plan.dst_start, panel=panel)
         self._loops = [
             WalkLoop(extent=extent, src=src, dst=dst, src_back=src_back, dst_back=dst_back)
@@ -35,8 +34,8 @@ class Tables:
         ]
         burst = 0
         if fetch_src or fetch_dst:
-            burst = tuning.streamed_burst if schedule.from_registers else tuning.burst
-            job.lead = min(ceil_div(tuning.lead, volume(block) * spread(plan)), walker.RING - 1)
+            burst = pace.streamed_burst if schedule.from_registers else pace.burst
+            job.lead = min(ceil_div(pace.lead, volume(block) * spread(plan)), walker.RING - 1)
         self._add_stages(plan, schedule, burst)
         if run:
             starts = offsets([loop for loop in block if loop.dst >= run], DST)
@@ -72,7 +71,7 @@ class Tables:
 
     def _add_stages(self, plan: Plan, schedule: Schedule, burst: int) -> None:
         """Give each stage its scratch, and check that it stays within what it reads and writes."""
-        block, stages, walk, _, _, run, _ = schedule
+        block, stages, walk, run = schedule.block, schedule.stages, schedule.walk, schedule.run
         entries = []
         readable, final = _room(plan, walk, SRC), _room(plan, walk, DST)
         for stage in stages:
@@ -181,13 +180,12 @@ def _lines(walk: list[CutLoop], loops: list[CutLoop], side: int) -> Words:
     for extent, stride in [
         (loop.extent, loop[side]) for loop in sorted(loops, key=lambda loop: abs(loop[side]))
     ]:
-        if abs(stride) < run + LINE:
+        if abs(stride) < run + HOST.line:
             start += min(0, (extent - 1) * stride)
             run += (extent - 1) * abs(stride)
         else:
             apart.append(CutLoop(extent, stride, 0))
-    within = np.clip(np.arange(-1, run - 1 + LINE, LINE), 0, run - 1)
-    follows = (
-        bool(walk) and walk[0][side] == run and walk[0].extent >= 8
-    )  # The block before fetched the first.
+    within = np.clip(np.arange(-1, run - 1 + HOST.line, HOST.line), 0, run - 1)
+    # If it follows the block before, that has fetched its first line.
+    follows = bool(walk) and walk[0][side] == run and walk[0].extent >= 8
     return (offsets(apart, SRC, start)[:, None] + within[follows:]).ravel()

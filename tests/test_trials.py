@@ -1,0 +1,121 @@
+"""Plans that learn their schedules from the calls that they are given."""
+
+import threading
+
+import numpy as np
+import pytest
+import schedules
+from hypothesis import given
+from hypothesis import strategies as st
+
+import armcl
+from armcl._cpu import program
+from armcl._cpu.runtime import jit, trials
+from armcl._cpu.runtime.trials import Made, Ready, Trials
+
+
+class Bench:
+    """Choices are numbers, whose times are made up. It is their clock too."""
+
+    def __init__(self, monkeypatch, seconds):
+        self.seconds, self.now, self.ran = seconds, 0.0, []
+        monkeypatch.setattr(trials, "perf_counter", lambda: self.now)
+        self.trials = Trials(0, [lambda best: range(len(seconds))])
+        self.ready = Ready(self.make, 0, lambda nbytes: None)
+
+    def make(self, choice, phase):
+        bench = self
+
+        class Launch:
+            def run(self, src, dst, constants):
+                bench.ran.append(choice)
+                bench.now += bench.seconds[choice]
+
+        return self.seconds[choice] and Made([Launch()], choice, 0)
+
+    def call(self, count):
+        """The choices that ran."""
+        self.ran = []
+        for _ in range(count):
+            self.trials.run(self.ready, 0, 0, None)
+        return self.ran
+
+
+times = st.floats(1e-4, 1e-1)
+
+
+@given(times, st.lists(st.one_of(st.none(), times), max_size=7))
+def test_each_call_runs_once_and_the_quickest_choice_stays(first, others):
+    with pytest.MonkeyPatch.context() as patch:
+        bench = Bench(patch, [first, *others])
+        assert len(bench.call(200)) == 200
+        ran = bench.call(1000)
+    least = min(filter(None, bench.seconds))
+    assert [bench.seconds[choice] for choice in ran].count(pytest.approx(least)) > 800
+
+
+def test_a_later_tournament_puts_right_one_that_was_misled(monkeypatch):
+    bench = Bench(monkeypatch, [0.01, 0.05, 0.03])
+    assert set(bench.call(30)[-10:]) == {0}
+    bench.seconds[1] = 0.002
+    assert set(bench.call(300)[-100:]) == {1}
+
+
+def test_no_kernel_is_compiled_for_a_trial_until_the_plan_has_run_as_long(monkeypatch):
+    class Compiling(Bench):
+        def make(self, choice, phase):
+            if choice and not jit._may_compile.get():
+                raise jit.NotCompiled
+            return super().make(choice, phase)
+
+    bench = Compiling(monkeypatch, [0.01, 0.001])
+    assert set(bench.call(int(trials.COMPILING / 0.01))) == {0}
+    assert bench.call(3000)[-1] == 1
+
+
+def test_an_interrupted_trial_begins_again(monkeypatch):
+    bench = Bench(monkeypatch, [0.01, "no number"])
+    with pytest.raises(TypeError):
+        bench.call(10)
+    bench.seconds[1] = 0.001
+    assert bench.call(30)[-1] == 1
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "axes"),
+    [((1024, 1008), "f4", (1, 0)), ((150, 128, 130), "u1", (2, 1, 0)), ((700, 900, 3), "u1", (2, 0, 1))],
+)
+def test_every_call_of_a_tournament_is_right_from_several_threads(monkeypatch, shape, dtype, axes):
+    monkeypatch.setattr(trials, "COMPILING", 0)
+    monkeypatch.setattr(trials, "TURN", 0)
+    x, wrong = np.random.default_rng(0).integers(0, 255, shape).astype(dtype), []
+    expected = x.transpose(axes).copy()
+
+    def calls(shift):
+        room = np.empty(x.nbytes + 64, "u1")
+        for turn in range(40):
+            out = np.ndarray(expected.shape, dtype, room, (shift + turn // 8 * 16) % 64)
+            out[...] = 255
+            if not np.array_equal(armcl.permute(x, axes, out=out), expected):
+                wrong.append(turn)
+
+    threads = [threading.Thread(target=calls, args=[shift]) for shift in (0, 4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert not wrong
+
+
+@pytest.mark.parametrize("flip", [1, -1])
+@pytest.mark.parametrize(("shape", "axes"), [((1001, 2111), (1, 0)), ((37, 250, 230), (0, 2, 1))])
+def test_the_slabs_of_one_large_call_are_its_trials(monkeypatch, shape, axes, flip):
+    schedules.forget_plans(monkeypatch)
+    monkeypatch.setattr(program, "SLAB_BYTES", 1 << 17)
+    monkeypatch.setattr(trials, "COMPILING", 0)
+    tried, made = set(), program._made
+    monkeypatch.setattr(program, "_made", lambda *given: tried.add(given[2]) or made(*given))
+    monkeypatch.setattr(trials, "TURN", 0)
+    x = np.arange(np.prod(shape), dtype="f4").reshape(shape)[::flip, ..., ::flip]
+    assert np.array_equal(armcl.permute(x, axes), x.transpose(axes))
+    assert len(tried) > 1
