@@ -120,3 +120,16 @@ def test_colours_are_the_nearest_levels(format, matrix, full):
             np.abs(found - pictures.exact_colours(*truth, matrix, full, 10 if "10" in format else 8)).max()
             < 0.51
         )
+
+
+@pytest.mark.parametrize("format", ["GRAY", "BGR", "RGBA", "NV12"])
+@pytest.mark.parametrize("channels", ["RGB", "BGR"])
+def test_exact_halves_land_between_their_borders_at_every_width(format, channels):
+    for width in (1, 15, 16, 17, 33, 64, 65, 150):
+        planes, truth = pictures.made(format, 6, 2 * width)
+        halved = pictures.resized(pictures.colours(format, planes, truth), (3, width), "bilinear", False)
+        expected = np.pad(halved[..., :: 1 if channels == "RGB" else -1], [(1, 0), (2, 1), (0, 0)])
+        out, place = beside_a_page(expected + 1, True), armcl.Placement((6, 2 * width), (3, width), (1, 2))
+        options = {"fit": place, "channels": channels, "layout": "HWC", "dtype": "uint8"}
+        armcl.preprocess(armcl.Frame(format, *planes), expected.shape[:2], out=out, **options)
+        assert np.array_equal(out, expected)

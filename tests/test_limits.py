@@ -47,7 +47,7 @@ def test_a_wrong_size_is_refused_before_any_tap_is_made():
 
 
 def test_a_result_that_no_memory_holds_is_refused_before_any_tap_is_made(monkeypatch):
-    monkeypatch.setattr(armcl._jobs.preprocessing, "pictures_of", None)
+    monkeypatch.setattr(armcl._jobs.preprocessing, "picture_maker", None)
     with pytest.raises(MemoryError):
         armcl.preprocess(noise(7, 9, 3), 16_000_000)
 

@@ -48,7 +48,7 @@ class Frames(Group):
     def __init__(self, frames: object) -> None:
         self.listed = isinstance(frames, (list, tuple))
         self.is_bare = not (self.listed or isinstance(frames, Frame))  # It is one array, as it was given.
-        given = self._given = tuple(cast(Sequence[object], frames)) if self.listed else (frames,)
+        given = self._given = tuple(cast("Sequence[object]", frames)) if self.listed else (frames,)
         if not given:
             raise ValueError("frames is an empty list; pass at least one frame")
         self._items: list[Item] = []

@@ -86,8 +86,8 @@ def survey_images() -> "Callable[[Surveyed, bytes], SurveyedImages | None]":
 
 
 @on_first_use
-def pictures_of() -> Callable[[ResizePlan, FrameTable], Pictures]:
+def picture_maker() -> Callable[[ResizePlan], Callable[[FrameTable], Pictures]]:
     """The guard and the taps of frames are compiled code on the host, for every device."""
-    from armcl._cpu.images.geometry import pictures_of
+    from armcl._cpu.images.geometry import PictureMaker
 
-    return pictures_of
+    return PictureMaker

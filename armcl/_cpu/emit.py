@@ -135,6 +135,18 @@ class Emitter:
         with self.walk(word(0), count, n) as at:
             yield self.lesser(at, last)
 
+    @contextmanager
+    def aligned_steps(self, count: Value, n: int, first: Value) -> Iterator[Value]:
+        """Steps of `n` from `first` on, which is below `n`; and two more that overlap them, for the ends."""
+        build, last = self.ir, self.ir.sub(count, word(n))
+        has_rest = build.icmp_signed("!=", build.urem(build.sub(count, first), word(n)), word(0))
+        begin = build.zext(build.icmp_signed("==", first, word(0)), I64)
+        with self.walk(begin, build.add(build.zext(has_rest, I64), word(2)), 1) as part:
+            is_head, is_body = (build.icmp_signed("==", part, word(i)) for i in (0, 1))
+            start = build.select(is_head, word(0), build.select(is_body, first, last))
+            with self.walk(start, build.add(build.select(is_head, word(0), last), word(1)), n) as at:
+                yield at
+
     def steps_after_first(self, count: Value, n: int, move: Callable[[Value], None]) -> None:
         """Move all but the first of `count`, `n` at a time. Later steps begin at multiples of `n`."""
         move(word(1))

@@ -144,7 +144,7 @@ def _each(name: str, value: object, count: int) -> tuple[float, ...]:
         )
     if isinstance(values, Unknown):  # The call is only being checked.
         return (0,) * count
-    return cast(tuple[float, ...], values) * (count // length)
+    return cast("tuple[float, ...]", values) * (count // length)
 
 
 def _levels(fill: object, count: int) -> tuple[int, ...]:

@@ -62,7 +62,7 @@ class ConcatProgram(Program[DeviceSide, Uploaded]):
 
     def run(self, src: Source, dst: DeviceSide, bound: Uploaded | None) -> None:
         self._device.build(_SOURCE)
-        plan, arrays, room = self._plan, cast(list[DeviceSide], src.arrays), self._device.slots - _OWN_SLOTS
+        plan, arrays, room = self._plan, cast("list[DeviceSide]", src.arrays), self._device.slots - _OWN_SLOTS
         word_bytes = gcd(
             self._word_bytes, dst.address, dst.grain, *src.addresses, *{one.grain for one in arrays}
         )

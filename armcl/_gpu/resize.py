@@ -105,7 +105,7 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
 
     def run(self, src: Source, dst: DeviceSide, bound: _Bound | None) -> None:
         table, parts, arguments, lanes, tiles = cast(_Bound, bound)
-        own, arrays = [dst, table.beside(dst)], cast(list[DeviceSide], src.arrays)
+        own, arrays = [dst, table.beside(dst)], cast("list[DeviceSide]", src.arrays)
         for part, packed in zip(parts, arguments, strict=True):
             dst.start(
                 Call(

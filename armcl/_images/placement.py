@@ -65,6 +65,10 @@ def pair(name: str, value: Any, least: int | None = 1) -> Size:
     """Two integers, from two or from one."""
     if type(value) is int and 0 < value < 1 << 24:
         return value, value
+    if type(value) is tuple and len(value) == 2:
+        first, second = value
+        if type(first) is type(second) is int and 0 < first < 1 << 24 and 0 < second < 1 << 24:
+            return value
     both = value if isinstance(value, (tuple, list)) else (value, value)
     if len(both) == 2 and (is_symbol(both[0]) or is_symbol(both[1])):
         return both[0], both[1]

@@ -4,6 +4,7 @@ A `ResizePlan` knows the kinds of frame and the result. Sizes, crops and places 
 a `FrameTable`, and `_cpu/images/geometry.py` guards that and makes the `Pictures` that every back end reads.
 """
 
+from array import array
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Annotated, NamedTuple
@@ -229,13 +230,12 @@ class Summary(Record):
 class Pictures(NamedTuple):
     """Guarded: every sample that the table names lies within its array."""
 
-    table: NDArray[np.uint8]
-    address: int  # Of that table.
+    table: "array[int]"
     summary: Summary
 
     @property
     def nbytes(self) -> int:
-        return self.table.nbytes
+        return self.summary.table_bytes
 
     def entries(self) -> NDArray[np.void]:
         return np.frombuffer(self.table, FrameEntry.dtype, self.summary.pictures // FrameEntry.nbytes)

@@ -55,7 +55,7 @@ class Constants:
     def key(self) -> Hashable | None:
         """Equal for constants that bind alike, or None if their values could change."""
         a, b = self.a, self.b
-        if type(a) is int and type(b) is float and b:  # As when only a scale is given.
+        if a is b is None or (type(a) is int and type(b) is float and b):  # As when only a scale is given.
             return a, b, self.frames
         if type(a) not in _IMMUTABLE or type(b) not in _IMMUTABLE:
             return None
@@ -90,6 +90,8 @@ def given(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
         return value, ()
     if (kind is tuple or kind is list) and len(value) <= FEW and PLAIN.issuperset(map(type, value)):
         return tuple(value), (len(value),)
+    if kind is np.float32 or kind is np.float64:
+        return (float(value),), ()
     if kind is not np.ndarray:
         if is_unknown(value):
             return Unknown(value), shape_of(value)

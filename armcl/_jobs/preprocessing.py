@@ -1,13 +1,13 @@
 """`preprocess`, checked and planned. Its frames' sizes, crops and places are data of each call."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import cast
 
 from armcl._arrays.frame_lists import Frames, FramesKey
 from armcl._arrays.operand import Operand
-from armcl._cpu.backend import pictures_of
+from armcl._cpu.backend import picture_maker
 from armcl._images.placement import FITS, Placement, Size
 from armcl._images.plan import (
     COPY,
@@ -27,6 +27,7 @@ from armcl._plan.backend import Located, Phases, Rows
 from armcl._plan.extents import differ, largest, surely
 from armcl._plan.op import Change, Rule, Scalar, Step, op_of
 from armcl._plan.records import pack_all
+from armcl._process.lazy import lazy_attribute
 
 Fit = str | Placement | tuple[Placement, ...]
 _LEVELS_AS_THEY_ARE = Rule(Scalar("uint8"), Scalar("uint8"), Step.CAST)
@@ -118,17 +119,26 @@ class Resize(Work):
     def __init__(self, plan: ResizePlan, setting: Setting) -> None:
         super().__init__(setting, plan.rule)
         self._plan = plan
+        self._last: tuple[Hashable, Located] = None, Located()
         self.program = backend_of(setting.device).preprocess(plan)
 
     def suspects(self, src: Operand, dst: Operand) -> Sequence[Operand]:
         return cast(Frames, src).near(dst)
 
     def locate(self, constants: Constants, dst: Operand) -> Located:
-        a, b, _ = super().locate(constants, dst)
-        return Located(a, b, self._pictures(constants))
+        """New crops mostly come with the last call's mean and scale."""
+        key, (last_key, located) = Constants(constants.a, constants.b).key(), self._last
+        if key is None or key != last_key:
+            located = super().locate(constants, dst)
+            self._last = (None, Located()) if key is None else (key, located)
+        return Located(located.a, located.b, self._pictures(constants))
 
     def _pictures(self, constants: Constants | None) -> Pictures:
-        return pictures_of()(self._plan, cast(FrameTable, constants and constants.frames))
+        return self._make_pictures(cast(FrameTable, constants and constants.frames))
+
+    @lazy_attribute
+    def _make_pictures(self) -> Callable[[FrameTable], Pictures]:
+        return picture_maker()(self._plan)
 
     def describe(self, phases: Phases) -> Rows:
         plan, pictures, rows = self._plan, self._pictures(self._kept[0]), []

@@ -115,10 +115,10 @@ class Record:
         return cls._struct.pack
 
     @classmethod
-    def unpack(cls, data: "Buffer") -> "Self":
+    def unpack(cls, data: "Buffer", offset: int = 0) -> "Self":
         """A record of integers alone, as a kernel has left it."""
         record = object.__new__(cls)
-        record.__dict__ = dict(zip(cls.fields, cls._struct.unpack(data), strict=True))
+        record.__dict__ = dict(zip(cls.fields, cls._struct.unpack_from(data, offset), strict=False))
         return record
 
     @classmethod

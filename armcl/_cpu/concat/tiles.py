@@ -15,7 +15,7 @@ from armcl._plan.concat import CONSTANT, EDGE, REFLECT, WRAP, InputAxis, InputEn
 from armcl._plan.records import Record
 
 MAX_RANK = 64
-FEW_PERIODS = 3  # With fewer in a tile, each is copied from the input.
+FEW_PERIODS = 3  # With fewer in a tile, each is copied from the input: doubling would take as many boxes.
 _NO_FILL = -1
 
 

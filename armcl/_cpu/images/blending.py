@@ -10,7 +10,7 @@ from functools import cache
 from armcl._cpu.codegen.memory import call, int16s, int32s, store_low_bytes
 from armcl._cpu.emit import Emitter, Value, emitted, inlined, vector, word
 from armcl._cpu.images import lookups
-from armcl._cpu.images.levels import lowest, set_pixels, set_planes
+from armcl._cpu.images.levels import interleaved, lowest, set_pixels, set_planes
 from armcl._cpu.images.lookups import Gatherer, Wanted, gatherers
 from armcl._cpu.images.state import PIXEL, WIDTH, Levels, Lookup, State
 from armcl._cpu.isa import ISA
@@ -22,7 +22,9 @@ from armcl._plan.extents import round_up
 # neighbours also follow each other, that needs no lookup.
 WEIGHED, AVERAGED, HALVED = range(3)
 _HALVES = 1024 << 16 | 1024
-_HALVED_STEPS = (1, 3, 4) if ISA.loads_channels else (1,)
+_SHARED_LEAP = 4  # The rows by which prefetches lead where all are read. Measured on crops, on Zen 5.
+_HALVES_PIXELS = ISA.loads_channels
+_HALVED_STEPS = (1, 3, 4) if _HALVES_PIXELS else (1,)
 
 
 @inlined
@@ -53,27 +55,30 @@ def linear_row(state: State, y: int) -> None:
     runs, across = _runs(state), scratch.tables
     ring_pitch, in_ring = scratch.ring_pitch, lookup.registers * WIDTH
     if is_shared and state.blend == WEIGHED:
+        state.leap = _SHARED_LEAP
         for row in range(upper, lower + 1):
             if state.held[row & 1] != row:
                 state.held[row & 1] = row
                 call(state.routines.read_row, state, row, 0, row < lower or following <= row + 1)
                 for c in range(runs):
                     to = scratch.ring + (row & 1) * ring_pitch + c * in_ring
-                    blend_across(lookup, across, _start(state.rows[0], c), to)
+                    blend_across(lookup, across, _start(state.rows[0], c), state.rows[0].ahead, to)
         for c in range(runs):
             ring, to = scratch.ring + c * in_ring, scratch.filtered + c * scratch.filtered_pitch
             blend_down(in_ring, weights, ring + (upper & 1) * ring_pitch, ring + (lower & 1) * ring_pitch, to)
         return
-    ahead = state.leap * state.row_stride
     call(state.routines.read_row, state, upper, 0, upper < lower)
     call(state.routines.read_row, state, lower, 1, following == lower + 1)
     for c in range(runs):
-        above, below = _start(state.rows[0], c), _start(state.rows[1], c)
+        above, below, ahead = _start(state.rows[0], c), _start(state.rows[1], c), state.rows[0].ahead
         to = scratch.filtered + c * scratch.filtered_pitch
         if state.blend == WEIGHED:
             blend_both(lookup, across, weights, above, below, ahead, to)
         elif state.blend == AVERAGED:
             average(lookup, above, below, ahead, to)
+        elif _HALVES_PIXELS and state.packed_row and state.rows[0].step > 1 and state.width >= WIDTH:
+            state.levels.step, is_reversed = 0, state.reader.places[state.first_colour] > 0
+            halve_packed(state.rows[0].step, is_reversed, state.width, above, below, state.packed_row)
         else:
             halve(state.rows[0].step, state.width, above, below, to, scratch.filtered_pitch)
 
@@ -165,10 +170,11 @@ def _row_weights(emit: Emitter, weights: Value) -> list[Value]:
 
 
 @emitted()
-def blend_across(emit: Emitter, lookup: Lookup, across: Value, row: Value, to: Value) -> None:
+def blend_across(emit: Emitter, lookup: Lookup, across: Value, row: Value, ahead: Value, to: Value) -> None:
     build, registers = emit.ir, lookup.registers
     for gatherer in gatherers(emit, lookup):
         with emit.walk(word(0), registers, 2) as first:
+            gatherer.prefetch(first, [build.add(row, ahead)])
             both = [_blended(emit, gatherer, build.add(first, word(i)), across, [row])[0] for i in (0, 1)]
             emit.store(emit.join(both), to, build.mul(first, word(WIDTH)))
 
@@ -222,21 +228,35 @@ def average(emit: Emitter, lookup: Lookup, upper: Value, lower: Value, ahead: Va
             emit.store(ISA.quarter_to_bytes(emit, sums), to, build.mul(first, word(WIDTH // 2)))
 
 
+def _halved(emit: Emitter, size: int, upper: Value, lower: Value, x: Value) -> list[Value]:
+    """From pixels of `size` bytes, a register for each of their first three."""
+    starts = [emit.ir.add(row, emit.ir.mul(x, word(2 * size))) for row in (upper, lower)]
+    loaded = [[emit.load(vector(size * WIDTH), start, i * size * WIDTH) for start in starts] for i in (0, 1)]
+    found = []
+    for picks in [range(c, size * WIDTH, size) for c in range(min(size, 3))]:
+        sums = [_sum_of_four(emit, [emit.shuffle(row, row, picks) for row in rows]) for rows in loaded]
+        found.append(ISA.quarter_to_bytes(emit, sums))
+    return found
+
+
 @emitted()
 def halve(
     emit: Emitter, step: Value, width: Value, upper: Value, lower: Value, to: Value, pitch: Value
 ) -> None:
     """One plane to one, or pixels to three."""
-    build = emit.ir
     for size in emit.switch(step, _HALVED_STEPS):
         with emit.walk(word(0), width, WIDTH) as x:
-            starts = [build.add(row, build.mul(x, word(2 * size))) for row in (upper, lower)]
-            loaded = [
-                [emit.load(vector(size * WIDTH), start, i * size * WIDTH) for start in starts] for i in (0, 1)
-            ]
-            for c in range(min(size, 3)):
-                picks = range(c, size * WIDTH, size)
-                sums = [
-                    _sum_of_four(emit, [emit.shuffle(row, row, picks) for row in rows]) for rows in loaded
-                ]
-                emit.store(ISA.quarter_to_bytes(emit, sums), build.add(to, x), build.mul(pitch, word(c)))
+            for c, plane in enumerate(_halved(emit, size, upper, lower, x)):
+                emit.store(plane, emit.ir.add(to, x), emit.ir.mul(pitch, word(c)))
+
+
+@emitted()
+def halve_packed(
+    emit: Emitter, step: Value, is_reversed: Value, width: Value, upper: Value, lower: Value, to: Value
+) -> None:
+    """Pixels to pixels of three bytes."""
+    for size in emit.switch(step, _HALVED_STEPS[1:]):
+        for reverses in emit.switch(is_reversed, (0, 1)):
+            with emit.aligned_steps(width, WIDTH, word(0)) as x:
+                planes = _halved(emit, size, upper, lower, x)
+                emit.store(interleaved(emit, planes[:: 1 - 2 * reverses]), to, emit.ir.mul(x, word(3)))

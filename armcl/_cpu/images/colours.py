@@ -6,8 +6,8 @@ from typing import Annotated
 
 from armcl._cpu.codegen.arithmetic import Lanes
 from armcl._cpu.codegen.memory import emit_prefetch
-from armcl._cpu.emit import Emitter, Value, emitted, filled, vector, word
-from armcl._cpu.images.levels import Pixels, each_lane, in_order
+from armcl._cpu.emit import I64, Emitter, Value, emitted, filled, vector, word
+from armcl._cpu.images.levels import Pixels, as_pairs, each_lane, in_order
 from armcl._cpu.images.state import WIDTH, Levels, State
 from armcl._cpu.isa import ISA
 from armcl._cpu.machine import LANE
@@ -156,28 +156,28 @@ def convert_to_gray(levels: Levels, count: int, to: int) -> None:
 
 @emitted()
 def rgb_to_gray(emit: Emitter, levels: Levels, count: Value, to: Value) -> None:
-    build, lanes = emit.ir, Lanes(emit, _WORDS)
+    """Red and green make one pair of int16, and blue another."""
+    build, (red, green, blue) = emit.ir, GRAY_WEIGHTS
+    weights = [vector(2, 2)(two) for two in ([red, green], [blue, 0])]
 
-    def weighed(colours: list[Value]) -> Value:
-        halves = [build.bitcast(one, vector(WIDTH // 2, 2)) for one in colours]
-        weights = [build.bitcast(filled(colours[0], weight), halves[0].type) for weight in GRAY_WEIGHTS]
-        products = [ISA.multiply_add_pairs(emit, *one) for one in zip(halves, weights, strict=True)]
-        return lanes.apply(
-            "lshr", lanes.apply("add", reduce(build.add, products), 1 << GRAY_POINT - 1), GRAY_POINT
-        )
+    def gray(*pairs: Value) -> Value:
+        total = vector(_WORDS, 4)([1 << GRAY_POINT - 1] * _WORDS)
+        for own, two in zip(pairs, weights, strict=True):
+            total = ISA.add_weighted_pairs(emit, total, build.bitcast(own, vector(WIDTH // 2, 2)), two)
+        return build.lshr(total, filled(total, GRAY_POINT))
 
-    for are_planes in emit.switch(
-        build.zext(build.icmp_signed("==", levels.step, word(1)), count.type), (0, 1)
-    ):
+    for are_planes in emit.switch(build.zext(build.icmp_signed("==", levels.step, word(1)), I64), (0, 1)):
         pixels, planes = Pixels(emit, levels), [emit.nth(levels.starts, c) for c in range(3)]
-        picks = [pixels.picks_of_words(c) for c in range(3)]
+        red_and_green = pixels.picks_of_pairs(0, 1)
+        blue_alone = pixels.picks_of_pairs(2)
         with emit.walk(word(0), count, WIDTH) as x:
-            sums = []
-            for at in [build.add(x, word(i)) for i in range(0, WIDTH, _WORDS)]:
-                if are_planes:
-                    colours = [lanes.resize(emit.load(vector(_WORDS), plane, at), 4) for plane in planes]
-                else:
-                    windows = pixels.load(at)
-                    colours = [pixels.words(windows, own) for own in picks]
-                sums.append(weighed(colours))
-            emit.store(in_order(emit, ISA.saturate_to_bytes(emit, sums)), to, x)
+            if are_planes:
+                reds, greens, blues = (emit.load(vector(WIDTH), plane, x) for plane in planes)
+                both = as_pairs(emit, reds, greens), as_pairs(emit, blues, blues.type(None))
+                emit.store(ISA.saturate_to_bytes(emit, list(map(gray, *both))), to, x)
+            else:
+                sums = [
+                    gray(ISA.look_up(emit, windows, red_and_green), ISA.look_up(emit, windows, blue_alone))
+                    for windows in pixels.load(x, WIDTH)
+                ]
+                emit.store(in_order(emit, ISA.saturate_to_bytes(emit, sums)), to, x)

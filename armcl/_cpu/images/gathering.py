@@ -18,7 +18,7 @@ from armcl._cpu.walk.loops import pitch
 from armcl._plan.extents import round_up
 
 TURNED_STEPS = range(1, PIXEL + 1)  # The bytes from row to row with which `turner` takes a view.
-_AHEAD = 16  # The columns by which its prefetches lead.
+_AHEAD = 16  # The columns by which its prefetches lead. Chosen on Emerald Rapids.
 _LISTED_BEYOND = WIDTH + _AHEAD  # So many times, the list of columns ends by repeating the last.
 
 inlined(pitch)

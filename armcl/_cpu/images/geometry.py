@@ -1,9 +1,8 @@
 """From a call's `FrameTable` to the `Pictures` that kernels read, with the guard that they rely on."""
 
+from array import array
 from collections.abc import Callable
 from functools import cache
-
-import numpy as np
 
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, int16s, int32s, words
 from armcl._cpu.emit import inlined
@@ -38,6 +37,7 @@ inlined(fitted)
 # With more columns than this for each that a tap reads, gathering them pays. Measured as AVX2 on Emerald
 # Rapids.
 SPARSE = 1.6
+_REFUSED, _ZERO = -1, array("q", [0])
 
 
 class PlacedCrop(Record):
@@ -56,61 +56,68 @@ class FrameRun(Record):
     count: int
 
 
-class Geometry(Summary):
-    """The compiled functions fill in its summary."""
+class Fixed(Record):
+    """What all calls of a plan have in common."""
 
     formats: int
-    planes: int
-    crops: int
-    crop_count: int
-    places: int
-    place_count: int
-    fit: int
-    short_side: int
-    placed: int  # Scratch.
-    runs: int
-    run_count: int = 0
     frame_count: int
     height: int  # Of the result.
     width: int
     filter: int  # That of a picture which is resized.
     radius: int
     make_taps: int
-    # The first span that the guard found outside what it may touch. While there is none, it is empty.
-    touched_low: int = 0
-    touched_high: int = 0
-    owned_low: int = 0
-    owned_high: int = 0
 
 
-def pictures_of(plan: ResizePlan, frames: FrameTable) -> Pictures:
-    crop_count, place_count = len(frames.crops) // Crop.nbytes, len(frames.places) // Place.nbytes
-    store, most_runs = Store(), max(crop_count, place_count)
-    geometry = Geometry(
-        formats=store.keep(plan.formats),
-        planes=store.keep(frames.planes),
-        crops=store.keep(frames.crops),
-        crop_count=crop_count,
-        places=store.keep(frames.places),
-        place_count=place_count,
-        fit=frames.fit,
-        short_side=frames.short_side,
-        placed=store.keep(bytes(most_runs * PlacedCrop.nbytes)),
-        runs=store.keep(bytes(most_runs * FrameRun.nbytes)),
-        frame_count=plan.frame_count,
-        height=plan.height,
-        width=plan.width,
-        filter=plan.method.filter,
-        radius=plan.method.radius,
-        make_taps=tap_maker(plan.method),
-    )
-    address = store.record(geometry)
-    table = np.zeros(_entry()(address, 0), np.uint8)
-    table_address = table.ctypes.data
-    _entry()(address, table_address)
-    found = Geometry.unpack(store[-1])
-    check_bounds("a frame", (found.touched_low, found.touched_high), (found.owned_low, found.owned_high))
-    return Pictures(table, table_address, found)
+class Outside(Record):
+    """The first span that the guard found outside what it may touch. While there is none, it is empty."""
+
+    touched_low: int
+    touched_high: int
+    owned_low: int
+    owned_high: int
+
+
+class Geometry(Summary):
+    """It begins as zeros. The tables of the call's `FrameTable` follow it, and then scratch."""
+
+    outside: Outside
+    planes: int
+    crops: int
+    places: int
+    placed: int
+    runs: int
+    run_count: int
+    plan: Fixed
+
+
+class PictureMaker:
+    """Makes the `Pictures` of a plan's calls."""
+
+    def __init__(self, plan: ResizePlan) -> None:
+        self._store = Store()
+        fixed = Fixed(
+            formats=self._store.keep(plan.formats),
+            frame_count=plan.frame_count,
+            height=plan.height,
+            width=plan.width,
+            filter=plan.method.filter,
+            radius=plan.method.radius,
+            make_taps=tap_maker(plan.method),
+        )
+        self._start, self._lay_out = bytes(Geometry.offset_of("plan")) + fixed.pack(), _entry()
+
+    def __call__(self, frames: FrameTable) -> Pictures:
+        planes, crops, places, fit, short_side = frames
+        crop_count, place_count = len(crops) // Crop.nbytes, len(places) // Place.nbytes
+        scratch = bytes(max(crop_count, place_count) * (PlacedCrop.nbytes + FrameRun.nbytes))
+        geometry = array("q", b"".join((self._start, planes, crops, places, scratch)))
+        call = geometry.buffer_info()[0], len(planes), crop_count, place_count, fit, short_side
+        table = _ZERO * (self._lay_out(*call, 0) // _ZERO.itemsize)
+        if self._lay_out(*call, table.buffer_info()[0]) == _REFUSED:
+            found = Outside.unpack(geometry, Geometry.offset_of("outside"))
+            touched, owned = (found.touched_low, found.touched_high), (found.owned_low, found.owned_high)
+            check_bounds("a frame", touched, owned)
+        return Pictures(table, Summary.unpack(geometry))
 
 
 @cache
@@ -118,12 +125,19 @@ def _entry() -> Callable[..., int]:
     return entry(lay_out)
 
 
-def lay_out(address: int, table: int) -> int:
+def lay_out(
+    address: int, plane_bytes: int, crop_count: int, place_count: int, fit: int, short_side: int, table: int
+) -> int:
     """Fill a table of zeros: frames' entries, then pictures, then taps. With no table, only measure."""
     job = at(Geometry, address)
     if not table:
-        _place_crops(job)
-    job.pictures = job.frame_count * size_of(FrameEntry)
+        job.planes = address + size_of(Geometry)
+        job.crops = job.planes + plane_bytes
+        job.places = job.crops + crop_count * size_of(Crop)
+        job.placed = job.places + place_count * size_of(Place)
+        job.runs = job.placed + max(crop_count, place_count) * size_of(PlacedCrop)
+        _place_crops(job, crop_count, place_count, fit, short_side)
+    job.pictures = job.plan.frame_count * size_of(FrameEntry)
     job.table_bytes = job.pictures + job.picture_count * size_of(Picture)
     for number in range(job.picture_count):
         placed = nth(PlacedCrop, job.placed, number)
@@ -142,29 +156,30 @@ def lay_out(address: int, table: int) -> int:
             job.most_columns = max(job.most_columns, picture.across.needed)
             job.most_taps_down = max(job.most_taps_down, picture.down.filter_size)
             job.most_taps_across = max(job.most_taps_across, picture.across.filter_size)
-    if table:
-        _list_frames(job, table)
-    return job.table_bytes
+    if not table:
+        return job.table_bytes
+    _list_frames(job, table)
+    return 0 if job.outside.touched_low == job.outside.touched_high else _REFUSED
 
 
 @inlined
 def _guard(job: Geometry, low: int, high: int, owned_low: int, owned_high: int) -> bool:
     """Note a span for `check_bounds`, if it is the first that lies outside. Is it inside?"""
-    is_inside = owned_low <= low and high <= owned_high
-    if not is_inside and job.touched_low == job.touched_high:
-        job.touched_low, job.touched_high = low, max(high, low + 1)
-        job.owned_low, job.owned_high = owned_low, owned_high
+    is_inside, outside = owned_low <= low and high <= owned_high, job.outside
+    if not is_inside and outside.touched_low == outside.touched_high:
+        outside.touched_low, outside.touched_high = low, max(high, low + 1)
+        outside.owned_low, outside.owned_high = owned_low, owned_high
     return is_inside
 
 
 @inlined
-def _place_crops(job: Geometry) -> None:
+def _place_crops(job: Geometry, crop_count: int, place_count: int, fit: int, short_side: int) -> None:
     """One run takes a whole batch, unless each of its frames has a place of its own."""
-    has_own_places = job.place_count > 1
-    for i in range(job.crop_count):
+    has_own_places = place_count > 1
+    for i in range(crop_count):
         crop = nth(Crop, job.crops, i)
         for first in range(crop.batch if has_own_places else 1):
-            if has_own_places and not _guard(job, job.run_count, job.run_count + 1, 0, job.place_count):
+            if has_own_places and not _guard(job, job.run_count, job.run_count + 1, 0, place_count):
                 return
             placed, run = (
                 nth(PlacedCrop, job.placed, job.picture_count),
@@ -172,10 +187,10 @@ def _place_crops(job: Geometry) -> None:
             )
             placed.crop = crop
             placed.crop.slot = 0
-            if job.place_count:
+            if place_count:
                 placed.place = nth(Place, job.places, job.run_count if has_own_places else 0)
             else:
-                found = fitted(crop.height, crop.width, job.height, job.width, job.fit, job.short_side)
+                found = fitted(crop.height, crop.width, job.plan.height, job.plan.width, fit, short_side)
                 placed.place.height, placed.place.width, placed.place.top, placed.place.left = found
             if not (job.picture_count and _is_repeated(address_of(placed), size_of(PlacedCrop))):
                 job.picture_count += 1
@@ -197,13 +212,13 @@ def _is_repeated(record: int, nbytes: int) -> bool:
 def _place(job: Geometry, placed: PlacedCrop, picture: Picture) -> None:
     """What shows of a view, and its filter."""
     top, left = max(placed.place.top, 0), max(placed.place.left, 0)
-    height = min(placed.place.top + placed.place.height, job.height) - top
-    width = min(placed.place.left + placed.place.width, job.width) - left
+    height = min(placed.place.top + placed.place.height, job.plan.height) - top
+    width = min(placed.place.left + placed.place.width, job.plan.width) - left
     is_resized = placed.place.height != placed.crop.height or placed.place.width != placed.crop.width
     if height < 1 or width < 1:
         top = left = height = width = 0
     picture.top, picture.left, picture.height, picture.width = top, left, height, width
-    picture.kind, picture.filter = placed.crop.kind, job.filter if is_resized and height else COPY
+    picture.kind, picture.filter = placed.crop.kind, job.plan.filter if is_resized and height else COPY
 
 
 @inlined
@@ -225,10 +240,10 @@ def _make_taps(job: Geometry, placed: PlacedCrop, picture: Picture, is_down: int
     if picture.filter != COPY:
         padded = round_up(axis.count, PADDED_PIXELS)
         taps.first, taps.weights = job.table_bytes, job.table_bytes + 4 * padded
-        job.table_bytes = taps.weights + 2 * padded * most_weights(job.radius, axis.samples, axis.pixels)
+        job.table_bytes = taps.weights + 2 * padded * most_weights(job.plan.radius, axis.samples, axis.pixels)
         if table:
             axis.first, axis.weights = table + taps.first, table + taps.weights
-            call(job.make_taps, axis)
+            call(job.plan.make_taps, axis)
             low, high = _finish_taps(job, axis, taps, padded)
     if table:
         taps.origin, taps.needed = crop_start + low, high - low
@@ -265,7 +280,7 @@ def _takes_samples_as_they_are(picture: Picture, table: int) -> bool:
 @inlined
 def _locate_samples(job: Geometry, placed: PlacedCrop, picture: Picture) -> None:
     """Say where each component lies, and show that all its samples in all frames lie within its array."""
-    format = nth(FormatEntry, job.formats, placed.crop.kind)
+    format = nth(FormatEntry, job.plan.formats, placed.crop.kind)
     decoding = format.decoding
     picture.decoding = decoding
     picture.chroma_rows = ((placed.crop.frame_height - 1) >> decoding.log2_chroma_h) + 1
@@ -307,7 +322,7 @@ def _list_frames(job: Geometry, table: int) -> None:
             0,
             nth(PlacedCrop, job.placed, run.picture_number).crop.batch,
         )
-        if not _guard(job, listed, listed + run.count, 0, job.frame_count):
+        if not _guard(job, listed, listed + run.count, 0, job.plan.frame_count):
             return
         for number in range(run.first, run.first + run.count):
             frame = nth(FrameEntry, table, listed)
@@ -317,7 +332,7 @@ def _list_frames(job: Geometry, table: int) -> None:
                 run.slot,
             )
             listed += 1
-    _guard(job, 0, job.frame_count, 0, listed)
+    _guard(job, 0, job.plan.frame_count, 0, listed)
 
 
 @inlined

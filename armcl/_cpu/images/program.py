@@ -1,5 +1,6 @@
 """A `ResizePlan` as a launch over the rows of its result."""
 
+from array import array
 from typing import NamedTuple, cast
 
 from armcl._cpu.images import blending, gathering, lookups, reading, rows, storing, weighing
@@ -31,6 +32,7 @@ from armcl._plan.extents import round_up
 BYTE_TIME, PIXEL_TIME, YUV_TIME, ROW_TIME = 0.04, 0.2, 0.4, 50
 SHARE = 8  # The least rows that a thread takes, since a share may have to filter its first taps again.
 _MOST_FORMS = 8
+_pack_table = ResizeTable.packer("form", "pictures")
 
 
 class Needs(NamedTuple):
@@ -74,11 +76,13 @@ class ResizeProgram(CpuProgram[BoundLaunch]):
         if form is None:
             form = _form(self._plan, needs)
             self._forms = {**(self._forms if len(self._forms) < _MOST_FORMS else {}), needs: form}
-        store = Store()
-        table = store.keep(ResizeTable.packed(form=form.address, pictures=pictures.address))
+        table = array("q", _pack_table(form.address, pictures.table.buffer_info()[0]))
         time = written * BYTE_TIME + summary.pixels_read * self._pixel_time + summary.rows_read * ROW_TIME
-        traffic, owner = written + 3 * summary.pixels_read, (store, form, pictures)
-        launch = Launch(rows.kernel(), table, self._rows, time, traffic, SHARE, form.work_bytes, owner=owner)
+        traffic, owner = written + 3 * summary.pixels_read, (table, form, pictures)
+        address = table.buffer_info()[0]
+        launch = Launch(
+            rows.kernel(), address, self._rows, time, traffic, SHARE, form.work_bytes, owner=owner
+        )
         return BoundLaunch(launch, Bound(located.a, located.b))
 
     def run(self, src: Source, dst: Side, bound: BoundLaunch | None) -> None:

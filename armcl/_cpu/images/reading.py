@@ -18,6 +18,7 @@ from armcl._images.planes import FrameKind, Steps
 
 _YUV = int(Model.YUV)
 _WIDEST_STEP = 8  # That a lookup takes.
+_LONG_ROW = 600  # Pixels. On Zen 5, the hardware prefetches longer rows a tenth better than we do.
 
 
 def reader_of(kind: FrameKind, to_gray: bool, may_be_sparse: bool) -> Reader:
@@ -124,6 +125,7 @@ def read_row(state: State, y: int, slot: int, wants_next: int) -> None:
         levels.step = 1
         for c in range(3):
             levels.starts[c] = samples[min(c, reader.component_count - 1)]
+    levels.ahead = state.leap * state.row_stride
     if reader.to_gray:
         gray = buffer + GRAY_PLANE * pitch
         call(reader.to_gray, levels, state.read - state.skipped, gray)
@@ -174,6 +176,6 @@ def copy_row(state: State, y: int) -> None:
     if row != state.held[0]:
         state.held[0], state.leap = row, max(state.down.needed // state.height, 2)
         call(state.routines.read_row, state, row, 0, state.down.needed <= state.height)
-        state.levels.step = state.rows[0].step
-        for c in range(3):
-            state.levels.starts[c] = state.rows[0].starts[c]
+        state.levels = state.rows[0]
+        if state.read > _LONG_ROW and state.row_stride > 0 < state.levels.step:
+            state.levels.ahead = 0

@@ -62,8 +62,11 @@ def resize_rows(
             if picture.left or not is_shown:
                 copy_out(form, border, to, picture.left if is_shown else form.width)
             if is_shown:
+                there = to + picture.left * strides.column
+                state.packed_row = 0 if state.routines.convert_row else there
                 call(state.reader.filters[picture.filter], state, y - picture.top)
-                store_row(form, state, to + picture.left * strides.column, constants)
+                if state.levels.step:
+                    store_row(form, state, there, constants)
                 if right < form.width:
                     copy_out(form, border, to + right * strides.column, form.width - right)
         first += end - start
@@ -72,6 +75,7 @@ def resize_rows(
 @inlined
 def _begin_call(job: JobForm, state: State) -> None:
     state.routines, state.scratch, state.has_border, state.frame = job.routines, job.scratch, False, -1
+    state.first_colour = job.result.order[0]
     places = words(address_of(state.scratch))
     for i in range(PLACES):
         places[i] += address_of(state)
@@ -95,7 +99,7 @@ def _begin_picture(job: JobForm, picture: Picture, table: int, state: State) -> 
     first_column = across.origin >> log2_chroma_w << log2_chroma_w
     state.skipped = 0 if state.is_gathered else across.origin - first_column
     state.read = state.skipped + across.needed
-    is_in_place = not (state.is_gathered or reader.from_yuv or reader.to_gray)
+    is_in_place = not (state.is_gathered or reader.from_yuv)
     state.row_stride = picture.components[0].row_stride if is_in_place else 0
     if state.is_gathered:
         call(state.routines.list_columns, state, 1 if picture.filter == NEAREST else across.filter_size)

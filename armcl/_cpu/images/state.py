@@ -10,7 +10,7 @@ from armcl._plan.records import Record
 WIDTH = HOST.vector  # The bytes of a register.
 SLACK = 8 * WIDTH  # Vectors read and write at most this many bytes beyond either end of a row.
 ROWS_AT_ONCE = WIDTH // 4  # That the weighted filter scales across together: one in each int32 of a register.
-BAND_BYTES = 128  # Of each column of a turned view, as it lies in scratch.
+BAND_BYTES = 128  # Of each column of a turned view, in scratch: the pair of lines that Intel's cores fetch.
 PIXEL = 4  # The bytes of one that lies in scratch.
 
 
@@ -23,6 +23,7 @@ class Levels(Record):
 
     starts: Annotated[MutableSequence[int], 3]  # The address of each colour's first level.
     step: int
+    ahead: int  # From a level to one that is worth prefetching, or 0 if the row lies in scratch.
 
 
 class Lookup(Record):
@@ -146,7 +147,11 @@ class State(Record):
     buffer: int  # The number of the next.
     converted: int  # A row that is already in it, or -1.
     rows: Annotated[Sequence[Levels], ROWS_AT_ONCE]  # Those that were read last.
-    levels: Levels  # The row of the picture that the filter has made.
+    levels: (
+        Levels  # The row of the picture that the filter has made. Its step is 0 if that went to `packed_row`.
+    )
+    packed_row: int  # Where the result has that row, if it takes three levels to a pixel as they are; or 0.
+    first_colour: int  # Of such a pixel.
 
     is_planned: int  # Whether the filter has made its tables.
     lookup: Lookup  # The linear filter's.

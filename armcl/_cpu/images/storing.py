@@ -1,15 +1,14 @@
 """Normalise a row of `Levels`, and store its channels where the result has them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
 from typing import Annotated
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
 from armcl._cpu.codegen.memory import call, copy_bytes, set_bytes, store_low_bytes, words
 from armcl._cpu.emit import I64, Emitter, Value, emitted, inlined, vector, word
-from armcl._cpu.images.levels import Pixels, set_planes
-from armcl._cpu.images.state import PIXEL, WIDTH, Levels, State
+from armcl._cpu.images.levels import Pixels, interleaved, set_planes
+from armcl._cpu.images.state import WIDTH, Levels, State
 from armcl._cpu.machine import LANE
 from armcl._cpu.records import local
 from armcl._cpu.runtime.jit import routine
@@ -58,7 +57,7 @@ def dense_plane_bytes(width: int, size: int) -> int:
 def store_row(form: ResultForm, state: State, dst: int, constants: int) -> None:
     """The picture's part of a row, from `state.levels`."""
     ordered = local(Levels)
-    ordered.step = state.levels.step
+    ordered.step, ordered.ahead = state.levels.step, state.levels.ahead
     for c in range(3):
         ordered.starts[c] = state.levels.starts[form.order[min(c, form.channels - 1)]]
     if form.is_strided or state.width < LEAST_PIXELS:
@@ -129,13 +128,11 @@ def pack_levels(emit: Emitter, levels: Levels, count: Value, to: Value) -> None:
     for are_planes in emit.switch(build.zext(build.icmp_signed("==", levels.step, word(1)), I64), (0, 1)):
         pixels, planes = Pixels(emit, levels), [emit.nth(levels.starts, c) for c in range(3)]
         picks = pixels.picks([(i // 3, i % 3) if i < 12 else None for i in range(LANE)])
-        with emit.few_steps(count, WIDTH) as x:
+        with emit.aligned_steps(count, WIDTH, word(0)) as x:
             if are_planes:
-                loaded = emit.join([emit.load(vector(WIDTH), plane, x) for plane in planes])
-                packed = emit.shuffle(loaded, loaded, [c * WIDTH + i for i in range(WIDTH) for c in range(3)])
+                packed = interleaved(emit, [emit.load(vector(WIDTH), plane, x) for plane in planes])
             else:
-                starts = [build.add(x, word(i)) for i in range(0, WIDTH, WIDTH // PIXEL)]
-                fours = emit.join([pixels.words(pixels.load(start), picks) for start in starts])
+                fours = emit.join([pixels.words(windows, picks) for windows in pixels.load(x, WIDTH)])
                 packed = emit.shuffle(fours, fours, [i for i in range(WIDTH) if i % 4 < 3])
             emit.store(packed, to, build.mul(x, word(3)))
 
@@ -181,21 +178,14 @@ def convert_levels(
         scale = emit.load(one, constants.b, build.mul(constants.b_step, word(c)))
         return [lanes.repeated(mean), lanes.repeated(scale)]
 
-    @contextmanager
-    def aligned_steps(plane: Value) -> Iterator[Value]:
-        """Steps are moved back, so that all stores to a plane but the first and the last are aligned."""
-        back, last = (
-            build.and_(build.udiv(plane, word(size)), word(PIXELS - 1)),
-            build.sub(count, word(PIXELS)),
-        )
-        with emit.walk(build.neg(back), count, PIXELS) as step:
-            yield emit.greater(emit.lesser(step, last), word(0))
+    def first_aligned(plane: Value) -> Value:
+        return build.and_(build.neg(build.udiv(plane, word(size))), word(PIXELS - 1))
 
     if is_packed:
         every, packed = Lanes(emit, 3 * PIXELS), emit.nth(starts, 0)
         by_channel = [emit.join(list(own)) for own in zip(*map(mean_and_scale, range(3)), strict=True)]
         pair = [emit.shuffle(one, one, [i % 3 * PIXELS for i in range(3 * PIXELS)]) for one in by_channel]
-        with emit.few_steps(count, PIXELS) as x:
+        with emit.aligned_steps(count, PIXELS, word(0)) as x:
             loaded = emit.load(every.ints(1), packed, build.mul(x, word(3)))
             for at in range(0, 3 * PIXELS, PIXELS):
                 parts = [emit.shuffle(one, one, range(at, at + PIXELS)) for one in (loaded, *pair)]
@@ -206,19 +196,16 @@ def convert_levels(
     for are_planes in emit.switch(build.zext(build.icmp_signed("==", levels.step, word(1)), I64), (0, 1)):
         if are_planes:
             with emit.walk(word(0), channels, 1) as c:
-                plane, pair, to = (
-                    emit.nth(starts, c),
-                    mean_and_scale(c),
-                    build.add(dst, build.mul(plane_stride, c)),
-                )
-                with aligned_steps(to) as x:
+                plane, pair = emit.nth(starts, c), mean_and_scale(c)
+                to = build.add(dst, build.mul(plane_stride, c))
+                with emit.aligned_steps(count, PIXELS, first_aligned(to)) as x:
                     loaded = emit.load(lanes.ints(1), plane, x)
                     emit.store(lanes.convert(rule, loaded, *pair), to, build.mul(x, word(size)))
             continue
         pixels, pairs = Pixels(emit, levels), [mean_and_scale(c) for c in range(3)]
         picks = [pixels.picks_of_words(c) for c in range(3)]
-        with aligned_steps(dst) as x:
-            windows = [pixels.load(build.add(x, word(i))) for i in range(0, PIXELS, WIDTH // PIXEL)]
+        with emit.aligned_steps(count, PIXELS, first_aligned(dst)) as x:
+            windows = pixels.load(x, PIXELS)
             for c in range(3):
                 loaded = emit.join([pixels.words(one, picks[c]) for one in windows])
                 if rule.step is Step.CAST and not rule.dst.floating:  # Others widen their bytes anyway.

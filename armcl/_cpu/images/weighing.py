@@ -8,20 +8,20 @@ shuffle, and no sum is taken across a register. The ring holds each two scaled r
 from collections.abc import Sequence
 from functools import cache
 
-from armcl._cpu.codegen.memory import call, copy_bytes, int16s, int32s, set_bytes
+from armcl._cpu.codegen.memory import call, copy_bytes, emit_prefetch, int16s, int32s, set_bytes
 from armcl._cpu.codegen.tiles import transpose_lanes
 from armcl._cpu.emit import I32, I64, Emitter, Value, emitted, inlined, vector, word
 from armcl._cpu.images.levels import Pixels, each_lane, in_order, set_planes
 from armcl._cpu.images.state import ROWS_AT_ONCE, WIDTH, Levels, State
 from armcl._cpu.isa import ISA
-from armcl._cpu.machine import LANE
+from armcl._cpu.machine import LANE, NEAREST_CACHE
 from armcl._cpu.records import nth, size_of
 from armcl._cpu.runtime.jit import routine
 from armcl._plan.extents import round_up
 from armcl._plan.records import Record
 
 PIXELS = 4  # That are scaled across at once.
-CHUNK_BYTES = 16 << 10  # Of transposed columns, which are weighed while they are in the nearest cache.
+CHUNK_BYTES = NEAREST_CACHE // 2  # Of transposed columns, which are weighed while they are in that cache.
 _PAIRS_AT_ONCE = ROWS_AT_ONCE // 2
 
 
@@ -101,7 +101,7 @@ def _plan(state: State, planes: int) -> None:
         while used and not given[used - 1]:
             used -= 1
         most = max(most, (firsts[x] & 1) + used)
-    state.pairs, state.is_planned, state.leap = (most + 1) >> 1, True, 2
+    state.pairs, state.is_planned, state.leap = (most + 1) >> 1, True, ROWS_AT_ONCE
     weights = state.scratch.tables + 4 * padded
     set_bytes(weights, 0, 4 * state.pairs * padded)
     for x in range(padded):
@@ -168,12 +168,21 @@ def transpose(emit: Emitter, planes: int, state: State, first: Value, stop: Valu
         for half in (0, 1):
             emit.store(_as_pairs(emit, four_columns, half), to, (pair + half) * planes * WIDTH)
 
+    def prefetch(place: Value, turn: Value) -> None:
+        """Those of the next rows, a quarter of them in each turn. `place` lies in the first of these."""
+        quarter = build.mul(build.and_(turn, word(3)), word(ROWS_AT_ONCE // 4))
+        for i in range(ROWS_AT_ONCE // 4):
+            row = build.add(quarter, word(ROWS_AT_ONCE + i))
+            emit_prefetch(emit, build.add(place, build.mul(row, row_stride)))
+
+    row_stride = build.sdiv(rows[0].ahead, word(ROWS_AT_ONCE))
     are_planes = build.zext(build.icmp_signed("==", rows[0].step, word(1)), I64)
     for case in emit.switch(are_planes, (0, 1) if planes > 1 else (1,)):
         if case:
             with emit.walk(word(0), word(planes), 1) as plane:
                 starts = [emit.nth(row.starts, plane) for row in rows]
                 with emit.walk(first, stop, LANE) as x:
+                    prefetch(build.add(starts[0], x), build.udiv(x, word(LANE)))
                     for i, four_columns in enumerate(turned(stacked(starts, x))):
                         store(four_columns, place_of(x, plane), 2 * i)
         else:
@@ -181,6 +190,7 @@ def transpose(emit: Emitter, planes: int, state: State, first: Value, stop: Valu
             starts = [pixels.first_of(row) for row in rows]
             picks = pixels.picks([(i % 4, i // 4) if i < 12 else None for i in range(LANE)])
             with emit.walk(first, stop, 4) as x:
+                prefetch(build.add(starts[0], pixels.offset(x)), build.udiv(x, word(4)))
                 by_colour = [ISA.look_up(emit, one, picks) for one in stacked(starts, pixels.offset(x))]
                 for c, four_columns in enumerate(turned(by_colour)[:3]):
                     store(four_columns, place_of(x, word(c)), 0)

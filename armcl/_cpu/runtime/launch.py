@@ -21,6 +21,9 @@ from armcl._cpu.runtime.tasks import ConstantTable, Range, Task, run_range
 from armcl._plan.backend import NO_CONSTANT, Constant, Program, Side
 from armcl._process.loading import loading
 
+_pack_constants = ConstantTable.packer("a", "a_step", "b", "b_step")
+_pack_range = Range.packer("routine", "table", "count", "least", "work_bytes", "work")
+
 
 class Bound:
     """A `ConstantTable` at `address`, and what keeps its values alive."""
@@ -28,7 +31,7 @@ class Bound:
     __slots__ = ("_owners", "address")
 
     def __init__(self, a: Constant, b: Constant) -> None:
-        table = array("q", ConstantTable.packed(a=a.address, a_step=a.step, b=b.address, b_step=b.step))
+        table = array("q", _pack_constants(a.address, a.step, b.address, b.step))
         self.address, self._owners = table.buffer_info()[0], (table, a, b)
 
 
@@ -70,10 +73,7 @@ class Launch:
         parts: int = sys.maxsize,
         owner: object = None,
     ) -> None:
-        fixed = Range.packed(
-            routine=routine, table=table, count=count, least=least, work_bytes=work_bytes, work=work
-        )
-        self._range = array("q", fixed)
+        self._range = array("q", _pack_range(routine, table, count, least, work_bytes, work))
         self.address, self._run, self._large = self._range.buffer_info()[0], _entry(), traffic >= LARGE
         self.parts, self._woken = min(parts, threads_for(count, time)), int(time / WOKEN_WORK) or 1
         self.owner, self.work_bytes = owner, work_bytes
