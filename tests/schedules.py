@@ -7,6 +7,7 @@ import pytest
 from armcl._cpu import program
 from armcl._cpu.kernels import runs
 from armcl._cpu.machine import HOST
+from armcl._cpu.runtime import trials
 from armcl._cpu.runtime.launch import NO_CONSTANTS
 from armcl._cpu.schedule import candidates
 from armcl._cpu.schedule.candidates import BOTH, NEITHER, SHAPES, SOURCE, Choice, Way
@@ -76,6 +77,12 @@ def force_public_calls(monkeypatch, way):
 
     monkeypatch.setattr(program.CopyProgram, "_launches", made)
     forget_plans(monkeypatch)
+
+
+def hurry_trials(monkeypatch):
+    """Until the test ends, each turn is one run, and nothing rests."""
+    monkeypatch.setattr(trials, "LONG_TURN", 1e-9)
+    monkeypatch.setattr(trials, "ALLOWANCE", 1e9)
 
 
 def forget_plans(monkeypatch):

@@ -5,13 +5,13 @@ from functools import partial
 import joins
 import numpy as np
 import pytest
+import schedules
 from hypothesis import given
 from hypothesis import strategies as st
 from views import beside_a_page
 
 import armcl
 from armcl._cpu.concat import program
-from armcl._cpu.runtime import trials
 
 
 def check(call, expected, data):
@@ -90,7 +90,7 @@ def test_large_transposed_pieces_take_copies_of_their_own():
 
 def in_every_tiling(monkeypatch, call, expected):
     """Each call is one trial, so that a few dozen go through all."""
-    monkeypatch.setattr(trials, "TURN", 0)
+    schedules.hurry_trials(monkeypatch)
     room, seen = np.empty(expected.nbytes + 64, "u1"), set()
     made = program._made
     monkeypatch.setattr(program, "_made", lambda *given: seen.add(given[3]) or made(*given))

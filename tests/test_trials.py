@@ -41,24 +41,31 @@ class Bench:
         return self.ran
 
 
-times = st.floats(1e-4, 1e-1)
+times = st.floats(1e-3, 2e-2)
 
 
 @given(times, st.lists(st.one_of(st.none(), times), max_size=7))
 def test_each_call_runs_once_and_the_quickest_choice_stays(first, others):
     with pytest.MonkeyPatch.context() as patch:
         bench = Bench(patch, [first, *others])
-        assert len(bench.call(200)) == 200
-        ran = bench.call(1000)
-    least = min(filter(None, bench.seconds))
-    assert [bench.seconds[choice] for choice in ran].count(pytest.approx(least)) > 800
+        assert len(bench.call(3000)) == 3000
+    assert bench.seconds[bench.trials.best] * trials.MARGIN <= min(filter(None, bench.seconds))
 
 
-def test_a_later_tournament_puts_right_one_that_was_misled(monkeypatch):
-    bench = Bench(monkeypatch, [0.01, 0.05, 0.03])
-    assert set(bench.call(30)[-10:]) == {0}
+@given(times, st.lists(st.floats(1, 3), min_size=1, max_size=20), st.integers(100, 3000))
+def test_worse_choices_waste_a_small_part_of_any_number_of_calls(first, factors, count):
+    with pytest.MonkeyPatch.context() as patch:
+        bench = Bench(patch, [first, *[first * factor for factor in factors]])
+        bench.call(count)
+    assert bench.now < 1.3 * count * first
+
+
+def test_a_later_challenge_puts_right_one_that_was_misled(monkeypatch):
+    bench = Bench(monkeypatch, [0.01, 0.015, 0.013])
+    assert set(bench.call(15)) == {0, 1, 2}
     bench.seconds[1] = 0.002
-    assert set(bench.call(300)[-100:]) == {1}
+    bench.call(300)
+    assert bench.trials.best == 1
 
 
 def test_no_kernel_is_compiled_for_a_trial_until_the_plan_has_run_as_long(monkeypatch):
@@ -70,7 +77,8 @@ def test_no_kernel_is_compiled_for_a_trial_until_the_plan_has_run_as_long(monkey
 
     bench = Compiling(monkeypatch, [0.01, 0.001])
     assert set(bench.call(int(trials.COMPILING / 0.01))) == {0}
-    assert bench.call(3000)[-1] == 1
+    bench.call(3000)
+    assert bench.trials.best == 1
 
 
 def test_an_interrupted_trial_begins_again(monkeypatch):
@@ -78,16 +86,17 @@ def test_an_interrupted_trial_begins_again(monkeypatch):
     with pytest.raises(TypeError):
         bench.call(10)
     bench.seconds[1] = 0.001
-    assert bench.call(30)[-1] == 1
+    bench.call(30)
+    assert bench.trials.best == 1
 
 
 @pytest.mark.parametrize(
     ("shape", "dtype", "axes"),
     [((1024, 1008), "f4", (1, 0)), ((150, 128, 130), "u1", (2, 1, 0)), ((700, 900, 3), "u1", (2, 0, 1))],
 )
-def test_every_call_of_a_tournament_is_right_from_several_threads(monkeypatch, shape, dtype, axes):
+def test_every_trial_is_right_from_several_threads(monkeypatch, shape, dtype, axes):
     monkeypatch.setattr(trials, "COMPILING", 0)
-    monkeypatch.setattr(trials, "TURN", 0)
+    schedules.hurry_trials(monkeypatch)
     x, wrong = np.random.default_rng(0).integers(0, 255, shape).astype(dtype), []
     expected = x.transpose(axes).copy()
 
@@ -115,7 +124,7 @@ def test_the_slabs_of_one_large_call_are_its_trials(monkeypatch, shape, axes, fl
     monkeypatch.setattr(trials, "COMPILING", 0)
     tried, made = set(), program._made
     monkeypatch.setattr(program, "_made", lambda *given: tried.add(given[2]) or made(*given))
-    monkeypatch.setattr(trials, "TURN", 0)
+    schedules.hurry_trials(monkeypatch)
     x = np.arange(np.prod(shape), dtype="f4").reshape(shape)[::flip, ..., ::flip]
     assert np.array_equal(armcl.permute(x, axes), x.transpose(axes))
     assert len(tried) > 1

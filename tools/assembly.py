@@ -58,7 +58,7 @@ def variants() -> Iterator[tuple[str, Callable[[], int]]]:
     yield "runs", runs._kernel
     for size in TILE_SIZES:
         yield f"transpose-{size}", partial(transpose._kernel, size, width)
-    for size in streamed.sizes(width):
+    for size in streamed.SIZES:
         yield f"streamed-{size}", partial(streamed._kernel, size, width)
     for size in weave.SIZES:
         yield f"interleave-{size}", partial(weave._kernel, size, width, 1)

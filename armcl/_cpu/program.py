@@ -143,10 +143,10 @@ class CopyProgram(CpuProgram[Bound]):
 class Learning:
     """A plan that tries its choices: on successive calls, and on the slabs of a large one."""
 
-    __slots__ = ("_slabs", "_trials", "_whole")
+    __slots__ = ("_slabs", "_trials", "_whole", "_winner")
 
     def __init__(self, plan: Plan, first: Choice, grew: Callable[[int], None]) -> None:
-        here = machine()
+        here, self._winner = machine(), first
 
         def ready(part: Plan) -> Ready[Choice]:
             return Ready(partial(_made, part, plan.traffic), usual(Way.CACHED), grew)
@@ -165,15 +165,14 @@ class Learning:
 
     def run(self, src: int, dst: int, constants: Bound) -> None:
         global _pace
-        trials = self._trials
-        if trials.rest > 0:
-            trials.run(self._whole, src, dst, constants)
-            return
-        ready, offsets = self._slabs or (self._whole, [(0, 0)])
-        for src_offset, dst_offset in offsets:
-            trials.run(ready, src + src_offset, dst + dst_offset, constants)
-        if trials.rest > 0 and any(trials.best.fetch):
-            _pace = trials.best.pace
+        trials, slabs = self._trials, self._slabs
+        if slabs is None or trials.rest >= len(slabs.offsets) / 2:
+            trials.run(self._whole, src, dst, constants, len(slabs.offsets) if slabs else 1)
+        else:
+            for src_offset, dst_offset in slabs.offsets:
+                trials.run(slabs.ready, src + src_offset, dst + dst_offset, constants)
+        if trials.best is not self._winner and any(trials.best.fetch):
+            _pace, self._winner = trials.best.pace, trials.best
 
     def load(self, phase: int) -> None:
         """Compile the kernels of each way now, and none from here on."""

@@ -18,11 +18,8 @@ from armcl._cpu.walk.loops import DST, SRC, CutLoop, crowding, offsets, volume
 from armcl._cpu.walk.traffic import State, fetch
 
 CROWDED = 6  # With more rows than this in one cache set, a tile reads whole lines. Measured on Zen 3.
-
-
-def sizes(width: int) -> tuple[int, ...]:
-    """The element sizes whose tile of lines fits in registers."""
-    return (1, 2, 4, 8, LANE)
+# Of elements. Tiles of the first two spill from narrow registers, and often win all the same.
+SIZES = 1, 2, 4, 8, LANE
 
 
 def stage_for(block: list[CutLoop], run: int, size: int, width: int) -> "Streamed | None":

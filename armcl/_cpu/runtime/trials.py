@@ -1,8 +1,9 @@
 """Learn which of several ways to the same bytes is quickest, from the work that has to be done anyway.
 
-No table of prices suits every processor. So successive calls each take one **choice**, and are timed. A
-**tournament** tries the variations of the best choice so far, round by round. Then the winner is kept, and
-tournaments become ever rarer: they put right one that a busy machine or untouched memory misled.
+No table of prices suits every processor. So a plan keeps its best **choice** so far, and now and then gives
+a few calls to a **challenger**, which takes its place if it is quicker. Challengers come in rounds, each of
+which varies one thing. When all have had their turn they come again, ever more rarely: that puts right a
+result that a busy machine or untouched memory misled.
 """
 
 import threading
@@ -18,14 +19,16 @@ from armcl._cpu.runtime.launch import Bound, Launch
 Choice = TypeVar("Choice", bound=Hashable)
 Round = Callable[[Choice], Iterable[Choice]]
 
-# In seconds, on 2 Emerald Rapids cores. A choice runs for `TURN`, which is twice what it takes to plan one.
-# It also runs twice, since the first run finds the caches as another choice left them; but a `LONG_RUN`
-# outlasts them. A kernel takes about `COMPILING`, so none is compiled for a trial until a plan has run that
-# long.
-TURN, LONG_RUN, COMPILING = 1e-3, 4e-3, 2.0
-HOPELESS, CLOSE = 1.5, 1.2  # Times the best time: a turn is cut short; a choice reaches the final.
-FINALISTS, FINAL_TURNS = 3, 2
-REST = 10  # After a tournament, the winner runs so many times as often as all has run until then.
+# Measured on 2 cores of Emerald Rapids and of Zen 5, with times in seconds. A choice finds the caches as
+# another left them, and may take ten runs to settle. So its turn lasts until it has been no quicker, by
+# `MARGIN`, for `PATIENCE` runs and for `TURN`; or for `LONG_TURN`; or for two runs if it is `HOPELESS` times
+# as slow.
+MARGIN, PATIENCE, TURN, LONG_TURN, HOPELESS = 0.97, 2, 1e-3, 6e-3, 2.0
+# The part of a plan's time that the first challengers may waste, and how many times less the next ones may.
+ALLOWANCE, RARER = 0.15, 6
+# A kernel takes about so long, so none is compiled for a trial until a plan has run that long.
+COMPILING = 2.0
+_KEPT = 3  # The launches of so many choices.
 
 
 class Made(NamedTuple):
@@ -40,35 +43,6 @@ class Made(NamedTuple):
 Maker = Callable[[Choice, int], Made | None]  # From a choice and a phase. None if it does not suit the plan.
 
 
-def tournament(best: Choice, rounds: Sequence[Round[Choice]]) -> Generator[Choice, float | None, Choice]:
-    """Yield each choice to run, and be sent its seconds, or None if it cannot run. It returns the winner."""
-    times: dict[Choice, float] = {}
-    yield from _turn(best, times)
-    for variations in rounds:
-        for choice in variations(min(times, key=times.__getitem__)):
-            if choice not in times:
-                yield from _turn(choice, times)
-    # The machine's own speed drifts, so those that are close are timed afresh, in turns.
-    ranked, finals = sorted(times, key=times.__getitem__), dict[Choice, float]()
-    finalists = [choice for choice in ranked[:FINALISTS] if times[choice] < CLOSE * times[ranked[0]]]
-    finalists += [best] * (best not in finalists and bool(finalists))
-    for choice in finalists * FINAL_TURNS * (len(finalists) > 1):
-        yield from _turn(choice, finals)
-    return min(finals or times, key=(finals or times).__getitem__)
-
-
-def _turn(choice: Choice, times: dict[Choice, float]) -> Generator[Choice, float | None, None]:
-    runs, spent, to_beat = 0, 0.0, min(times.values(), default=inf)
-    times.setdefault(choice, inf)
-    while runs < 2 or spent < TURN:
-        seconds = yield choice
-        if seconds is None:
-            return
-        runs, spent, times[choice] = runs + 1, spent + seconds, min(times[choice], seconds)
-        if (runs > 1 or seconds > LONG_RUN) and times[choice] > HOPELESS * to_beat:
-            return
-
-
 class Ready(Generic[Choice]):
     """The launches of one plan, for the last few choices. It calls `grew` with their bytes."""
 
@@ -81,13 +55,12 @@ class Ready(Generic[Choice]):
 
     def get(self, choice: Choice, phase: int) -> Made | None:
         made = self._made
-        found = made.get((choice, None))
-        if found or (choice, phase) in made:
-            return found or made[choice, phase]
-        found = self._make(choice, phase)
+        key = (choice, None) if (choice, None) in made else (choice, phase)
+        found = made[key] if key in made else self._make(choice, phase)
         key = choice, None if found and found.suits_any_phase else phase
-        latest = [*made.items(), (key, found)][-FINALISTS - 2 :]
-        self._made = made = dict(latest)  # A new one, since other threads may be reading.
+        others = [(other, own) for other, own in made.items() if own and other != key]
+        # A new one, since other threads may be reading the old.
+        self._made = made = dict([*others[-_KEPT:], (key, found)])
         nbytes = sum([one.nbytes for one in made.values() if one])
         if nbytes > self.nbytes:
             self._grew(nbytes - self.nbytes)
@@ -102,75 +75,109 @@ class Ready(Generic[Choice]):
 class Trials(Generic[Choice]):
     """Threads may share one. While one of them is timing a choice, the others run the best."""
 
-    __slots__ = (
-        "_calls",
-        "_lock",
-        "_next",
-        "_rounds",
-        "_seconds",
-        "_seen",
-        "_tournament",
-        "best",
-        "may_compile",
-        "rest",
-    )
-
     def __init__(self, first: Choice, rounds: Sequence[Round[Choice]]) -> None:
         self.best, self._next, self._rounds, self.may_compile = first, first, rounds, True
-        self.rest = 0  # The calls until the next tournament.
-        self._calls, self._seconds = 0, 0.0  # That have run, and the time of one.
+        self.rest = 0.0  # The runs until the next challenger.
+        self._runs, self._seconds = 0, 0.0  # So far, and the time of one of the best.
+        self._wasted = 0.0  # Since the last rest: on planning, and on the runs of a slower challenger.
         self._lock, self._seen = threading.Lock(), dict[Hashable, Choice]()
-        self._tournament: Generator[Choice, float | None, Choice] | None = None
+        self._turns: Generator[Choice, float | None, None] | None = None
+        # The launches that were found last, which saves a microsecond.
+        self._last: tuple[Ready[Choice] | None, Choice, int, Sequence[Launch]] = None, first, 0, ()
 
     def first_round(self) -> Iterable[Choice]:
         return self._rounds[0](self.best)
 
-    def run(self, ready: Ready[Choice], src: int, dst: int, constants: Bound) -> None:
-        self._calls += 1
-        if self.rest > 0 or not self._lock.acquire(blocking=False):
-            self.rest -= 1
-            for launch in ready.launches(self.best, dst % LINE):
+    def run(self, ready: Ready[Choice], src: int, dst: int, constants: Bound, runs: int = 1) -> None:
+        """While it rests, it may be given the work of several `runs` at once."""
+        self._runs += runs
+        if self.rest > 0 or runs > 1 or not self._lock.acquire(blocking=False):
+            self.rest -= runs
+            for launch in self._launches(ready, self.best, dst % LINE):
                 launch.run(src, dst, constants)
             return
         try:
             self._try(ready, src, dst, constants)
         except BaseException:  # As by Ctrl-C, perhaps within the generator.
-            self._tournament = None
+            self._turns = None
             raise
         finally:
             self._lock.release()
 
     def _try(self, ready: Ready[Choice], src: int, dst: int, constants: Bound) -> None:
-        if self._tournament is None:
-            self._tournament, self._seen = tournament(self.best, self._rounds), {}
-            self._next = next(self._tournament)
-        while not (launches := self._launches(ready, dst % LINE)):
-            self._report(None)
-        start = perf_counter()
+        begun, phase = perf_counter(), dst % LINE
+        if self._turns is None:
+            self._turns = self._every_turn()
+            self._next = next(self._turns)
+        while self._next != self.best and not self._is_worth_a_turn(ready, phase):
+            self._next = self._turns.send(None)
+        self._wasted += perf_counter() - begun
+        launches, start = self._launches(ready, self._next, phase), perf_counter()
         for launch in launches:
             launch.run(src, dst, constants)
         seconds = perf_counter() - start
-        self._seconds = min(self._seconds or inf, seconds)
-        self._report(seconds)
+        self._wasted += (seconds - self._seconds) * (self._next != self.best)
+        self._next = self._turns.send(seconds)
 
-    def _launches(self, ready: Ready[Choice], phase: int) -> Sequence[Launch]:
-        """Those of the next choice, or none if it is not worth a trial. The best always is."""
-        choice = self._next
-        if choice == self.best:
-            launches, made = ready.launches(choice, phase), ready.get(choice, phase)
-            self._seen.setdefault(made and made.signature, choice)
-            return launches
+    def _launches(self, ready: Ready[Choice], choice: Choice, phase: int) -> Sequence[Launch]:
+        last_ready, last_choice, last_phase, launches = self._last
+        if last_ready is not ready or last_choice is not choice or last_phase != phase:
+            launches = ready.launches(choice, phase)
+            self._last = ready, choice, phase, launches
+        return launches
+
+    def _is_worth_a_turn(self, ready: Ready[Choice], phase: int) -> bool:
+        """Whether the challenger suits the plan, has its kernels, and differs from those before it."""
+        choice, (last_ready, last_choice, last_phase, _) = self._next, self._last
+        if last_ready is ready and last_choice is choice and last_phase == phase:
+            return True
+        if best := ready.get(self.best, phase):
+            self._seen.setdefault(best.signature, self.best)
         try:
-            with jit.compiling(self.may_compile and self._calls * self._seconds > COMPILING):
+            with jit.compiling(self.may_compile and self._runs * self._seconds > COMPILING):
                 made = ready.get(choice, phase)
         except jit.NotCompiled:
-            return ()
-        return made.launches if made and self._seen.setdefault(made.signature, choice) == choice else ()
+            return False
+        return made is not None and self._seen.setdefault(made.signature, choice) == choice
 
-    def _report(self, seconds: float | None) -> None:
-        try:
-            if self._tournament is not None:
-                self._next = self._tournament.send(seconds)
-        except StopIteration as end:
-            self.best = self._next = end.value
-            self._tournament, self.rest = None, REST * self._calls
+    def _every_turn(self) -> Generator[Choice, float | None, None]:
+        """Yield each choice to run, and be sent its seconds, or None if it cannot run."""
+        allowance = ALLOWANCE
+        while True:
+            self._seen, tried = {}, {self.best}
+            self._seconds = yield from _turn(self.best)
+            for variations in self._rounds:
+                for choice in variations(self.best):
+                    if choice not in tried:
+                        tried.add(choice)
+                        yield from self._challenge(choice, allowance)
+            allowance /= RARER
+            self.rest = max(self.rest, self._runs)
+
+    def _challenge(self, choice: Choice, allowance: float) -> Generator[Choice, float | None, None]:
+        """A machine's speed drifts, so a challenger must beat the best both before and after its turn."""
+        seconds = yield from _turn(choice, self._seconds)
+        if seconds == inf:
+            return
+        if seconds < MARGIN * self._seconds:
+            self._seconds = yield from _turn(self.best, seconds)
+            if seconds < MARGIN * self._seconds:
+                self.best, self._seconds = choice, seconds
+        self.rest, self._wasted = max(self._wasted / allowance - 2 * TURN, 0) / self._seconds, 0.0
+        self._seconds = yield from _turn(self.best)
+
+
+def _turn(choice: Choice, to_beat: float = inf) -> Generator[Choice, float | None, float]:
+    """It returns the least time."""
+    least, spent, stale_runs, stale_time = inf, 0.0, 0, 0.0
+    while (stale_runs < PATIENCE or stale_time < TURN) and spent < LONG_TURN:
+        seconds = yield choice
+        if seconds is None:
+            break
+        stale_runs, stale_time = (
+            (0, 0.0) if seconds < MARGIN * least else (stale_runs + 1, stale_time + seconds)
+        )
+        if spent and min(least, seconds) > HOPELESS * to_beat:
+            spent = inf
+        least, spent = min(least, max(seconds, 1e-7)), spent + seconds
+    return least

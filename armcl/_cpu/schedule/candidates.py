@@ -40,9 +40,9 @@ class Choice(NamedTuple):
 # Each is the best, or within 2% of it, for some kind of shape in grids over 200 random shapes and the suites,
 # on 2 cores of Zen 3 to 5 and Ice Lake. The first of each way is the best on the whole, on Emerald Rapids.
 SHAPES = {
-    Way.CACHED: ((32768, 2048), (65536, 1024), (16384, 512)),
-    Way.SCRATCH: ((8192, 256), (16384, 256), (49152, 512), (98304, 768)),
-    Way.REGISTERS: ((20480, 2), (8192, 2), (8192, 1), (20480, 1)),
+    Way.CACHED: ((32768, 2048), (65536, 1024), (16384, 512), (65536, 256), (32768, 64)),
+    Way.SCRATCH: ((8192, 256), (32768, 512), (16384, 256), (8192, 2048), (98304, 1024)),
+    Way.REGISTERS: ((20480, 2), (20480, 1), (8192, 2), (8192, 1), (65536, 2)),
 }
 NEITHER, SOURCE, BOTH = (False, False), (True, False), (True, True)  # What is prefetched.
 GUESSED = 65536, 1024  # The shape that has the fewest blocks to plan.
@@ -80,11 +80,10 @@ def rounds(plan: Plan, machine: Machine) -> list[Callable[[Choice], Iterable[Cho
     is_resident = plan.traffic <= machine.private_cache * min(machine.threads, 2)
 
     def ways(best: Choice) -> Iterator[Choice]:
-        yield usual(Way.CACHED, best.pace)
+        for way in () if is_resident else (Way.REGISTERS, Way.SCRATCH):
+            yield from [usual(way, best.pace)._replace(shape=shape) for shape in SHAPES[way][:2]]
         yield usual(Way.CACHED, best.pace)._replace(shape=GUESSED, fetch=BOTH)
-        if not is_resident:
-            yield usual(Way.REGISTERS, best.pace)
-            yield usual(Way.SCRATCH, best.pace)
+        yield usual(Way.CACHED, best.pace)
 
     def paces(best: Choice) -> list[Choice]:
         return [best._replace(pace=pace) for pace in PACES]
@@ -103,7 +102,7 @@ def rounds(plan: Plan, machine: Machine) -> list[Callable[[Choice], Iterable[Cho
         way, fetch = (Way.SCRATCH, SOURCE) if best.way is Way.CACHED else (Way.CACHED, BOTH)
         if is_resident or best.way is Way.REGISTERS:
             return []
-        return [usual(way, best.pace)._replace(shape=shape, fetch=fetch) for shape in SHAPES[way][1:3]]
+        return [usual(way, best.pace)._replace(shape=shape, fetch=fetch) for shape in SHAPES[way][2:4]]
 
     return [ways, paces, gatherings, shapes, fetches, rivals]
 
@@ -124,7 +123,8 @@ def schedule_of(plan: Plan, machine: Machine, choice: Choice, shift: int | None)
         within, outer = box.walk(pace.panel_runs, STREAMED_REACH)
         return Schedule(box.steps(), [stage], within + outer, volume(within), fetch, 0, carry, pace)
     # A block and its two buffers of scratch must leave room in the private cache.
-    box = _box(plan, *(choice.shape if 4 * nbytes <= machine.private_cache else min(SHAPES[way])))
+    shrink = ceil_div(4 * nbytes, machine.private_cache)
+    box = _box(plan, nbytes // shrink, run // shrink)
     if way is Way.SCRATCH and unbroken(box.steps(), DST) < LINE:
         return None
     box, found_stages, run = _with_stages(plan, box, machine, choice)
@@ -148,8 +148,9 @@ def first_choice(
 ) -> tuple[Choice, Schedule]:
     """Before any trial. The plan may be one tile of a job that is so many `times_over` as large."""
     if not machine.holds(plan.traffic * times_over):
-        for way in (Way.REGISTERS, Way.SCRATCH):
-            if schedule := schedule_of(plan, machine, choice := usual(way, pace), shift):
+        lines = usual(Way.REGISTERS, pace)
+        for choice in (lines, lines._replace(shape=SHAPES[Way.REGISTERS][1]), usual(Way.SCRATCH, pace)):
+            if schedule := schedule_of(plan, machine, choice, shift):
                 return choice, schedule
     choice = usual(Way.CACHED, pace)
     return choice, cast(Schedule, schedule_of(plan, machine, choice, shift))

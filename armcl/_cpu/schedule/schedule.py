@@ -17,9 +17,10 @@ class Pace(NamedTuple):
     panel_runs: int  # How many runs a panel of such blocks begins. Each may lie in a page of its own.
 
 
-# The best in grids over random shapes and both suites: on 2 cores of Zen 3 and Zen 4, and on 2 of Ice Lake,
-# which has only about a dozen buffers for all its prefetches, streamed lines and misses.
-BRISK, STEADY = PACES = Pace(32768, 2048, 1024, 8192), Pace(8192, 512, 512, 2048)
+# The best in grids over random shapes and both suites: on 2 cores of Zen 3 and Zen 4; of Zen 5; and of Ice
+# Lake, which has only about a dozen buffers for all its prefetches, streamed lines and misses.
+PACES = Pace(32768, 2048, 1024, 8192), Pace(16384, 1024, 512, 1024), Pace(8192, 512, 512, 2048)
+BRISK = PACES[0]
 
 
 class Schedule(NamedTuple):

@@ -47,7 +47,7 @@ def find(
     """
     loops = byte_loops(plan)
     size = loops[0].extent
-    unit = size if size in streamed.sizes(width) else LANE
+    unit = size if size in streamed.SIZES else LANE
     if len(loops) < 2 or size % unit or shift % unit or plan.dst_span().stop - plan.dst_start != plan.nbytes:
         return None
     box = Box(loops, LINE if size < LANE else 1)
