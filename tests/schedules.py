@@ -1,5 +1,6 @@
 """Send a copy down one of the CPU's candidate schedules, whichever its trials would have chosen."""
 
+import math
 from itertools import product
 
 import pytest
@@ -82,7 +83,7 @@ def force_public_calls(monkeypatch, way):
 def hurry_trials(monkeypatch):
     """Until the test ends, each turn is one run, and nothing rests."""
     monkeypatch.setattr(trials, "LONG_TURN", 1e-9)
-    monkeypatch.setattr(trials, "ALLOWANCE", 1e9)
+    monkeypatch.setattr(trials, "ALLOWANCE", math.inf)
 
 
 def forget_plans(monkeypatch):

@@ -20,7 +20,7 @@ class Bench:
     def __init__(self, monkeypatch, seconds):
         self.seconds, self.now, self.ran = seconds, 0.0, []
         monkeypatch.setattr(trials, "perf_counter", lambda: self.now)
-        self.trials = Trials(0, [lambda best: range(len(seconds))])
+        self.trials = Trials(0, [lambda best: range(len(seconds))], 1e9 * seconds[0])
         self.ready = Ready(self.make, 0, lambda nbytes: None)
 
     def make(self, choice, phase):
@@ -62,7 +62,7 @@ def test_worse_choices_waste_a_small_part_of_any_number_of_calls(first, factors,
 
 def test_a_later_challenge_puts_right_one_that_was_misled(monkeypatch):
     bench = Bench(monkeypatch, [0.01, 0.015, 0.013])
-    assert set(bench.call(15)) == {0, 1, 2}
+    assert set(bench.call(20)) == {0, 1, 2}
     bench.seconds[1] = 0.002
     bench.call(300)
     assert bench.trials.best == 1

@@ -131,11 +131,12 @@ class CopyProgram(CpuProgram[Bound]):
             self._settled = self._guess if traffic <= TINY else ()
             return self._guess
         choice, schedule = first_choice(plan, machine(), phase, _pace)
-        if _rough_time(plan, schedule) < 2 * AWAKE_WORK:
+        time = _rough_time(plan, schedule)
+        if time < 2 * AWAKE_WORK:
             self._settled = launches(plan, schedule)
             self._grew(_table_bytes(self._settled))
         else:
-            self._learning = Learning(plan, choice, self._grew)
+            self._learning = Learning(plan, choice, time, self._grew)
         self._guess = ()
         return self._settled
 
@@ -145,14 +146,15 @@ class Learning:
 
     __slots__ = ("_slabs", "_trials", "_whole", "_winner")
 
-    def __init__(self, plan: Plan, first: Choice, grew: Callable[[int], None]) -> None:
+    def __init__(self, plan: Plan, first: Choice, time: float, grew: Callable[[int], None]) -> None:
         here, self._winner = machine(), first
 
         def ready(part: Plan) -> Ready[Choice]:
             return Ready(partial(_made, part, plan.traffic), usual(Way.CACHED), grew)
 
-        self._trials, self._whole = Trials(first, candidates.rounds(plan, here)), ready(plan)
         slab, offsets = _cut(plan, SLAB_BYTES * here.threads)
+        self._trials = Trials(first, candidates.rounds(plan, here), time / (len(offsets) or 1))
+        self._whole = ready(plan)
         self._slabs = Slabs(ready(slab), offsets) if offsets else None
 
     @property

@@ -1,8 +1,10 @@
 """Copy one box of a tile: by rows, by transposing, or by repeating one element."""
 
+from contextlib import ExitStack
+
 from armcl._cpu.codegen.memory import stack, stream_bytes
-from armcl._cpu.emit import inlined
-from armcl._cpu.kernels.runs import move_code, move_row
+from armcl._cpu.emit import Emitter, Value, emitted, inlined, word
+from armcl._cpu.kernels.runs import MOVES, emit_move, move_code
 from armcl._cpu.kernels.transpose import LISTED, transpose_listed
 from armcl._cpu.machine import LANE, LINE
 from armcl._plan.records import Record
@@ -45,15 +47,10 @@ Loop = tuple[int, int, int]  # A count, a step through the source and one throug
 
 def copy_box(copier: Copier, box: Box, src: int, dst: int, is_fill: int) -> None:
     """If it `is_fill`, `src` is a row of the fill."""
-    size, count, src_step, dst_step = (
-        copier.size,
-        box.columns.count,
-        box.columns.src_step,
-        box.columns.dst_step,
-    )
+    size, count, dst_step = copier.size, box.columns.count, box.columns.dst_step
     outer = box.planes.count, 0 if is_fill else box.planes.src_step, box.planes.dst_step
     middle = box.rows.count, 0 if is_fill else box.rows.src_step, box.rows.dst_step
-    src_step = size if is_fill else src_step
+    src_step = size if is_fill else box.columns.src_step
     if copier.transposer and src_step != size == dst_step and count * size >= LANE:
         if _is_along_source(outer, size):
             outer, middle = middle, outer
@@ -80,20 +77,36 @@ def _copy_rows(copier: Copier, outer: Loop, middle: Loop, inner: Loop, src: int,
         outer, middle = middle, outer
     if _count(middle) > _count(inner):
         middle, inner = inner, middle
+    code = move_code(min(size, 2 * LINE) if copier.is_prefetched else size)
+    if not (copier.streams_rows and size >= STREAMED_FROM):
+        move_box(code, size, src, dst, *outer, *middle, *inner)
+        return
     (planes, plane_src, plane_dst), (rows, row_src, row_dst), (count, src_step, dst_step) = (
         outer,
         middle,
         inner,
     )
-    code = move_code(min(size, 2 * LINE) if copier.is_prefetched else size)
     for i in range(planes):
         for j in range(rows):
             here, there = src + i * plane_src + j * row_src, dst + i * plane_dst + j * row_dst
-            if copier.streams_rows and size >= STREAMED_FROM:
-                for k in range(count):
-                    stream_bytes(there + k * dst_step, here + k * src_step, size)
-            else:
-                move_row(code, size, count, here, src_step, there, dst_step)
+            for k in range(count):
+                stream_bytes(there + k * dst_step, here + k * src_step, size)
+
+
+@emitted()
+def move_box(emit: Emitter, code: Value, size: Value, src: Value, dst: Value, *loops: Value) -> None:
+    """Three `Loop`s, end to end. Each case has its own, or LLVM steps the addresses of all at once."""
+    build = emit.ir
+    for case in emit.switch(code, range(len(MOVES))):
+        here, there = src, dst
+        with ExitStack() as nested:
+            for count, src_step, dst_step in (loops[:3], loops[3:6], loops[6:]):
+                i = nested.enter_context(emit.walk(word(0), count, 1))
+                here, there = (
+                    build.add(here, build.mul(i, src_step)),
+                    build.add(there, build.mul(i, dst_step)),
+                )
+            emit_move(emit, case, size, here, there)
 
 
 @inlined

@@ -25,8 +25,8 @@ from armcl._plan.extents import ceil_div
 # nanoseconds for a byte; the least bytes that a thread takes; and those below which a row is short.
 TILE_BYTES, STREAMED_TILE_BYTES, BYTE_TIME = 64 << 10, 16 << 10, 0.03
 SHARE_BYTES, SHORT_ROW = 64 << 10, 256
-# On Emerald Rapids: the bytes worth taking of each input at a time, and of the result.
-PIECES, LEAST_RUN = (4096, 1024), 512
+# The bytes worth taking of each input at a time, on Zen 5 and on Emerald Rapids; and those of the result.
+PIECES, LEAST_RUN = (65536, 4096), 512
 
 
 class Tiling(NamedTuple):
@@ -58,7 +58,7 @@ class ConcatProgram(CpuProgram[None]):
                 *[Tiling(True, 0)] * is_whole,
                 *choices,
             ]
-        self._trials = Trials(first, [lambda best: choices])
+        self._trials = Trials(first, [lambda best: choices], plan.nbytes * BYTE_TIME)
         self._ready = Ready(partial(_made, plan, skipped, is_whole), first, lambda nbytes: None)
         fill_bytes = len(set(plan.fills)) * min(plan.axes[-1].extent * plan.itemsize, TILE_BYTES)
         self.nbytes = (1 + len(choices)) * (len(skipped) * plan.input_bytes + fill_bytes)

@@ -95,19 +95,26 @@ def move_row(
 ) -> None:
     """Move `count` strided elements of any `size`, each in the way that `MOVES[code]` gives."""
     for case in emit.switch(code, range(len(MOVES))):
-        _, width, pieces = MOVES[case]
-        kind = ir.IntType(8 * width) if 0 < width <= 8 else vector(width)
         with emit.loop(count) as i:
-            here = emit.ir.add(src, emit.ir.mul(i, src_step))
-            there = emit.ir.add(dst, emit.ir.mul(i, dst_step))
-            if width == 0:
-                emit_memcpy(emit, there, here, size)
-                continue
-            if pieces > 1:
-                emit.store(emit.load(kind, here), there)
-            if pieces > 2:  # Those between the first and the last are whole lines of the destination.
-                first = emit.ir.sub(word(LINE), emit.ir.and_(there, word(LINE - 1)))
-                with emit.walk(first, emit.ir.sub(size, word(LINE)), LINE) as offset:
-                    emit.store(emit.load(kind, here, offset), there, offset)
-            end = emit.ir.sub(size, word(width)) if pieces > 1 else 0
-            emit.store(emit.load(kind, here, end), there, end)
+            here, there = (
+                emit.ir.add(src, emit.ir.mul(i, src_step)),
+                emit.ir.add(dst, emit.ir.mul(i, dst_step)),
+            )
+            emit_move(emit, case, size, here, there)
+
+
+def emit_move(emit: Emitter, code: int, size: Value, src: Value, dst: Value) -> None:
+    """One element."""
+    _, width, pieces = MOVES[code]
+    if width == 0:
+        emit_memcpy(emit, dst, src, size)
+        return
+    kind = ir.IntType(8 * width) if width <= 8 else vector(width)
+    if pieces > 1:
+        emit.store(emit.load(kind, src), dst)
+    if pieces > 2:  # Those between the first and the last are whole lines of the destination.
+        first = emit.ir.sub(word(LINE), emit.ir.and_(dst, word(LINE - 1)))
+        with emit.walk(first, emit.ir.sub(size, word(LINE)), LINE) as offset:
+            emit.store(emit.load(kind, src, offset), dst, offset)
+    end = emit.ir.sub(size, word(width)) if pieces > 1 else 0
+    emit.store(emit.load(kind, src, end), dst, end)

@@ -75,9 +75,11 @@ class Ready(Generic[Choice]):
 class Trials(Generic[Choice]):
     """Threads may share one. While one of them is timing a choice, the others run the best."""
 
-    def __init__(self, first: Choice, rounds: Sequence[Round[Choice]]) -> None:
+    def __init__(self, first: Choice, rounds: Sequence[Round[Choice]], time: float) -> None:
+        """One run takes roughly `time` nanoseconds."""
         self.best, self._next, self._rounds, self.may_compile = first, first, rounds, True
-        self.rest = 0.0  # The runs until the next challenger.
+        # The runs until the next challenger. What the first may waste is earned beforehand.
+        self.rest = TURN / ALLOWANCE / (1e-9 * time)
         self._runs, self._seconds = 0, 0.0  # So far, and the time of one of the best.
         self._wasted = 0.0  # Since the last rest: on planning, and on the runs of a slower challenger.
         self._lock, self._seen = threading.Lock(), dict[Hashable, Choice]()
