@@ -1,6 +1,7 @@
 """`python -m armcl`, and the notebooks."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,20 @@ def test_the_self_check_prints_versions_and_a_checked_row(small_job, capsys):
     printed = capsys.readouterr().out
     assert f"NumPy {np.__version__}" in printed
     assert printed.splitlines()[-1].endswith("equals NumPy")
+
+
+@pytest.mark.parametrize("job", [job for job in command.JOBS if job.opencvs], ids=lambda job: job.name)
+def test_opencv_is_the_peer_where_it_is_installed_and_does_the_same_job(job, capsys, monkeypatch):
+    pytest.importorskip("cv2")
+    x = np.random.default_rng(0).integers(0, 256, job.shape, np.uint8)
+    assert np.array_equal(job.opencvs(x), job.ours(x))
+    monkeypatch.setattr("sys.argv", ["armcl"])
+    monkeypatch.setattr(command, "JOBS", [job])
+    command.main()
+    assert " OpenCV" in capsys.readouterr().out.splitlines()[-1]
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    command.main()
+    assert " OpenCV" not in capsys.readouterr().out.splitlines()[-1]
 
 
 def test_the_self_check_fails_on_a_wrong_result(small_job, capsys, monkeypatch):

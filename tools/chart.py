@@ -1,4 +1,4 @@
-"""Draw docs/speed.svg, the README's chart, from the tables of the manual: `python -m tools.chart`."""
+"""Draw docs/speed.svg, the README's chart, from the manual's table of random jobs: `python -m tools.chart`."""
 
 import re
 from pathlib import Path
@@ -6,39 +6,39 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 DOCS = Path(__file__).parent.parent / "docs"
-# Each bar's label, its page, and how its row and its column begin there.
-BARS = [
-    ("720p BGR to a 640 letterbox", "performance.md", "BGR", "720p"),
-    ("1080p NV12 to a 640 letterbox", "performance.md", "NV12", "1080p"),
-    ("Photograph to a classifier's crop", "performance.md", "375 x 500", "Times"),
-    ("Ragged images to a float batch (Zen 3)", "performance.md", "32 ragged images, padded into", "Times"),
-    ("Patchify", "performance.md", "Patchify, float32", "Times"),
-    ("Pad 64 MB of planes", "performance.md", "Pad planes", "Times"),
-    ("Weights to int4 groups", "weights.md", "Packed int4 in groups of 128", "Times"),
-    ("fp8 blocks to bfloat16", "weights.md", "fp8 with 128", "Times"),
-    ("GGUF's Q4_K to float32", "weights.md", "Dequantize Q4_K", "Times"),
-]
+SERIES = {"AVX2": "#0969da", "AVX-512": "#bf5700"}  # The columns that are drawn.
+CELL = re.compile(r"([\d.]+) \(([\d.]+) to ([\d.]+)\)")
 
 
-def figure(page, row, column):
-    """The first number in a cell of the first table that has such a row and such a column."""
-    for table in re.findall(r"(?m)(?:^\|.*\n)+", (DOCS / page).read_text(encoding="utf-8")):
-        head, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
-        for cells in rows:
-            for name, cell in zip(head, cells, strict=True):
-                if cells[0].startswith(row) and name.startswith(column):
-                    return float(cell.split()[0])
-    raise LookupError(f"{page} has no row {row!r} with a column {column!r}")
+def families():
+    """By family and column: the mean, the least and the greatest lead."""
+    text = (DOCS / "performance.md").read_text(encoding="utf-8")
+    (table,) = re.findall(r"(?m)^\| Family \|.*\n(?:\|.*\n)+", text)
+    head, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines())
+    return {
+        row[0].partition(" (`")[0]: {name: CELL.fullmatch(row[head.index(name)]).groups() for name in SERIES}
+        for row in rows
+    }
 
 
 def main():
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "armcl", "font.family": "sans-serif"})
-    _, ax = plt.subplots(figsize=(8, 3.2), layout="tight")
-    bars = ax.barh([bar[0] for bar in BARS], [figure(*bar[1:]) for bar in BARS], color="#0969da")
-    ax.bar_label(bars, fmt="%g", padding=3)
-    ax.axvline(1, color="black", linestyle=":", linewidth=1)
-    ax.set_xlabel("Times as fast as the best peer, on 2 AMD Zen 5 cores")
-    ax.invert_yaxis()
+    leads = families()
+    _, ax = plt.subplots(figsize=(8, 1 + 0.36 * len(leads)), layout="tight")
+    ax.axvspan(0, 1, color="0.92")
+    for shift, (name, colour) in zip((-0.2, 0.2), SERIES.items(), strict=True):
+        means, least, most = zip(*[map(float, family[name]) for family in leads.values()], strict=True)
+        places = [i + shift for i in range(len(leads))]
+        ax.hlines(places, least, most, colour, linewidth=1.5, alpha=0.5)
+        ax.plot(means, places, "o", color=colour, markersize=5, label=name)
+    ticks = [0.25, 0.5, 1, 2, 4, 8, 16, 32, 64]
+    ax.set_xscale("log")
+    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.set_yticks(range(len(leads)), leads)
+    ax.set(xlim=(0.18, 80), ylim=(len(leads) - 0.5, -0.5))
+    ax.set_xlabel("Times as fast as the best peer: mean and range over random jobs, on 2 Zen 5 cores")
+    ax.minorticks_off()
+    ax.legend(frameon=False, loc="upper right")
     ax.spines[["top", "right"]].set_visible(False)
     plt.savefig(DOCS / "speed.svg", metadata={"Date": None, "Creator": None})
 

@@ -59,11 +59,13 @@ def yuv_to_rgb(
     build, lanes, matrix, size = emit.ir, Lanes(emit, _WORDS), state.decoding.matrix, 1 + (depth > 8)
     count, lumas, buffers, u_row, v_row = rows.count, rows.lumas, rows.buffers, rows.u, rows.v
     pitch, luma_ahead, chroma_ahead = state.scratch.buffer_pitch, rows.luma_ahead, rows.chroma_ahead
-    if size * max(luma_step << log2_chroma_w, chroma_step) == 1 << log2_chroma_w:  # A byte for each pixel.
+    dealt = [[8 * (register // 2) + 2 * i + register % 2 for i in range(4)] for register in range(4)]
+    has_a_byte_each = size * max(luma_step << log2_chroma_w, chroma_step) == 1 << log2_chroma_w
+    if has_a_byte_each and not ISA.shifts_in_pairs:
         dealt = [[4 * i + register for i in range(4)] for register in range(4)]
-    else:
-        dealt = [[8 * (register // 2) + 2 * i + register % 2 for i in range(4)] for register in range(4)]
-    in_turn = [pixel for register in dealt for pixel in register]
+    in_turn = (
+        list(range(LANE)) if ISA.shifts_in_pairs else [pixel for register in dealt for pixel in register]
+    )
 
     def everywhere(value: Value) -> Value:
         return emit.splat(value, lanes.ints(4))

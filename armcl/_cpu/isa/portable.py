@@ -16,6 +16,8 @@ class Portable:
     permutes_bytes = False  # Whether it has `permute_bytes`.
     window_bytes = LANE  # Those of a register among which `look_up` finds each byte.
     loads_channels = False  # Whether a load can part the 3 or 4 channels of pixels at little cost.
+    # Whether in each lane from `shift_to_bytes`, the first two registers alternate, and then the last two.
+    shifts_in_pairs = False
     # The bits of the floating-point control register that flush subnormal numbers, or that round otherwise
     # than to nearest. With none, `read_float_control` and `write_float_control` are never called.
     unusual_float_modes = 0
@@ -123,7 +125,7 @@ class Portable:
         return build.trunc(joined, vector(LANE))
 
     def shift_to_bytes(self, emit: Emitter, words: Sequence[Value], shift: int) -> Value:
-        """`saturate_to_bytes` of `word >> shift`, for a shift from 17 to 24."""
+        """`saturate_to_bytes` of `word >> shift`, for a shift from 17 to 24, unless it `shifts_in_pairs`."""
         return self.saturate_to_bytes(emit, [emit.ir.ashr(one, filled(one, shift)) for one in words])
 
     def round_to_bfloat16(self, emit: Emitter, x: Value, in_integers: Callable[[Value], Value]) -> Value:

@@ -5,13 +5,15 @@ from collections.abc import Sequence
 from llvmlite import ir
 from numba.core import cgutils
 
-from armcl._cpu.emit import I8, I32, Emitter, Value, vector
+from armcl._cpu.emit import I8, I32, Emitter, Value, filled, vector
 from armcl._cpu.isa.portable import Portable
 from armcl._cpu.isa.target import Target
 
 
 class Sse2(Portable):
     unusual_float_modes = 0xE040  # MXCSR's flush to zero, rounding control, and denormals are zero.
+
+    shifts_in_pairs = True
 
     # LLVM's intrinsics, which wider instruction sets rename.
     pmaddwd = "llvm.x86.sse2.pmadd.wd"
@@ -49,3 +51,15 @@ class Sse2(Portable):
             emit.external(self.packssdw, halves, *words[2:]),
         )
         return emit.external(self.packuswb, vector(self.register_bytes), low, high)
+
+    def shift_to_bytes(self, emit: Emitter, words: Sequence[Value], shift: int) -> Value:
+        """Blends gather the high halves, since shifts and packs would wait for the same two ports."""
+        count, both = self.register_bytes // 2, []
+        for first, second in (words[:2], words[2:]):
+            halves = [
+                emit.ir.bitcast(one, vector(count, 2))
+                for one in (emit.ir.lshr(first, filled(first, 16)), second)
+            ]
+            highs = emit.shuffle(halves[0], halves[1], [i + i % 2 * count for i in range(count)])
+            both.append(emit.ir.ashr(highs, filled(highs, shift - 16)))
+        return emit.external(self.packuswb, vector(self.register_bytes), *both)
