@@ -1,4 +1,4 @@
-"""Draw docs/speed.svg, the README's chart, from the manual's table of random jobs: `python -m tools.chart`."""
+"""Draw docs/speed.svg, the README's chart, from the table of random jobs: `python -m tools.chart`."""
 
 import re
 from pathlib import Path

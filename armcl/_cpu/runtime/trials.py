@@ -55,7 +55,7 @@ class Ready(Generic[Choice]):
 
     def get(self, choice: Choice, phase: int) -> Made | None:
         made = self._made
-        key = (choice, None) if (choice, None) in made else (choice, phase)
+        key = choice, None if (choice, None) in made else phase
         found = made[key] if key in made else self._make(choice, phase)
         key = choice, None if found and found.suits_any_phase else phase
         others = [(other, own) for other, own in made.items() if own and other != key]
