@@ -6,6 +6,7 @@ array, and the plain copies of the same buffers whose best time is the copy limi
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
+from time import perf_counter
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from armcl._selfcheck.limit import best_times, plain_copies
 
 from .cases import Case
 from .gpu_contenders import GPUS
+
+WARM_UP = 0.3  # Seconds that each contender runs before it is timed. In those, a plan finds its schedule.
 
 buffers = lru_cache(maxsize=1)(Case.buffers)
 
@@ -87,5 +90,8 @@ def measure(device, name, case):
     run()
     if not np.array_equal(as_bytes(read()), expected(case)):
         raise RuntimeError(f"{name} got {case.name} wrong")
+    begun = perf_counter()
+    while device == "cpu" and perf_counter() - begun < WARM_UP:
+        run()
     seconds, *limits = timer([run, *plain])
     return seconds, min(limits)

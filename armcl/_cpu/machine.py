@@ -28,8 +28,11 @@ class Machine(NamedTuple):
     threads: int = 1  # That a copy may use, each with a private cache.
 
     def holds(self, nbytes: int) -> bool:
-        """Whether so many bytes, read and written again and again, probably stay in the caches."""
-        return nbytes <= max(min(self.shared_cache, QUICK_CACHE) // 2, self.private_cache * self.threads)
+        """Whether so many bytes, read and written again and again, probably stay in the caches.
+
+        On Zen 5, streaming what would have stayed takes twice as long, and the other mistake a quarter longer.
+        """
+        return nbytes <= max(min(self.shared_cache, QUICK_CACHE) * 7 // 8, self.private_cache * self.threads)
 
 
 HOST = Machine(ISA.register_bytes, *caches())
