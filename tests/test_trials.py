@@ -128,3 +128,18 @@ def test_the_slabs_of_one_large_call_are_its_trials(monkeypatch, shape, axes, fl
     x = np.arange(np.prod(shape), dtype="f4").reshape(shape)[::flip, ..., ::flip]
     assert np.array_equal(armcl.permute(x, axes), x.transpose(axes))
     assert len(tried) > 1
+
+
+def test_results_that_begin_at_each_phase_in_turn_are_planned_once():
+    asked = []
+
+    def make(choice, phase):
+        asked.append((choice, phase))
+        return Made([], choice, 0, suits_any_phase=False) if choice < 2 else None
+
+    ready = Ready(make, 0, lambda nbytes: None)
+    for _ in range(3):
+        for phase in range(0, 64, 16):
+            for choice in range(3):
+                ready.get(choice, phase)
+    assert len(asked) == len(set(asked)) == 12

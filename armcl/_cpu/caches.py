@@ -31,10 +31,15 @@ def _of_levels(levels: dict[int, Level]) -> Caches:
 
 def on_linux(cpus: Path = Path("/sys/devices/system/cpu")) -> Caches:
     def text(path: Path) -> str:
-        return path.read_text(encoding="ascii").strip() if path.exists() else ""
+        """Sandboxes hide some of these files, and a processor that is offline refuses others."""
+        try:
+            return path.read_text(encoding="ascii", errors="replace").strip()
+        except OSError:
+            return ""
 
     def number(path: Path) -> int:
-        return int(text(path).rstrip("K") or 0)
+        digits = text(path).rstrip("K")
+        return int(digits) if digits.isdecimal() else 0
 
     def count(path: Path) -> int:
         """Of the processors in a mask."""

@@ -5,7 +5,7 @@ A fork waits for two locks. Whoever takes both must take them in this order:
 1. Numba's compiler lock, which is held while a kernel is compiled or loaded.
 2. `importing`, which is held while armcl imports a module on first use.
 
-Every other lock of armcl's is a `Lock`, which the child makes anew.
+Every other lock that armcl waits for is a `Lock`, which the child makes anew.
 """
 
 import logging  # noqa: F401  (Its fork hook must run after ours, or it holds a lock that loading needs.)

@@ -27,6 +27,7 @@ TILE_BYTES, STREAMED_TILE_BYTES, BYTE_TIME = 64 << 10, 16 << 10, 0.03
 SHARE_BYTES, SHORT_ROW = 64 << 10, 256
 # The bytes worth taking of each input at a time, on Zen 5 and on Emerald Rapids; and those of the result.
 PIECES, LEAST_RUN = (65536, 4096), 512
+LONG_TABLE = 256 << 10  # Bytes. With a longer one for each challenger, a plan would be too large to cache.
 
 
 class Tiling(NamedTuple):
@@ -58,10 +59,13 @@ class ConcatProgram(CpuProgram[None]):
                 *[Tiling(True, 0)] * is_whole,
                 *choices,
             ]
+        fill_bytes = len(set(plan.fills)) * min(plan.axes[-1].extent * plan.itemsize, TILE_BYTES)
+        table_bytes = len(skipped) * plan.input_bytes + fill_bytes
+        if table_bytes > LONG_TABLE:
+            choices = [first]
         self._trials = Trials(first, [lambda best: choices], plan.nbytes * BYTE_TIME)
         self._ready = Ready(partial(_made, plan, skipped, is_whole), first, lambda nbytes: None)
-        fill_bytes = len(set(plan.fills)) * min(plan.axes[-1].extent * plan.itemsize, TILE_BYTES)
-        self.nbytes = (1 + len(choices)) * (len(skipped) * plan.input_bytes + fill_bytes)
+        self.nbytes = (1 + len(choices)) * table_bytes
         self._only: Launch | None = None  # Of a job that is too short to gain from trials.
 
     def run(self, src: Source, dst: Side, bound: None) -> None:

@@ -28,7 +28,7 @@ MARGIN, PATIENCE, TURN, LONG_TURN, HOPELESS = 0.97, 2, 1e-3, 6e-3, 2.0
 ALLOWANCE, RARER = 0.15, 6
 # A kernel takes about so long, so none is compiled for a trial until a plan has run that long.
 COMPILING = 2.0
-_KEPT = 3  # The launches of so many choices.
+_KEPT = 8  # Launches: the best's and a challenger's, for the four phases that NumPy's arrays begin at.
 
 
 class Made(NamedTuple):
@@ -58,9 +58,10 @@ class Ready(Generic[Choice]):
         key = choice, None if (choice, None) in made else phase
         found = made[key] if key in made else self._make(choice, phase)
         key = choice, None if found and found.suits_any_phase else phase
+        unsuited = [(other, own) for other, own in made.items() if not own]
         others = [(other, own) for other, own in made.items() if own and other != key]
         # A new one, since other threads may be reading the old.
-        self._made = made = dict([*others[-_KEPT:], (key, found)])
+        self._made = made = dict([*unsuited, *others[1 - _KEPT :], (key, found)])
         nbytes = sum([one.nbytes for one in made.values() if one])
         if nbytes > self.nbytes:
             self._grew(nbytes - self.nbytes)
@@ -73,7 +74,10 @@ class Ready(Generic[Choice]):
 
 
 class Trials(Generic[Choice]):
-    """Threads may share one. While one of them is timing a choice, the others run the best."""
+    """Threads may share one. While one of them is timing a choice, the others run the best.
+
+    Nobody waits for its lock, so a forked child that finds it held merely learns no more.
+    """
 
     def __init__(self, first: Choice, rounds: Sequence[Round[Choice]], time: float) -> None:
         """One run takes roughly `time` nanoseconds."""
