@@ -12,6 +12,7 @@ from armcl._functions.copies import copy as copy
 from armcl._functions.copies import permute as permute
 from armcl._functions.copies import to_layout as to_layout
 from armcl._functions.frames import preprocess as preprocess
+from armcl._functions.frames import warp as warp
 from armcl._functions.inplace import permute_inplace as permute_inplace
 from armcl._functions.joins import concatenate as concatenate
 from armcl._functions.joins import pad as pad

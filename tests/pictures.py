@@ -1,6 +1,8 @@
 """`preprocess` by other means: the arithmetic of OpenCV, PyTorch and Pillow, written out in NumPy."""
 
 import platform
+import re
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -9,6 +11,20 @@ from hypothesis import strategies as st
 import armcl
 
 FORMATS = "GRAY RGB BGR RGBA BGRA NV12 NV21 I420 YV12 YUYV UYVY P010 yuv420p10le".split()  # noqa: SIM905
+MORE_FORMATS = [
+    "NV16",
+    "yuv422p",
+    "yuv444p",
+    "yuv411p",
+    "yuv420p12le",
+    "yuva420p",
+    "gray12le",
+    "gray16le",
+    "ya8",
+    "pal8",
+    "argb",
+    "gbrp",
+]
 ON_ARM = platform.machine().lower() in ("aarch64", "arm64")
 WEIGHTS = {
     "BT601": (1.402, 0.344136, 0.714136, 1.772),
@@ -31,31 +47,66 @@ def fixed_colours(y, u, v):
     return levels.clip(0, 255).astype(np.uint8)
 
 
+def depth_of(format):
+    found = re.search(r"(1\d)le$|P0(1\d)", format)
+    return int(found[1] or found[2]) if found else 8
+
+
 def made(format, height, width, seed=0):
     """Random planes, and Y, U and V at every pixel or else the RGB. YUYV's width is made even."""
-    rng = np.random.default_rng(seed)
-    if format in FORMATS[:5]:
-        plane = rng.integers(0, 256, (height, width, len(format)), np.uint8)
-        if format == "GRAY":
-            return [plane[..., 0].copy()], plane[..., [0, 0, 0]]
-        return [plane], plane[..., [format.index(letter) for letter in "RGB"]]
-    packed, deep = format in ("YUYV", "UYVY"), "10" in format
+    rng, depth = np.random.default_rng(seed), depth_of(format)
+    if format.upper() in (*FORMATS[:5], "ARGB", "GBRP", "YA8"):
+        plane = rng.integers(0, 256, (height, width, len(format) - (format == "ya8")), np.uint8)
+        is_gray = format in ("GRAY", "ya8")
+        rgb = plane[..., [0 if is_gray else format.upper().index(letter) for letter in "RGB"]]
+        parted = [plane[..., i].copy() for i in range(3 if format == "gbrp" else 1)]
+        return parted if format in ("GRAY", "gbrp") else [plane], rgb
+    packed = format in ("YUYV", "UYVY")
     width += packed and width % 2
-    chroma = height if packed else -(-height // 2), -(-width // 2)
+    named = re.search(r"4\d\d", format)
+    down, across = {"444": (1, 1), "422": (1, 2), "411": (1, 4), "420": (2, 2)}[
+        named[0] if named else "422" if packed or format == "NV16" else "420"
+    ]
+    chroma = -(-height // down), -(-width // across)
     y, u, v = (
-        rng.integers(0, 1024 if deep else 256, shape, np.uint16 if deep else np.uint8)
+        rng.integers(0, 1 << depth, shape, np.uint16 if depth > 8 else np.uint8)
         for shape in ((height, width), chroma, chroma)
     )
+    if format == "pal8":
+        palette = rng.integers(0, 256, (256, 4), np.uint8)
+        return [y, palette], palette[y][..., 2::-1]
+    if format.startswith("gray"):
+        return [y], (y,)
     both = np.stack([u, v], -1)
     planes = {
         "NV12": lambda: [y, both],
+        "NV16": lambda: [y, both],
         "NV21": lambda: [y, both[..., ::-1].copy()],
         "YV12": lambda: [y, v, u],
         "YUYV": lambda: [np.stack([y, both.reshape(y.shape)], -1)],
         "UYVY": lambda: [np.stack([both.reshape(y.shape), y], -1)],
         "P010": lambda: [y << 6 | 21, both << 6 | 42],
+        "yuva420p": lambda: [y, u, v, rng.integers(0, 256, y.shape, np.uint8)],
     }.get(format, lambda: [y, u, v])()
-    return planes, (y, *[side.repeat(2 - packed, 0).repeat(2, 1)[:height, :width] for side in (u, v)])
+    return planes, (y, *[side.repeat(down, 0).repeat(across, 1)[:height, :width] for side in (u, v)])
+
+
+def alpha_of(format, planes):
+    """Or None."""
+    if format in ("pal8", "yuva420p"):
+        return planes[1][planes[0], 3] if format == "pal8" else planes[3]
+    return planes[0][..., format.upper().index("A")] if format in ("RGBA", "BGRA", "argb", "ya8") else None
+
+
+def over(rgb, alpha, background):
+    alpha = alpha[..., None].astype(int)
+    return np.rint((rgb * alpha + np.array(background) * (255 - alpha)) / 255).astype(np.uint8)
+
+
+def upright(image, orientation):
+    """By EXIF's table, of an array whose first two axes are rows and columns."""
+    turned = np.rot90(image, {1: 0, 2: 0, 3: 2, 4: 2, 5: -1, 6: -1, 7: 1, 8: 1}[orientation])
+    return turned[:, ::-1] if orientation in (2, 4, 5, 7) else turned
 
 
 def by_fields(chroma):
@@ -66,13 +117,16 @@ def by_fields(chroma):
 
 
 def colours(format, planes, truth):
-    """10-bit colours are armcl's own, once they are shown to be within 1 of the exact ones."""
+    """Deep colours are armcl's own, once they are shown to be within 1 of the exact ones."""
     if not isinstance(truth, tuple):
         return truth
-    if "10" not in format:
+    if (depth := depth_of(format)) == 8:
         return fixed_colours(*truth)
     own = armcl.preprocess(armcl.Frame(format, *planes), layout="HWC", dtype="uint8")
-    assert np.abs(own - exact_colours(*truth, bits=10)).max() < 0.51
+    exact = (
+        exact_colours(*truth, bits=depth) if len(truth) > 1 else truth[0][..., None] / (2**depth - 1) * 255
+    )
+    assert np.abs(own - exact).max() < 0.51
     return own
 
 
@@ -114,10 +168,11 @@ def _weights(n, m, interpolation, antialias):
     for pixel, row in enumerate(matrix):
         centre = (pixel + 0.5) * scale
         if antialias:
-            reach = (1 + (interpolation == "bicubic")) * max(scale, 1)
+            reach = {"bilinear": 1, "bicubic": 2, "lanczos": 3}[interpolation] * max(scale, 1)
             taps = np.arange(max(int(centre - reach + 0.5), 0), min(int(centre + reach + 0.5), n))
             x = np.abs((taps - centre + 0.5) * (1 / max(scale, 1)))
             own = _keys(x, -0.5) if interpolation == "bicubic" else np.maximum(1 - x, 0)
+            own = np.sinc(x) * np.sinc(x / 3) * (x < 3) if interpolation == "lanczos" else own
             row[taps] = own / own.cumsum()[-1]
             largest = max(largest, row.max())
             continue
@@ -176,16 +231,43 @@ def gray(rgb):
 
 
 def expected(
-    rgb, size, placement, *, fill=0, channels="RGB", layout="CHW", dtype="float32", mean=0, scale=1, **how
+    rgb,
+    size,
+    placement,
+    *,
+    fill=0,
+    channels="RGB",
+    layout="CHW",
+    dtype="float32",
+    mean=0,
+    scale=1,
+    flip=False,
+    is_transposed=False,
+    **how,
 ):
+    """A picture that `is_transposed` as it is stored is resampled down first."""
     if channels == "GRAY":
         rgb = gray(rgb)[..., None]
-    picture = resized(rgb[..., ::-1] if channels == "BGR" else rgb, placement.size, **how)
-    result = np.empty((*size, picture.shape[2]), np.uint8)
+    rgb = rgb[..., ::-1] if channels == "BGR" else rgb
+    if is_transposed:
+        picture = resized(rgb.swapaxes(0, 1), placement.size[::-1], **how).swapaxes(0, 1)
+    else:
+        picture = resized(rgb, placement.size, **how)
+    return finished(
+        placed(picture, size, placement, fill)[:, :: -1 if flip else 1], layout, dtype, mean, scale
+    )
+
+
+def placed(picture, size, placement, fill):
+    result = np.empty((*size, picture.shape[2]), picture.dtype)
     result[...] = fill
     rows, columns = (np.arange(n) - start for n, start in zip(size, placement.corner, strict=True))
     inside = [(index >= 0) & (index < n) for index, n in zip((rows, columns), placement.size, strict=True)]
     result[np.ix_(*inside)] = picture[np.ix_(rows[inside[0]], columns[inside[1]])]
+    return result
+
+
+def finished(result, layout="CHW", dtype="float32", mean=0, scale=1):
     work = np.float64 if dtype == "float64" else np.float32
     values = (result.astype(work) - np.array(mean, work)) * np.array(scale, work)
     if np.dtype(dtype).kind in "iu":
@@ -197,12 +279,32 @@ extents = st.one_of(st.integers(1, 9), st.integers(1, 70), st.integers(60, 200))
 sizes = st.tuples(extents, extents)
 
 
+orientations = st.one_of(st.just(1), st.integers(1, 8))
+
+
+class Job(NamedTuple):
+    format: str
+    planes: list
+    orientation: int
+    crop: tuple
+    options: dict  # The arguments of `preprocess`.
+    expected: np.ndarray
+
+    def frame(self, put):
+        return armcl.Frame(self.format, *map(put, self.planes), orientation=self.orientation)[self.crop]
+
+
 @st.composite
-def jobs(draw, interpolation="bilinear", antialias=False, dtypes=("float32", "uint8")):
-    """A format, its planes, a crop, the arguments of `preprocess`, and its result."""
-    format = draw(st.sampled_from(FORMATS))
+def jobs(draw, interpolation="bilinear", antialias=False, dtypes=("float32", "uint8"), formats=FORMATS):
+    format, orientation = draw(st.sampled_from(formats)), draw(orientations)
     planes, truth = made(format, *draw(sizes), draw(st.integers(0, 9)))
-    rgb, crop = colours(format, planes, truth), (slice(None), slice(None))
+    rgb, crop, alpha = colours(format, planes, truth), (slice(None), slice(None)), alpha_of(format, planes)
+    channels, laid = draw(st.sampled_from(["RGB", "BGR", "GRAY"])), {}
+    count = 1 if channels == "GRAY" else 3
+    if alpha is not None and draw(st.booleans()):
+        laid = {"background": (255, 0, 77)[:count]}
+        rgb = over(rgb, alpha, laid["background"][:: -1 if channels == "BGR" else 1])
+    rgb = upright(rgb, orientation)
     if draw(st.booleans()):
         starts = [draw(st.integers(0, n - 1)) for n in rgb.shape[:2]]
         crop = tuple(
@@ -213,13 +315,12 @@ def jobs(draw, interpolation="bilinear", antialias=False, dtypes=("float32", "ui
         size = tuple(n // factor for n in rgb.shape[:2])  # Whole factors have ways of their own.
         rgb = rgb[: size[0] * factor, : size[1] * factor]
         crop = tuple(slice(one.start, (one.start or 0) + n) for one, n in zip(crop, rgb.shape, strict=False))
-    fit = draw(st.sampled_from(["stretch", "letterbox", "crop", "pad", None]))
-    if fit == "crop" and max(rgb.shape[:2]) > 8 * min(rgb.shape[:2]):
+    fit = draw(st.sampled_from(["stretch", "letterbox", "crop", "center_crop", "pad", None]))
+    if fit in ("crop", "center_crop") and max(rgb.shape[:2]) > 8 * min(rgb.shape[:2]):
         fit = None
     fit = fit or armcl.Placement(rgb.shape[:2], draw(sizes), draw(st.tuples(*[st.integers(-20, 20)] * 2)))
-    channels = draw(st.sampled_from(["RGB", "BGR", "GRAY"]))
-    count = 1 if channels == "GRAY" else 3
     options = {
+        "flip": draw(st.booleans()),
         "interpolation": interpolation,
         "antialias": antialias,
         "channels": channels,
@@ -229,13 +330,8 @@ def jobs(draw, interpolation="bilinear", antialias=False, dtypes=("float32", "ui
     if options["dtype"] != "uint8":
         options |= {"mean": (120.5, 3, 99)[:count], "scale": (1 / 58, 0.7, -2)[:count]}
     placement = armcl.Placement.of(rgb.shape[:2], size, fit) if isinstance(fit, str) else fit
-    return (
-        format,
-        planes,
-        crop,
-        {"size": size, "fit": fit, **options},
-        expected(rgb, size, placement, **options),
-    )
+    result = expected(rgb, size, placement, is_transposed=orientation > 4, **options)
+    return Job(format, planes, orientation, crop, {"size": size, "fit": fit, **options, **laid}, result)
 
 
 METHODS = [
@@ -244,4 +340,36 @@ METHODS = [
     pytest.param("bicubic", False, id="torch-bicubic"),
     pytest.param("bicubic", True, id="torch-antialiased-bicubic"),
     pytest.param("bilinear", True, id="torch-antialiased-bilinear"),
+    pytest.param("lanczos", True, id="torch-lanczos"),
 ]
+
+WILD = st.sampled_from([np.nan, np.inf, -np.inf, 2.0**40, -(2.0**40), 1e300, 2.0**31, -1e-30])
+
+
+class BoxJob(NamedTuple):
+    listed: list  # The format, planes and orientation of each frame.
+    boxes: np.ndarray
+    flips: list
+    options: dict
+
+    def frames(self, put):
+        return [armcl.Frame(name, *map(put, planes), orientation=turn) for name, planes, turn in self.listed]
+
+
+@st.composite
+def box_jobs(draw):
+    formats = draw(st.lists(st.sampled_from(["BGR", "NV12", "GRAY"]), min_size=1, max_size=3))
+    listed = [(name, made(name, *draw(sizes))[0], draw(orientations)) for name in formats]
+    has_index = draw(st.booleans())
+    count = draw(st.integers(0, 6)) if has_index or len(listed) == 1 else len(listed)
+    boxes = np.zeros((count, 5))
+    for box in boxes:
+        corner, sides = (
+            np.array(draw(st.tuples(*[st.integers(*span)] * 2))) for span in ((-20, 30), (-4, 300))
+        )
+        box[:] = draw(st.integers(0, len(listed) - 1)), *corner / 2, *(corner + sides) / 2
+        if not draw(st.integers(0, 5)):
+            box[draw(st.integers(1, 4))] = draw(WILD)
+    fit = draw(st.sampled_from(["stretch", "letterbox", "crop", "center_crop", "pad"]))
+    options = {"size": draw(sizes), "fit": fit, "fill": 7, "dtype": "uint8"}
+    return BoxJob(listed, boxes[:, 1 - has_index :], [draw(st.booleans()) for _ in boxes], options)

@@ -187,7 +187,7 @@ def arguments(name, x):
             {"frames": frames()},
             {
                 "size": small | pairs,
-                "fit": some("stretch", "letterbox", "crop", "pad", armcl.Placement((6, 6), 3, 1)),
+                "fit": some("stretch", "letterbox", "center_crop", "pad", armcl.Placement((6, 6), 3, 1)),
                 "short_side": some(0, 16),
                 "interpolation": some("nearest", "bilinear", "bicubic"),
                 "antialias": st.booleans(),
@@ -197,6 +197,26 @@ def arguments(name, x):
                 "dtype": dtype,
                 "mean": constants(Array((3,), ""), 1),
                 "scale": constants(Array((3,), ""), 0.5),
+                "boxes": some([], [[0, 1, 4, 5]], [[0, 0, 1, 3, 3]] * 2)
+                | arrays(st.tuples(some(0, 1, 2), some(3, 4)), ["float32", "int64"]),
+                "flip": some(True, [True], [False, True]),
+                "normalize": some((0.5, 0.25), ((1, 2, 3), 0), 1),
+                "pad_value": some(0, (1, 2)),
+                "background": some(255, -1),
+            },
+        ),
+        "warp": (
+            {
+                "frames": frames(),
+                "matrices": some([[1, 0, 1], [0, 2, 0]])
+                | arrays(some((2, 3), (3, 3), (2, 2, 3), (0, 3, 3), (3, 2)), ["float32", "int64"]),
+                "size": small | pairs,
+            },
+            {
+                "interpolation": some("nearest", "bilinear", "bicubic"),
+                "fill": some(0, 300, (1, 2, 3)),
+                "layout": some("CHW", "NHWC", "HW"),
+                "normalize": some((0.5, 0.25), 1),
             },
         ),
     }[name]
@@ -204,7 +224,7 @@ def arguments(name, x):
 
 NAMES = [
     *("permute", "to_layout", "copy", "convert", "quantize", "dequantize", "quantize_dynamic"),
-    *("gguf.quantize", "gguf.dequantize", "rearrange", "stack", "concatenate", "pad", "preprocess"),
+    *("gguf.quantize", "gguf.dequantize", "rearrange", "stack", "concatenate", "pad", "preprocess", "warp"),
 ]
 
 

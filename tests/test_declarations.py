@@ -24,7 +24,7 @@ from armcl._lowbit.ggml import TYPES, GgmlType
 from armcl._plan.op import Change, Step
 from armcl._plan.records import Half, Int8, Int32, Record, typedefs
 
-GRAY10 = PixelFormat("gray10le", Model.GRAY, (Component(0, 2, 0, depth=10),))
+GRAY9 = PixelFormat("gray9le", Model.GRAY, (Component(0, 2, 0, depth=9),))
 
 
 class BlockQ8_1(Record):
@@ -87,9 +87,9 @@ def test_ffmpegs_descriptors_can_be_taken_as_they_are(name, components, log2_chr
 
 
 def test_a_format_with_no_reader_raises(monkeypatch):
-    monkeypatch.setitem(FORMATS, "gray10le", GRAY10)
-    with refused(NotImplementedError, "gray10le is declared, but the CPU has no reader"):
-        armcl.preprocess(armcl.Frame("gray10le", np.full((4, 4), 1020, "u2")))
+    monkeypatch.setitem(FORMATS, "gray9le", GRAY9)
+    with refused(NotImplementedError, "gray9le is declared, but the CPU has no reader"):
+        armcl.preprocess(armcl.Frame("gray9le", np.full((4, 4), 1020, "u2")))
 
 
 def test_a_gguf_type_raises_until_it_has_a_reader(monkeypatch):

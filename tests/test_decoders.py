@@ -14,7 +14,8 @@ from test_refusals import refused
 import armcl
 from armcl import Frame, Placement, preprocess
 
-av, cv2, Image, ImageSequence = map(pytest.importorskip, ("av", "cv2", "PIL.Image", "PIL.ImageSequence"))
+av, cv2, Image = map(pytest.importorskip, ("av", "cv2", "PIL.Image"))
+ImageOps, ImageSequence = map(pytest.importorskip, ("PIL.ImageOps", "PIL.ImageSequence"))
 
 PHOTOGRAPH = Path(__file__).parents[1] / "notebooks" / "chelsea.png"
 
@@ -38,13 +39,14 @@ def test_a_decoded_clip_has_opencvs_bits():
 @pytest.mark.parametrize(
     "format",
     "gray rgb24 bgr24 rgba bgra argb 0bgr gbrp nv12 nv21 yuv420p yuvj420p yuyv422 uyvy422 "  # noqa: SIM905
-    "p010le yuv420p10le yuv422p yuvj444p yuv444p10le".split(),
+    "p010le yuv420p10le yuv422p yuvj444p yuv444p10le nv16 yuv411p yuva420p p012le "
+    "yuv422p12le gray10le gray16le gray16be ya8".split(),
 )
 @pytest.mark.parametrize("size", [(48, 64), (47, 63)])
 def test_pyavs_frames_go_in_as_they_are(format, size):
     rows, columns = np.indices(size)
     rgb = np.stack([2 * rows + 40, 200 - columns, rows + columns + 60], -1).astype("u1")
-    rgb = rgb[..., [0, 0, 0]] if format == "gray" else rgb
+    rgb = rgb[..., [0, 0, 0]] if format.startswith(("gray", "ya")) else rgb
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24").reformat(format=format)
     assert np.abs(preprocess(frame, **LEVELS).astype(int) - rgb).max() <= 5
 
@@ -147,3 +149,84 @@ def test_the_pages_of_a_file_are_each_read_in_turn(join):
     first.save(file, "TIFF", save_all=True, append_images=others)
     with Image.open(file) as image:
         assert np.array_equal(join(ImageSequence.Iterator(image)).reshape(pages.shape), pages)
+
+
+def photograph(orientation):
+    """A JPEG with that tag, opened."""
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[0x0112] = orientation
+    Image.open(PHOTOGRAPH).convert("RGB").save(file, "JPEG", exif=exif)
+    return Image.open(file)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photograph_comes_out_as_pillow_turns_it(orientation):
+    frame, upright = (
+        Frame.of(photograph(orientation)),
+        np.array(ImageOps.exif_transpose(photograph(orientation))),
+    )
+    assert np.array_equal(preprocess(frame, **LEVELS), upright)
+    assert np.array_equal(preprocess(frame[5:99, 20:-7], **LEVELS), upright[5:99, 20:-7])
+    for options in ({"fit": "letterbox"}, {"boxes": [[9, 30, 250, 141]], "flip": True}):
+        assert np.abs(preprocess(frame, 100, **options) - preprocess(upright, 100, **options)).max() <= 1
+
+
+def test_a_bare_image_stays_as_it_is_stored_with_a_warning():
+    with pytest.warns(UserWarning, match=r"orientation 6.*Frame\.of"):
+        assert np.array_equal(preprocess(photograph(6), **LEVELS), photograph(6))
+    assert np.array_equal(preprocess(Frame.of(photograph(6), 1), **LEVELS), photograph(6))
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+def test_a_clip_is_turned_as_opencv_turns_it(degrees, tmp_path):
+    path, picture = str(tmp_path / "clip.mp4"), Image.open(PHOTOGRAPH).convert("RGB").resize((96, 64))
+    with av.open(path, "w") as container:
+        stream = container.add_stream("mpeg4", 30, width=96, height=64)
+        stream.set_display_rotation(degrees)
+        container.mux([*stream.encode(av.VideoFrame.from_image(picture)), *stream.encode()])
+    with av.open(path) as container:
+        found = preprocess(Frame.of(next(container.decode(video=0))), channels="BGR", layout="HWC")
+    _, expected = cv2.VideoCapture(path).read()
+    assert found.shape == expected.shape == ((96, 64, 3) if degrees % 180 else (64, 96, 3))
+    assert np.abs(found - expected).max() <= 4
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
+def test_a_background_has_the_bits_of_alpha_composite(mode):
+    levels = np.indices((256, 256), "u1")
+    image = Image.fromarray(np.dstack([levels[0], ~levels[0], levels[0] // 3, levels[1]])).convert(mode)
+    expected = Image.alpha_composite(Image.new("RGBA", image.size, (255, 3, 130)), image.convert("RGBA"))
+    assert np.array_equal(preprocess(image, background=(255, 3, 130), **LEVELS), expected.convert("RGB"))
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_an_image_in_several_blocks_is_read_as_one(orientation):
+    x = noise(2300, 2000, 3)  # Pillow's blocks have 16 MB.
+    ours, whole = Frame.of(Image.fromarray(x), orientation), Frame.of(x, orientation)
+    for call in (
+        lambda frame: preprocess(frame, 300),
+        lambda frame: preprocess(frame[9:, 5:], 200, antialias=True),
+        lambda frame: preprocess([frame, x[:99]], 50, boxes=[[0, 0, 1900, 2300, 2300], [1, 0, 0, 9, 9]]),
+        lambda frame: armcl.warp(frame, [[0.1, 0.01, 0], [0, 0.1, -3]], 230),
+    ):
+        assert np.array_equal(call(ours), call(whole))
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2", "i4", "f4"])
+def test_a_depth_map_keeps_its_values(dtype):
+    x = (noise(9, 11).astype("i4") * 251).astype(dtype)
+    found = preprocess(Image.fromarray(x), channels="GRAY", interpolation="nearest")
+    assert np.array_equal(found[0], x)
+
+
+def test_timms_resnet_sees_what_it_does_through_its_own_transform():
+    torch, timm = pytest.importorskip("torch"), pytest.importorskip("timm")
+    model = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    config, photo = timm.data.resolve_model_data_config(model), Image.open(PHOTOGRAPH).convert("RGB")
+    images = [photo.crop((3 * i, i, 451 - 4 * i, 300 - 5 * i)).rotate(9 * i) for i in range(32)]
+    theirs = torch.stack(list(map(timm.data.create_transform(**config), images)))
+    how = {"fit": "center_crop", "short_side": 235, "interpolation": "bicubic", "antialias": True}
+    ours = torch.from_numpy(preprocess(images, 224, normalize=(config["mean"], config["std"]), **how))
+    assert (ours - theirs).abs().max() < 2.01 / 255 / min(config["std"])  # It resizes with Pillow.
+    with torch.no_grad():
+        assert torch.equal(model(ours).argmax(1), model(theirs).argmax(1))

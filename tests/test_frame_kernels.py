@@ -13,11 +13,14 @@ import armcl
 @pytest.mark.parametrize(("interpolation", "antialias"), pictures.METHODS)
 @given(data=st.data())
 def test_any_job_has_the_bits_of_its_library(interpolation, antialias, data):
-    format, planes, crop, options, expected = data.draw(pictures.jobs(interpolation, antialias))
+    job = data.draw(pictures.jobs(interpolation, antialias, formats=pictures.FORMATS + pictures.MORE_FORMATS))
     at_end = data.draw(st.booleans())
-    frame = armcl.Frame(format, *[beside_a_page(plane, at_end) for plane in planes])[crop]
-    out = beside_a_page(np.zeros_like(expected), at_end)
-    assert armcl.preprocess(frame, out=out, **options).tobytes() == expected.tobytes()
+    frame, out = (
+        job.frame(lambda plane: beside_a_page(plane, at_end)),
+        beside_a_page(~job.expected.view("u1"), at_end),
+    )
+    armcl.preprocess(frame, out=out.view(job.expected.dtype), **job.options)
+    assert out.tobytes() == job.expected.tobytes()
 
 
 @pytest.mark.parametrize(("interpolation", "antialias"), pictures.METHODS)
@@ -49,12 +52,13 @@ def viewed(plane, way, at_end):
 
 @pytest.mark.parametrize(("interpolation", "antialias"), pictures.METHODS)
 @pytest.mark.parametrize("way", ["upright", "turned", "planar", "turned planar"])
+@settings(max_examples=100)
 @given(data=st.data())
 def test_views_are_read_where_they_lie(interpolation, antialias, way, data):
-    format, planes, crop, options, expected = data.draw(pictures.jobs(interpolation, antialias))
+    job = data.draw(pictures.jobs(interpolation, antialias, formats=[*pictures.FORMATS, "ya8", "pal8"]))
     flips, at_end = data.draw(st.sets(st.integers(0, 2))), data.draw(st.booleans())
-    frame = armcl.Frame(format, *[viewed(plane, (way, flips), at_end) for plane in planes])[crop]
-    assert armcl.preprocess(frame, **options).tobytes() == expected.tobytes()
+    frame = job.frame(lambda plane: viewed(plane, (way, flips), at_end))
+    assert armcl.preprocess(frame, **job.options).tobytes() == job.expected.tobytes()
 
 
 def awkward(plane, way):
@@ -82,12 +86,9 @@ def awkward(plane, way):
     st.sampled_from(["flipped", "fortran", "swapped", "pitched", "stepped"]),
 )
 def test_planes_and_results_may_have_any_strides(job, way):
-    format, planes, crop, options, expected = job
-    out = awkward(np.zeros_like(expected), "pitched" if way == "swapped" else way)
-    armcl.preprocess(
-        armcl.Frame(format, *[awkward(plane, way) for plane in planes])[crop], out=out, **options
-    )
-    assert out.tobytes() == expected.tobytes()
+    out = awkward(np.zeros_like(job.expected), "pitched" if way == "swapped" else way)
+    armcl.preprocess(job.frame(lambda plane: awkward(plane, way)), out=out, **job.options)
+    assert out.tobytes() == job.expected.tobytes()
     if way in ("pitched", "stepped"):
         out[...] = 99
         assert np.unique(out.base).size == 1
@@ -101,9 +102,17 @@ def test_large_frames_are_shared_among_threads(interpolation, antialias, source,
     planes, truth = pictures.made("NV12", *source)
     how = {"interpolation": interpolation, "antialias": antialias}
     expected = pictures.resized(pictures.fixed_colours(*truth), size, **how)
-    for _ in range(3):
-        found = armcl.preprocess(armcl.Frame("NV12", *planes), size, layout="HWC", dtype="uint8", **how)
-        assert np.array_equal(found, expected)
+    for orientation in (1, 1, 1, 3, 5, 7):
+        frame, own = (
+            armcl.Frame("NV12", *planes, orientation=orientation),
+            size[:: -1 if orientation > 4 else 1],
+        )
+        found = armcl.preprocess(frame, own, layout="HWC", dtype="uint8", **how)
+        if orientation in (1, 5):
+            assert np.array_equal(found, pictures.upright(expected, orientation))
+        else:
+            backwards = pictures.resized(pictures.fixed_colours(*truth)[::-1, ::-1], size, **how)[::-1, ::-1]
+            assert np.array_equal(found, pictures.upright(backwards, orientation))
 
 
 @pytest.mark.parametrize("format", pictures.FORMATS[5:])
@@ -133,3 +142,32 @@ def test_exact_halves_land_between_their_borders_at_every_width(format, channels
         options = {"fit": place, "channels": channels, "layout": "HWC", "dtype": "uint8"}
         armcl.preprocess(armcl.Frame(format, *planes), expected.shape[:2], out=out, **options)
         assert np.array_equal(out, expected)
+
+
+@given(pictures.sizes, pictures.sizes, st.sampled_from([1, 3, 4]), pictures.orientations)
+def test_area_is_within_a_level_of_opencv(source, size, channels, orientation):
+    cv2, x = (
+        pytest.importorskip("cv2"),
+        np.random.default_rng(0).integers(0, 256, (*source, channels), np.uint8),
+    )
+    frame = armcl.Frame("HWC", beside_a_page(x, True), orientation=orientation)
+    found = armcl.preprocess(frame, size, interpolation="area", layout="HWC", dtype="int16")
+    expected = cv2.resize(pictures.upright(x, orientation).copy(), size[::-1], interpolation=cv2.INTER_AREA)
+    assert np.abs(found - expected.reshape(found.shape)).max() <= 1
+
+
+@given(pictures.box_jobs(), st.sampled_from(pictures.METHODS))
+def test_each_box_has_the_bits_of_its_crop(job, method):
+    how = dict(zip(("interpolation", "antialias"), method.values, strict=True), **job.options)
+    frames = job.frames(lambda plane: beside_a_page(plane, True))
+    found = armcl.preprocess(frames, boxes=job.boxes, flip=job.flips, **how)
+    assert len(found) == len(job.boxes)
+    for number, (result, box, flip) in enumerate(zip(found, job.boxes, job.flips, strict=True)):
+        frame = frames[int(box[0]) if len(box) == 5 else number % len(frames)]
+        left, top, right, bottom = np.rint(np.nan_to_num(box[-4:])).clip(0, 2 * frame.size[::-1]).astype(int)
+        if np.isfinite(box).all() and left < right and top < bottom:
+            assert np.array_equal(
+                result, armcl.preprocess(frame[top:bottom, left:right], **how)[..., :: 1 - 2 * flip]
+            )
+        else:
+            assert (result == how["fill"]).all()

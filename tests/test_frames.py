@@ -198,9 +198,8 @@ def test_a_pillow_image_is_read_where_it_lies_or_refused():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 900_000 or pillow.__version__ != "13.0.0"
-    for mode in ("I;16", "I", "F"):
-        with pytest.raises(ValueError, match=f"mode {mode}, whose values are not 8-bit"):
-            preprocess(pillow.new(mode, (4, 4)))
+    with pytest.raises(ValueError, match="mode LAB, which armcl lacks"):
+        preprocess(pillow.new("LAB", (4, 4)))
 
 
 def test_a_pillow_image_is_judged_by_the_mode_that_it_has_once_loaded():
@@ -272,7 +271,7 @@ X, Y = noise(4, 6, 3), noise(3, 3)
         (lambda: Frame("BGRA", X), ValueError, "(H, W, 4), or (N, H, W, 4) in a batch, not (4, 6, 3)"),
         (lambda: Frame("P010", noise(6, 4)), TypeError, "planes of uint16, not uint8"),
         (lambda: Frame("NV12", Y, np.zeros((2, 2, 2), "u2")), TypeError, "planes of uint8 and of uint16"),
-        (lambda: Frame("NV16", Y), ValueError, "not 'NV16'"),
+        (lambda: Frame("NV24", Y), ValueError, "not 'NV24'"),
         (lambda: Frame(X), ValueError, "format must be one of GRAY"),
         (lambda: Frame("RGB", X, matrix="BT470"), ValueError, "BT2020, not 'BT470'"),
         (lambda: Frame("RGB", X)[2:2], ValueError, "of a frame of 4 x 6 is empty"),
@@ -280,8 +279,8 @@ X, Y = noise(4, 6, 3), noise(3, 3)
         (lambda: preprocess(X[:0]), ValueError, "empty: its first plane has shape (0, 6, 3)"),
         (lambda: preprocess([]), ValueError, "empty list"),
         (lambda: preprocess([X, None]), TypeError, "frames[1]: a frame is an array"),
-        (lambda: preprocess(X / 255), TypeError, "not float64 of shape (4, 6, 3); pass levels"),
-        (lambda: preprocess(noise(3, 8, 9)), ValueError, "planar, so pass a view with its channels last"),
+        (lambda: preprocess(X / 255), TypeError, "dtype float64, but only uint8, uint16"),
+        (lambda: preprocess(noise(3, 8, 9)), ValueError, "planar, so pass armcl.Frame('CHW', x)"),
         (lambda: preprocess([X, X[:2]]), ValueError, "frames[1] has (2, 6); pass a size"),
         (lambda: preprocess(X, (0, 5)), ValueError, "size is (0, 5), but must be at least 1"),
         (lambda: preprocess(X, 2.5), TypeError, "(height, width) in integers"),
@@ -293,7 +292,7 @@ X, Y = noise(4, 6, 3), noise(3, 3)
             ValueError,
             "1 placements, but there are 2",
         ),
-        (lambda: preprocess(X, interpolation="area"), ValueError, "not 'area'"),
+        (lambda: preprocess(X, interpolation="box"), ValueError, "not 'box'"),
         (lambda: preprocess(X, mean=(1, 2)), ValueError, "mean has 2 values"),
         (lambda: preprocess(X, channels="GRAY", fill=(1, 2, 3)), ValueError, "fill has 3 values"),
         (lambda: preprocess(X, fill=0.5), ValueError, "whole levels from 0 to 255"),

@@ -40,10 +40,10 @@ def test_what_a_release_saved_gives_its_results_and_gradients(release, kind):
     [
         ("permute", "armcl 3 {'x':{'#array':0}}"),
         ("permute", "armcl 10 anything"),
-        ("warp", "armcl 2 {'x':{'#array':0}}"),
+        ("unwarp", "armcl 2 {'x':{'#array':0}}"),
         ("permute", "armcl 2 {'x':{'#array':0},'mirrored':true}"),
         ("permute", "armcl 2 {'x':{'#array':0},'axes':{'#letters':'WH'}}"),
-        ("warp", '{"axes": [1, 0]}'),
+        ("unwarp", '{"axes": [1, 0]}'),
     ],
 )
 def test_what_a_later_release_saved_asks_for_an_upgrade(function, options, device):

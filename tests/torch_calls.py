@@ -75,6 +75,20 @@ CALLS = {
     "batch": lambda x: armcl.preprocess(
         [levels(x)[0], levels(x)[..., None]], fit="pad", channels="gray", layout="hwc"
     ),
+    "boxes": lambda x: armcl.preprocess(
+        armcl.Frame("GRAY", levels(x)[0], orientation=6),
+        (5, 4),
+        boxes=x.detach()[:, 0, :4].abs() + torch.arange(4, device=x.device) // 2 * 3,
+        flip=x[:, 0, 0] > 0,
+        normalize=(0.5, (0.2, 0.3, 0.4)),
+        fit="letterbox",
+        pad_value=0,
+    ),
+    "bands": lambda x: armcl.preprocess(
+        armcl.Frame("CHW", x.detach().float()), (2, 9), interpolation="lanczos", flip=True
+    ),
+    "warp": lambda x: armcl.warp(levels(x)[..., None], x.detach()[:, :2, :3], 6, fill=9, channels="gray"),
+    "matrix": lambda x: armcl.warp(levels(x)[0], [[1, 0.5, 0], [0, 2, 1]], (4, 20)),
 }
 
 

@@ -1,12 +1,13 @@
 """Dask arrays. They have no memory to point at, so what is done to one is put off to each of its chunks."""
 
-from collections.abc import Callable
+import pickle
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import getitem
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
-from dask.array import Array, asarray, map_blocks
+from dask.array import Array, arange, asarray, blockwise, map_blocks
 from dask.array.utils import meta_from_array
 from dask.base import tokenize
 
@@ -19,7 +20,7 @@ Chunks = list[tuple[int, ...]]  # For each axis, the extent of each chunk.
 
 
 class DaskOperand(Operand):
-    """It has no address and no strides, and an extent that Dask does not know yet is NaN."""
+    """Its address is 0, it has no strides, and an extent that Dask does not know yet is NaN."""
 
     on_host = False
     lazy = True
@@ -33,7 +34,7 @@ class DaskOperand(Operand):
                 "pass dask.array.ma.getdata(x) and dask.array.ma.getmaskarray(x) in turn"
             )
         self._chunk = source(meta)
-        self.array, self.dtype = array, array.dtype
+        self.array, self.dtype, self.address = array, array.dtype, 0
         self.layout = array.shape, (), array.dtype.itemsize
 
     def place(self) -> str:
@@ -75,6 +76,41 @@ class DaskOperand(Operand):
             return [whole]
         return [whole.map_blocks(getitem, i, **kind) for i, kind in enumerate(kinds)]
 
+    def mapped_by_rows(
+        self,
+        operands: "list[DaskOperand]",
+        are_cut: list[bool],
+        counts: tuple[int, ...],
+        task: Callable[..., object],
+        arguments: tuple[object, ...],
+        dtype_name: str,
+        chunks: Chunks,
+    ) -> Array:
+        """`task(*arguments, i, *arrays)` makes chunk `i` of a result that is cut along its first axis alone.
+
+        It gets `counts[i]` rows of each operand that is cut, and the whole of any other.
+        """
+        numbers = arange(len(chunks[0]), chunks=1)
+        names = [f"result {axis}" for axis in range(len(chunks))]
+        pairs = [numbers, names[:1]]
+        for i, (operand, is_cut) in enumerate(zip(operands, are_cut, strict=True)):
+            rank, inner = len(operand.shape), [f"{i} {axis}" for axis in range(len(operand.shape))]
+            array = operand.array.rechunk((counts if is_cut else -1, *[-1] * (rank - 1)))
+            pairs += [array, [names[0], *inner[1:]] if is_cut else inner]
+        dtype = self.dtype_named(dtype_name)
+        return blockwise(
+            partial(_numbered, task, arguments),
+            names,
+            *pairs,
+            name=f"armcl-frames-{tokenize([one.array.name for one in operands], pickle.dumps(arguments))}",
+            dtype=dtype,
+            meta=self._chunk.like(Layout.dense((0,) * len(chunks), dtype.itemsize), "C", dtype).array,  # type: ignore[attr-defined]
+            new_axes={name: own[0] for name, own in zip(names[1:], chunks[1:], strict=True)},
+            adjust_chunks={names[0]: chunks[0]},
+            align_arrays=False,
+            concatenate=True,
+        )
+
     @staticmethod
     def chunked(values: object, chunks: Chunks) -> Array:
         """Values in as many as `chunks` add up to, or one value, with as many axes."""
@@ -86,6 +122,12 @@ class DaskOperand(Operand):
     def _meta(self, view: Array, dtype: Any) -> object:
         """An empty chunk of a result."""
         return self._chunk.like(Layout.dense((0,) * view.ndim, dtype.itemsize), "C", dtype).array
+
+
+def _numbered(
+    task: Callable[..., object], arguments: tuple[object, ...], number: Sequence[int], *chunks: object
+) -> object:
+    return task(*arguments, int(number[0]), *chunks)
 
 
 def _chunks_reversed(array: Array, axis: int) -> Array:

@@ -8,28 +8,29 @@ import numpy as np
 from numpy import ndarray
 
 from armcl._arrays import decoded
-from armcl._arrays.frames import Box, Frame, as_plane, checked_planes, described, header_for
+from armcl._arrays.frames import Box, Frame, as_plane, bare_format, checked_planes, described, header_for
 from armcl._arrays.groups import Group, check_one_device
 from armcl._arrays.operand import Operand
 from armcl._cpu.backend import survey_images
 from armcl._images.placement import Size
-from armcl._images.plan import Crop
-from armcl._images.planes import PLANAR_ADVICE, FrameKind, Header, Plane, Signal
-from armcl._plan.extents import Shape, surely
+from armcl._images.plan import TURNS, Crop
+from armcl._images.planes import FrameKind, Header, Plane, Signal
+from armcl._plan.extents import surely
 from armcl._plan.layout import reach
-from armcl._process.imported import is_instance
+from armcl._process.warning import warn
 
 SURVEYED_FROM = 3  # Arrays. Fewer are looked at sooner one by one, on Zen 3.
 _PLAIN = Signal()
 _new_tuple = tuple.__new__  # It takes a third of the time of a named tuple's constructor.
 _pack_crop = Crop.packer(
-    "kind", "planes", "slot", "batch", "frame_height", "frame_width", "top", "left", "height", "width"
+    "kind", "planes", "slot", "batch", "frame_height", "frame_width", "turn", "top", "left", "height", "width"
 )
 
 
 class Item(NamedTuple):
     header: Header
-    box: Box
+    box: Box  # In the upright frame.
+    orientation: int
     slot: int  # The number of its first array, among those of all items.
 
 
@@ -57,8 +58,11 @@ class Frames(Group):
         self._count, self._surveyed = 0, None
         if len(given) >= SURVEYED_FROM and getattr(given[0], "ndim", 4) < 4:
             self._read(given[:1])
-            surveyed = self._arrays[0].survey(given)
-            self._surveyed = surveyed and survey_images()(surveyed, self._items[0].header.planes)
+            first = self._arrays[0]
+            surveyed = first.survey(given)
+            self._surveyed = surveyed and survey_images()(
+                surveyed, first.itemsize, self._items[0].header.planes
+            )
         if self._surveyed:
             self._count = len(given)
         else:
@@ -69,6 +73,10 @@ class Frames(Group):
         has_one_array = len(given) == len(self._arrays) == 1
         self._key = FramesKey(tuple(self._kinds), self._count, is_batch, has_one_array)
         super().__init__(self._arrays[0])
+        if self.lazy and self.listed:
+            raise TypeError(
+                "frames is a list of Dask arrays; pass one batch, such as dask.array.stack(frames)"
+            )
 
     @property
     def items(self) -> list[Item]:
@@ -84,20 +92,20 @@ class Frames(Group):
         try:
             for frame in given:
                 if not isinstance(frame, Frame):
-                    (header, operands, box), last_planes = _seen(frame), None
+                    (header, operands, box), last_planes, orientation = _seen(frame), None, 1
                 else:
                     if frame._planes is not last_planes:  # The crops of one frame share one look.
                         (header, operands), last_planes = frame._look(), frame._planes
-                    box = frame._crop
+                    box, orientation = frame._crop, frame._orientation
                 if header is not last_header:
                     kind, count, height, width, _ = last_header = header
                     self._kinds.setdefault(kind, len(self._kinds))
-                    whole = 0, 0, height, width
+                whole = (0, 0, width, height) if orientation > 4 else (0, 0, height, width)
                 if box is not None:
-                    top, left, rows, columns = box
-                    if operands[0].traced or top + rows > height or left + columns > width:
-                        _check_crop(box, header)
-                items.append(_new_tuple(Item, (header, box or whole, len(arrays))))
+                    (top, left, rows, columns), (_, _, most_rows, most_columns) = box, whole
+                    if operands[0].traced or top + rows > most_rows or left + columns > most_columns:
+                        _check_crop(box, most_rows, most_columns)
+                items.append(_new_tuple(Item, (header, box or whole, orientation, len(arrays))))
                 arrays += operands
                 self._count += 1 if count is None else count
         except (TypeError, ValueError) as error:
@@ -105,12 +113,16 @@ class Frames(Group):
                 error.args = (f"frames[{len(items)}]: {error}",)
             raise
 
+    def as_frame(self) -> Frame:
+        """The first."""
+        return Frame.of(self._given[0])
+
     def sizes(self) -> list[Size]:
         """That of each item."""
         if self._surveyed:
             crops = np.frombuffer(self._surveyed.crops, Crop.dtype)
             return list(zip(crops["height"].tolist(), crops["width"].tolist(), strict=True))
-        return [(height, width) for _, (_, _, height, width), _ in self._items]
+        return [(height, width) for _, (_, _, height, width), _, _ in self._items]
 
     def records(self) -> tuple[bytes, bytes]:
         """The planes and the crops of a `FrameTable`."""
@@ -118,13 +130,14 @@ class Frames(Group):
             return self._surveyed.planes, self._surveyed.crops
         planes, crops, last = [], [], None
         plane_count = 0
-        for header, box, slot in self._items:
+        for header, box, orientation, slot in self._items:
             if header is not last:
                 last, first_plane = header, plane_count
                 kind, batch = self._kinds[header.kind], header.batch or 1
                 planes.append(header.planes)
                 plane_count += len(header.planes) // Plane.nbytes
-            crops.append(_pack_crop(kind, first_plane, slot, batch, header.height, header.width, *box))
+            turn = TURNS[orientation]
+            crops.append(_pack_crop(kind, first_plane, slot, batch, header.height, header.width, turn, *box))
         return b"".join(planes), b"".join(crops)
 
     def near(self, dst: Operand) -> list[Operand]:
@@ -164,45 +177,27 @@ class Frames(Group):
 
     @property
     def form(self) -> str:
-        each = "; ".join([described(item.header, item.box) for item in self.items])
+        each = "; ".join([described(item.header, item.box, item.orientation) for item in self.items])
         return f"a list of: {each}" if self.listed else each
 
 
-def _check_crop(box: Box, header: Header) -> None:
+def _check_crop(box: Box, frame_height: int, frame_width: int) -> None:
     top, left, height, width = box
-    if surely(top + height > header.height) or surely(left + width > header.width):
+    if surely(top + height > frame_height) or surely(left + width > frame_width):
         raise ValueError(
-            f"the frame's planes now have {header.height} x {header.width} pixels, too small for the crop "
+            f"the frame's planes now have {frame_height} x {frame_width} pixels, too small for the crop "
             f"of {height} x {width} from ({top}, {left}); crop the frame again"
         )
 
 
 def _seen(frame: object) -> tuple[Header, list[Operand], Box | None]:
     """Anything but a `Frame`."""
-    if type(frame) is not ndarray:
-        found = None
-        if is_instance(frame, "av", "VideoFrame"):
-            found = decoded.from_pyav(frame)
-        elif is_instance(frame, "PIL.Image", "Image"):
-            found = decoded.from_pillow(frame)
-        if found:
-            return *checked_planes(found.format, found.arrays, found.signal), found.crop
+    if type(frame) is not ndarray and (found := decoded.of(frame)):
+        if (orientation := decoded.orientation_of(frame)) != 1:
+            warn(
+                f"an image has orientation {orientation}, but is read as it is stored; pass "
+                "armcl.Frame.of(image) to turn it upright, or Frame.of(image, orientation=1) to leave it"
+            )
+        return *checked_planes(found.format, found.arrays, found.signal, found.is_in_blocks), found.crop
     plane = as_plane(frame)
-    dtype = plane.dtype_name()
-    return header_for(_bare_format(plane.shape, dtype), [plane], dtype, _PLAIN), [plane], None
-
-
-def _bare_format(shape: Shape, dtype: str) -> str:
-    if len(shape) in (3, 4):
-        for samples, name in ((3, "rgb"), (1, "gray"), (4, "rgba")):
-            if shape[-1] == samples:
-                return name
-    if len(shape) == 2:
-        return "gray"
-    if dtype != "uint8":  # That is the fault to name.
-        return "rgb"
-    advice = PLANAR_ADVICE if len(shape) in (3, 4) and shape[-3] in (1, 3, 4) else ""
-    raise ValueError(
-        f"an array of shape {shape} is no frame: pass (H, W), (H, W, 3), (H, W, 4), a batch (N, H, W, C), "
-        f"or an armcl.Frame{advice}"
-    )
+    return header_for(bare_format(plane.shape), [plane], plane.dtype_name(), _PLAIN), [plane], None

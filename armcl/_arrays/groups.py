@@ -13,7 +13,7 @@ class Group(Operand):
         self.first, self.layout, self.dtype, self.address = first, first.layout, first.dtype, first.address
         self.on_host, self.device, self.allocates = first.on_host, first.device, first.allocates
         self.array, self.grain, self.queue = first.array, first.grain, getattr(first, "queue", None)
-        self.lacks_narrow_types, self.traced = first.lacks_narrow_types, first.traced
+        self.lacks_narrow_types, self.traced, self.lazy = first.lacks_narrow_types, first.traced, first.lazy
 
     def like(self, layout: Layout, order: str, dtype: object) -> Operand:
         return self.first.like(layout, order, dtype)
@@ -38,7 +38,7 @@ def check_one_device(operands: Sequence[Operand], names: Callable[[], Sequence[s
     """`names()` gives theirs, for the message."""
     first = operands[0]
     for i, other in enumerate(operands):
-        if other.device is not first.device:
+        if other.device is not first.device or other.lazy is not first.lazy:
             raise ValueError(
                 f"{names()[0]} is on {first.place()}, but {names()[i]} is on {other.place()}; "
                 "data never changes device, so move them to one with their own library first"

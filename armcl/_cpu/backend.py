@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from armcl._images.plan import FrameTable, Pictures, ResizePlan
+from armcl._images.pictures import Pictures
+from armcl._images.plan import FrameTable, ResizePlan
 from armcl._lowbit.plan import QuantPlan
 from armcl._plan.concat import ConcatPlan
 from armcl._plan.layout import Surveyed
@@ -79,14 +80,14 @@ def survey() -> Callable[[Sequence[NDArray[np.generic]], type], "tuple[Surveyed,
 
 
 @on_first_use
-def survey_images() -> "Callable[[Surveyed, bytes], SurveyedImages | None]":
+def survey_images() -> "Callable[[Surveyed, int, bytes], SurveyedImages | None]":
     from armcl._cpu.images.survey import survey_images
 
     return survey_images
 
 
 @on_first_use
-def picture_maker() -> Callable[[ResizePlan], Callable[[FrameTable], Pictures]]:
+def picture_maker() -> Callable[[ResizePlan, bool], Callable[[FrameTable], Pictures]]:
     """The guard and the taps of frames are compiled code on the host, for every device."""
     from armcl._cpu.images.geometry import PictureMaker
 

@@ -30,7 +30,8 @@ class Machine(NamedTuple):
     def holds(self, nbytes: int) -> bool:
         """Whether so many bytes, read and written again and again, probably stay in the caches.
 
-        On Zen 5, streaming what would have stayed takes twice as long, and the other mistake a quarter longer.
+        On Zen 5, streaming what would have stayed takes twice as long, and the other mistake a quarter
+        longer.
         """
         return nbytes <= max(min(self.shared_cache, QUICK_CACHE) * 7 // 8, self.private_cache * self.threads)
 

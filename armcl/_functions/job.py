@@ -42,7 +42,10 @@ class Expected(NamedTuple):
 
 
 class Job:
-    """What `prepare` returns. Call it as `job(x, out=None)`; print it to see how it runs."""
+    """What `prepare` returns. Call it as `job(x, out=None)`; print it to see how it runs.
+
+    One of `preprocess` also takes new `boxes` and `flip` by name, and one of `warp` new `matrices`.
+    """
 
     # Checks and moves a small array with no more Python.
     _shortcut: Callable[[int, int], int | None] | None = None
@@ -122,9 +125,11 @@ class Job:
             "on the CPU to the whole elements of another; call it from Python"
         )
 
-    def __call__(self, x: object, out: object = None) -> Any:
+    def __call__(self, x: object, out: object = None, **data: object) -> Any:
         if DYNAMO in loaded and is_compiling():
-            return eagerly(self.__call__)(x, out)
+            return eagerly(self.__call__)(x, out, **data)
+        if data:
+            return self._with_data(x, out, data)
         if out is not None and self._shortcut and self._shortcut(id(x), id(out)):
             return out
         if self._known and (sides := self._known.operands(x, out)):
@@ -158,6 +163,25 @@ class Job:
             if not self._known and hasattr(src, "known_with") and src.array is x:
                 self._known = src.known_with(dst)
             return out
+        except Exception as error:
+            name_call(self._name, error)
+            raise
+
+    def _with_data(self, x: object, out: object, data: dict[str, object]) -> object:
+        """There may be more or fewer results than in the example, so it finds its work as a call does."""
+        try:
+            src, how = self._source(x), self._how
+            if (
+                src.signature != self._signature
+                or src.dtype is not self._dtype
+                or src.device is not self._device
+            ):
+                self._check_source(src)
+            found = isinstance(how, Recipe) and self._constants and how.with_data(src, self._constants, data)
+            if not found:
+                raise TypeError(f"this job takes only x and out, not {', '.join(data)}")
+            recipe, constants = found
+            return deliver(Request(src, recipe, out, self._change, constants))
         except Exception as error:
             name_call(self._name, error)
             raise

@@ -9,7 +9,7 @@ from numpy import ndarray
 
 from armcl._arrays.frames import leaves
 from armcl._arrays.tracing import NeedsOperator, eagerly, loaded
-from armcl._jobs.definitions import DEFINITIONS, Batched, Definition, Gradient, Takes, name_call
+from armcl._jobs.definitions import DATA, DEFINITIONS, Batched, Definition, Gradient, Takes, name_call
 from armcl._jobs.request import Request
 from armcl._jobs.results import deliver
 from armcl._process.imported import is_instance
@@ -30,6 +30,7 @@ def operation(
     gradient: Gradient | None = None,
     offsets: tuple[str, ...] = (),
     batched: Batched | None = None,
+    data: tuple[str, ...] = (),
     names_axes: bool = False,
     module: str = "",
 ) -> Callable[[Callable[_Parameters, Request]], Callable[_Parameters, Any]]:
@@ -42,9 +43,9 @@ def operation(
         name = f"{module}.{describe.__name__}" if module else describe.__name__
         parameters = signature(describe).replace(return_annotation=Signature.empty)
         definition = DEFINITIONS[name] = Definition(
-            name, describe, parameters, takes, gradient, offsets, batched
+            name, describe, parameters, takes, gradient, offsets, batched, (*DATA, *data)
         )
-        function = _public(describe, name, tuple(parameters.parameters), names_axes)
+        function = _public(describe, name, tuple(parameters.parameters), definition.data, names_axes)
         function.__signature__ = parameters  # type: ignore[attr-defined]
         BY_FUNCTION[function] = definition
         return function
@@ -53,7 +54,11 @@ def operation(
 
 
 def _public(
-    describe: Callable[..., Request], name: str, names: tuple[str, ...], names_axes: bool
+    describe: Callable[..., Request],
+    name: str,
+    names: tuple[str, ...],
+    data: tuple[str, ...],
+    names_axes: bool,
 ) -> Callable[..., object]:
     """A call goes to PyTorch's operator only in a compiler, or once a tensor has asked for that."""
     first = names[0]
@@ -65,7 +70,7 @@ def _public(
                 loaded["torch"].compiler.is_dynamo_compiling()
                 and _takes_tensors(first, args, kwargs)
                 and _register_operator()
-                and _calls.is_static(names, args, kwargs)
+                and _calls.is_static(names, data, args, kwargs)
             ):
                 return _calls.enter(name, args, kwargs)
             return eagerly(function)(*args, **kwargs)

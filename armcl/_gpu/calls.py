@@ -15,6 +15,7 @@ class Launcher(Protocol):
     name: str
     limits: Limits
     slots: int  # The most arrays of a `Call`.
+    has_float64: bool
 
     def build(self, key: Key = None) -> None:
         """Compile a program, by default the one that copies, if need be. That may lower `limits`."""

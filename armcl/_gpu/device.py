@@ -25,6 +25,7 @@ class Device(ABC):
     name: str
     limits: Limits
     slots: int
+    has_float64 = True
 
     @abstractmethod
     def build(self, key: Key = None) -> None: ...

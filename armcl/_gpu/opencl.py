@@ -79,6 +79,7 @@ class OpenclDevice(Device):
         self.limits = Limits(
             min(LANES, self.most_lanes), device.local_mem_size - _RESERVED, device.max_compute_units
         )
+        self.has_float64 = "cl_khr_fp64" in device.extensions.split()
         self._by_value = takes_tables_by_value(device)
         exact = device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT
         self.options = ["-cl-fp32-correctly-rounded-divide-sqrt" if exact else "-DLOOSE_DIVISION"]
@@ -87,7 +88,7 @@ class OpenclDevice(Device):
     def build(self, key: Key = None) -> None:
         """Build a program if need be, and lower the limits to what all its kernels allow."""
         types = key.rule if isinstance(key, KernelSource) else key
-        if types and types.work.size == 8 and "cl_khr_fp64" not in self.device.extensions.split():
+        if types and types.work.size == 8 and not self.has_float64:
             raise TypeError(
                 f"{self.name} has no float64, so it cannot convert {types.src.name} to {types.dst.name}; "
                 "use float32, or convert on the host"

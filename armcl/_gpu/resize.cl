@@ -1,160 +1,141 @@
-// `preprocess`: each lane makes a few pixels of one column of the result, straight from the planes.
-//
-// The arithmetic is that of `_cpu/images`. Every index is held within the samples that the guard has seen.
-// Array 0 is the result, array 1 the table of `Pictures`, and the frames' arrays follow.
+// `preprocess` straight from the planes: each lane makes a few pixels of one column of the result.
 
-typedef struct {
-    int level[3];
-} Pixel;
+INLINE int first_tap(ARGUMENTS, const Taps *taps, int pixel) { return ((GLOBAL const int *)(PICTURES + taps->first))[pixel]; }
 
-typedef struct {
-    GLOBAL const u8 *start[3];  // For each component.
-} Row;
+#if IN_FLOATS
+typedef float weight;
+#else
+typedef short weight;
+#endif
 
-#define EACH_COMPONENT(c) UNROLLED for (int c = 0; c < 3; c++)
-
-INLINE int clip_uint8(int value) { return min(max(value, 0), 255); }
-
-// In an interlaced frame, chroma rows alternate between the two fields as luma rows do.
-INLINE int chroma_row(const Picture *picture, int y) {
-    if (!picture->decoding.interlaced) return y >> picture->decoding.log2_chroma_h;
-    const int row = (y >> 2) * 2 + (y & 1);
-    return row < picture->chroma_rows ? row : max(row - 2, 0);
+INLINE GLOBAL const weight *weights_of(ARGUMENTS, const Taps *taps, int pixel) {
+    return (GLOBAL const weight *)(PICTURES + taps->weights) + (i64)pixel * taps->filter_size;
 }
 
-// Row `y` of those that are needed, from the starts of the planes.
-INLINE Row row_at(const Picture *picture, Row planes, int y) {
-    y = picture->down.origin + min(max(y, 0), picture->down.needed - 1);
-    const int chroma = chroma_row(picture, y);
-    EACH_COMPONENT(c) {
-        const u32 row = c ? chroma : y;
-        planes.start[c] += (row >> 1) * picture->components[c].pair_stride;
-        planes.start[c] += row & 1 ? picture->components[c].row_stride : 0;
-    }
-    return planes;
-}
-
-INLINE Pixel yuv_to_rgb(const Matrix *matrix, Pixel yuv) {
-    const int y = (max(yuv.level[0], matrix->least) - matrix->black) * matrix->luma + (1 << (MATRIX_POINT - 1));
-    const int u = yuv.level[1] - matrix->neutral, v = yuv.level[2] - matrix->neutral;
-    Pixel rgb;
-    rgb.level[0] = clip_uint8((y + matrix->red_v * v) >> MATRIX_POINT);
-    rgb.level[1] = clip_uint8((y + matrix->green_u * u + matrix->green_v * v) >> MATRIX_POINT);
-    rgb.level[2] = clip_uint8((y + matrix->blue_u * u) >> MATRIX_POINT);
-    return rgb;
-}
-
-// The reader of every format in resize.py's READERS. Samples are `wide` if they have 16 bits.
-INLINE Pixel pixel_at(const Picture *picture, Row row, int x, const int wide, const int to_gray) {
-    const Decoding *decoding = &picture->decoding;
-    Pixel pixel;
-    x = picture->across.origin + min(x, picture->across.needed - 1);
-    EACH_COMPONENT(c) {
-        GLOBAL const u8 *sample = row.start[c] + (u32)(c ? x >> decoding->log2_chroma_w : x) * picture->components[c].step;
-        if (wide) {
-            const int bits = sample[decoding->swapped] | sample[1 - decoding->swapped] << 8;
-            pixel.level[c] = bits >> decoding->shift & ((1 << decoding->depth) - 1);
-        } else {
-            pixel.level[c] = *sample;
-        }
-    }
-    if (decoding->model == MODEL_YUV) pixel = yuv_to_rgb(&decoding->matrix, pixel);
-    if (to_gray) {
-        const int sum = GRAY_R * pixel.level[0] + GRAY_G * pixel.level[1] + GRAY_B * pixel.level[2];
-        pixel.level[0] = (sum + (1 << (GRAY_POINT - 1))) >> GRAY_POINT;
-    }
-    return pixel;
-}
-
-// Pixel (y, x) of the picture.
-INLINE Pixel resized(const Picture *picture, GLOBAL const u8 *table, Row planes, int y, int x, const int wide, const int to_gray) {
-    if (picture->filter == FILTER_COPY) return pixel_at(picture, row_at(picture, planes, y), x, wide, to_gray);
-    const int top = ((GLOBAL const int *)(table + picture->down.first))[y];
-    const int left = ((GLOBAL const int *)(table + picture->across.first))[x];
-    if (picture->filter == FILTER_NEAREST) return pixel_at(picture, row_at(picture, planes, top), left, wide, to_gray);
-    GLOBAL const short *down = (GLOBAL const short *)(table + picture->down.weights) + (i64)y * picture->down.filter_size;
-    GLOBAL const short *across = (GLOBAL const short *)(table + picture->across.weights) + (i64)x * picture->across.filter_size;
+// Pixel (y, x) of the picture, before that is turned.
+INLINE Pixel resized(ARGUMENTS, const Picture *picture, Row planes, int y, int x, const int is_usual) {
+    const int is_copied = picture->filter == FILTER_COPY;
+    const int top = is_copied ? y : first_tap(PASSED, &picture->down, y);
+    const int left = is_copied ? x : first_tap(PASSED, &picture->across, x);
+    if (picture->filter <= FILTER_NEAREST) return pixel_at(PASSED, picture, row_at(picture, planes, top, is_usual), left, is_usual);
+    GLOBAL const weight *down = weights_of(PASSED, &picture->down, y), *across = weights_of(PASSED, &picture->across, x);
     Pixel sum;
+#if IN_FLOATS
+    sum.of[0] = 0;
+    ROLLED for (int j = 0; j < picture->down.filter_size; j++) {
+        if (!down[j]) continue;
+        const Row row = row_at(picture, planes, top + j, is_usual);
+        float of_row = 0;
+        _Pragma("unroll 2") for (int k = 0; k < picture->across.filter_size; k++) {
+            const float sample = pixel_at(PASSED, picture, row, left + k, is_usual).of[0];
+            of_row += across[k] != 0 ? sample * across[k] : 0;
+        }
+        sum.of[0] += of_row * down[j];
+    }
+#elif BLENDS
     if (picture->filter == FILTER_LINEAR) {
         const int left_weight = across[0], right_weight = across[1];
-        EACH_COMPONENT(c) sum.level[c] = 2;
+        EACH_VALUE(c) sum.of[c] = 2;
         UNROLLED for (int j = 0; j < 2; j++) {
-            const int weight = down[j];
-            if (j && !weight) break;
-            const Row row = row_at(picture, planes, top + j);
-            Pixel a = pixel_at(picture, row, left, wide, to_gray), b = a;
-            if (right_weight) b = pixel_at(picture, row, left + 1, wide, to_gray);
-            EACH_COMPONENT(c) sum.level[c] += (weight * ((a.level[c] * left_weight + b.level[c] * right_weight) >> 4)) >> 16;
+            const Row row = row_at(picture, planes, top + j, is_usual);
+            const Pixel a = pixel_at(PASSED, picture, row, left, is_usual), b = pixel_at(PASSED, picture, row, left + 1, is_usual);
+            EACH_VALUE(c) sum.of[c] += (down[j] * ((a.of[c] * left_weight + b.of[c] * right_weight) >> 4)) >> 16;
         }
-        EACH_COMPONENT(c) sum.level[c] >>= 2;
+        EACH_VALUE(c) sum.of[c] >>= 2;
         return sum;
     }
-    EACH_COMPONENT(c) sum.level[c] = 1 << picture->down.shift >> 1;
+    EACH_VALUE(c) sum.of[c] = 1 << picture->down.shift >> 1;
     ROLLED for (int j = 0; j < picture->down.filter_size; j++) {
-        const int weight = down[j];
-        if (!weight) continue;
-        const Row row = row_at(picture, planes, top + j);
+        if (!down[j]) continue;
+        const Row row = row_at(picture, planes, top + j, is_usual);
         Pixel of_row;
-        EACH_COMPONENT(c) of_row.level[c] = 1 << picture->across.shift >> 1;
+        EACH_VALUE(c) of_row.of[c] = 1 << picture->across.shift >> 1;
         _Pragma("unroll 2") for (int k = 0; k < picture->across.filter_size; k++) {
-            const Pixel pixel = pixel_at(picture, row, left + k, wide, to_gray);
-            EACH_COMPONENT(c) of_row.level[c] += pixel.level[c] * across[k];
+            const Pixel pixel = pixel_at(PASSED, picture, row, left + k, is_usual);
+            EACH_VALUE(c) of_row.of[c] += pixel.of[c] * across[k];
         }
-        EACH_COMPONENT(c) sum.level[c] += clip_uint8(of_row.level[c] >> picture->across.shift) * weight;
+        EACH_VALUE(c) sum.of[c] += clip_uint8(of_row.of[c] >> picture->across.shift) * down[j];
     }
-    EACH_COMPONENT(c) sum.level[c] = clip_uint8(sum.level[c] >> picture->down.shift);
+    EACH_VALUE(c) sum.of[c] = clip_uint8(sum.of[c] >> picture->down.shift);
+#endif
     return sum;
 }
 
-INLINE void store_pixel(ARGUMENTS, GLOBAL u8 *to, Pixel pixel) {
-    EACH_COMPONENT(c) {
-        if (c && GIVEN.channels == 1) break;
-        const word bits = convert_element(pixel.level[c], as_work(GIVEN.mean[c]), as_work(GIVEN.scale[c]));
-        store_bytes(to + c * GIVEN.strides.channel, bits, DST_SIZE);
+// The border in ROWS rows of a column from `first` on. The picture has those from `*start` up to `*stop`.
+INLINE void store_border(ARGUMENTS, const Frame *frame, int first, int x, int *start, int *stop) {
+    GLOBAL const Picture *picture = frame->picture;
+    const int end = x < GIVEN.width ? min(first + ROWS, (int)GIVEN.height) : 0;
+    *start = max(first, picture->top);
+    *stop = (u32)(x - picture->left) < (u32)picture->width ? min(end, picture->top + picture->height) : 0;
+    if (*start == first && *stop == end) return;
+    EACH_PASS(pass) {
+        word bits[VALUES];
+        EACH_VALUE(c) {
+            const Channel channel = channel_at(PASSED, pass + c);
+            bits[c] = (word)channel.fill;
+            if (!GIVEN.is_fill_converted) bits[c] = convert_element(bits[c], as_work(channel.mean), as_work(channel.scale));
+        }
+        GLOBAL u8 *to = place_of(PASSED, frame, pass, first, x);
+        ROLLED for (int y = first; y < end; y++, to += GIVEN.strides.row) {
+            if (y >= *start && y < *stop) continue;
+            EACH_VALUE(c) if (!c || GIVEN.channels > 1) store_bytes(to + c * GIVEN.strides.channel, bits[c], DST_SIZE);
+        }
     }
 }
 
+// The pixel that is at (y, x) of the result.
+INLINE Pixel shown(ARGUMENTS, const Picture *picture, Row planes, int y, int x, const int is_usual) {
+    const int turn = picture->turn, is_transposed = !is_usual && turn & TRANSPOSED;
+    y -= picture->top, x -= picture->left;
+    if (turn & (is_transposed ? MIRRORED : UPSIDE_DOWN)) y = picture->height - 1 - y;
+    if (turn & (is_transposed ? UPSIDE_DOWN : MIRRORED)) x = picture->width - 1 - x;
+    return resized(PASSED, picture, planes, is_transposed ? x : y, is_transposed ? y : x, is_usual);
+}
+
+// It takes any picture.
+INLINE void store_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x) {
+    EACH_PASS(pass) {
+        const Row planes = planes_of_pass(PASSED, picture, frame->planes, pass);
+        GLOBAL u8 *to = place_of(PASSED, frame, pass, start, x);
+        ROLLED for (int y = start; y < stop; y++, to += GIVEN.strides.row) {
+            store_pixel(PASSED, to, pass, shown(PASSED, picture, planes, y, x, 0));
+        }
+    }
+}
+
+// A few pixels are read before any is stored, so that their loads overlap.
+INLINE void store_usual_column(ARGUMENTS, const Frame *frame, Picture picture, int start, int stop, int x, const int filter) {
+    picture.filter = filter == FILTER_NEAREST ? min(picture.filter, FILTER_NEAREST) : filter;
+    GLOBAL u8 *to = place_of(PASSED, frame, 0, start, x);
+    const int count = filter == FILTER_NEAREST ? TAKEN_AT_ONCE : filter == FILTER_LINEAR ? BLENDED_AT_ONCE : 1;
+    ROLLED for (int y = start; y < stop; y += count) {
+        Pixel pixels[TAKEN_AT_ONCE];
+        UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) {
+            if (i < count) pixels[i] = shown(PASSED, &picture, frame->planes, min(y + i, stop - 1), x, 1);
+        }
+        UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) {
+            if (i < count && y + i < stop) store_pixel(PASSED, to, 0, pixels[i]), to += GIVEN.strides.row;
+        }
+    }
+}
+
+#if !IN_TILES
 CALL(resize) {
-    const u32 across = (u32)GIVEN.lanes_across, columns = (u32)GIVEN.tiles_across, rows = (u32)GIVEN.tiles_down;
-    const i64 number = GIVEN.first_frame + GROUP / columns / rows;
-    const int x = GROUP % columns * across + LANE % across;
-    const int first = (GROUP / columns % rows * (LANES / across) + LANE / across) * ROWS;
-    if (x >= GIVEN.width) return;
-    GLOBAL const u8 *table = ARRAY(1);
-    const FrameEntry frame = ((GLOBAL const FrameEntry *)table)[number];
-    GLOBAL const Picture *in_table = (GLOBAL const Picture *)(table + frame.picture);
-    GLOBAL u8 *column = ARRAY(0) + number * GIVEN.strides.frame + x * GIVEN.strides.column;
-
-    // The border comes first, so that a lane which has nothing else reads no more of the table.
-    const int top = in_table->top, left = in_table->left, stop = min(first + ROWS, (int)GIVEN.height);
-    const int shown_first = max(first, top);
-    const int shown_stop = (u32)(x - left) < (u32)in_table->width ? min(stop, top + in_table->height) : 0;
-    if (shown_first > first || shown_stop < stop) {
-        Pixel fill;
-        EACH_COMPONENT(c) fill.level[c] = (int)GIVEN.fill[c];
-        ROLLED for (int y = first; y < stop; y++) {
-            if (y < shown_first || y >= shown_stop) store_pixel(PASSED, column + y * GIVEN.strides.row, fill);
-        }
-    }
-    if (shown_first >= shown_stop) return;
-
-    const Picture picture = *in_table;
-    Row planes;
-    EACH_COMPONENT(c) {
-        planes.start[c] = ARRAY(frame.slot + picture.components[c].array - GIVEN.first_slot);
-        planes.start[c] += picture.components[c].offset + frame.number * picture.components[c].frame_stride;
-    }
-    const int to_gray = GIVEN.channels == 1, wide = picture.decoding.sample_bytes > 1;
-    GLOBAL u8 *to = column + shown_first * GIVEN.strides.row;
-    ROLLED for (int y = shown_first - top; y < shown_stop - top; y++, to += GIVEN.strides.row) {
-        Pixel pixel;
-        if (!wide && !to_gray && !picture.decoding.interlaced) {  // The usual case gets code of its own.
-            pixel = resized(&picture, table, planes, y, x - left, 0, 0);
-        } else {
-            pixel = resized(&picture, table, planes, y, x - left, wide, to_gray);
-        }
-        const int red = pixel.level[0];
-        if (GIVEN.is_bgr) pixel.level[0] = pixel.level[2], pixel.level[2] = red;
-        store_pixel(PASSED, to, pixel);
+    int top, left, start, stop;
+    const Frame frame = find_tile(PASSED, &top, &left);
+    if (!frame.picture) return;
+    const int x = left + LANE % (u32)GIVEN.lanes_across;
+    store_border(PASSED, &frame, top + LANE / (u32)GIVEN.lanes_across * ROWS, x, &start, &stop);
+    if (start >= stop) return;
+    const Picture picture = *frame.picture;
+    if (!is_usual_picture(PASSED, &picture) || picture.turn & TRANSPOSED) {
+        store_column(PASSED, &frame, &picture, start, stop, x);
+    } else if (picture.filter <= FILTER_NEAREST) {
+        store_usual_column(PASSED, &frame, picture, start, stop, x, FILTER_NEAREST);
+    } else if (picture.filter == FILTER_LINEAR) {
+        store_usual_column(PASSED, &frame, picture, start, stop, x, FILTER_LINEAR);
+    } else {
+        store_usual_column(PASSED, &frame, picture, start, stop, x, FILTER_WEIGHTED);
     }
 }
+#endif

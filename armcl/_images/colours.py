@@ -15,6 +15,8 @@ BY_NAME = "BT601", "BT709", "BT2020"  # What `Frame` takes. The others come only
 MATRIX_POINT = 20  # Bits after the point in a `Matrix`.
 GRAY_WEIGHTS, GRAY_POINT = (9798, 19235, 3735), 15  # OpenCV's, for red, green and blue.
 
+FLOAT_GRAY_WEIGHTS = 0.299, 0.587, 0.114
+
 
 class Matrix(Record):
     """With `L = (max(Y, least) - black) * luma`, red is `L + red_v * (V - neutral)`, rounded; and so on."""
@@ -61,3 +63,7 @@ def matrix_of(name: str, full_range: bool, depth: int) -> Matrix:
         green_v=round(-red_v * red / green),
         blue_u=round(blue_u),
     )
+
+
+def matrix_of_gray(depth: int) -> Matrix:
+    return Matrix(luma=round((255 << MATRIX_POINT) / ((1 << depth) - 1)))

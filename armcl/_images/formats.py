@@ -16,6 +16,8 @@ class Model(IntEnum):
     GRAY = 0
     RGB = 1
     YUV = 2
+    PALETTE = 3  # An index, and then a table of 256 times blue, green, red and alpha.
+    BANDS = 4  # Any number of channels, which mean nothing to armcl.
 
 
 class Component(NamedTuple):
@@ -46,26 +48,34 @@ class PlaneForm(NamedTuple):
 class PixelFormat:
     name: str
     model: Model
-    components: tuple[Component, ...]  # R, G and B; Y, U and V; or gray alone. Alpha is left out.
+    components: tuple[Component, ...]  # R, G and B; Y, U and V; or gray alone.
     log2_chroma_w: int = 0
     log2_chroma_h: int = 0
     aliases: tuple[str, ...] = ()  # FFmpeg's names.
-    by_name: bool = True  # Whether `Frame` takes it. The others come only with PyAV's frames.
+    alpha: Component | None = None
     planes: tuple[PlaneForm, ...] = field(init=False)
 
     def __post_init__(self) -> None:
-        letters = "L" if self.model is Model.GRAY else self.model.name
+        letters = self.model.name if self.model in (Model.RGB, Model.YUV) else "L"
+        named = dict(zip(letters, self.components, strict=True)) | ({"A": self.alpha} if self.alpha else {})
         forms = []
-        for plane in range(1 + max([component.plane for component in self.components])):
-            own = [
-                (one.offset, one.step, letters[i])
-                for i, one in enumerate(self.components)
-                if one.plane == plane
-            ]
+        for plane in range(1 + max([component.plane for component in named.values()])):
+            own = [(one.offset, one.step, letter) for letter, one in named.items() if one.plane == plane]
             names = "".join([letter for _, _, letter in sorted(own)])
-            is_chroma = self.model is Model.YUV and "Y" not in names
+            is_chroma = "Y" not in names and ("U" in names or "V" in names)
             forms.append(PlaneForm(min([step for _, step, _ in own]) // self.sample_bytes, is_chroma, names))
         self.planes = tuple(forms)
+
+    @property
+    def has_alpha(self) -> bool:
+        return self.alpha is not None or self.model is Model.PALETTE
+
+    @property
+    def takes_any_type(self) -> bool:
+        """Whether it only says in what order channels lie."""
+        return (
+            self.model in (Model.GRAY, Model.RGB, Model.BANDS) and self.sample_bytes == len(self.planes) == 1
+        )
 
     @property
     def sample_bytes(self) -> int:
@@ -77,7 +87,7 @@ class PixelFormat:
 
     @property
     def is_420(self) -> bool:
-        return self.log2_chroma_w == self.log2_chroma_h == 1
+        return self.log2_chroma_w == self.log2_chroma_h == 1 and not self.alpha
 
     def check_reader(self, readers: Container[Sampling], device: str) -> None:
         """Raise unless one of a back end's readers can read it. Each takes components that are alike."""
@@ -105,34 +115,53 @@ def _semi_planar(chroma: str, shift: int = 0, depth: int = 8) -> tuple[Component
     return Component(0, size, 0, shift, depth), u, v
 
 
-_GRAY, _RGB, _YUV = Model
+def _rgb(name: str, order: str, *aliases: str) -> PixelFormat:
+    """In the `order` of its bytes, 0 stands for one that means nothing."""
+    alpha = _packed(order, "A")[0] if "A" in order else None
+    return PixelFormat(name, Model.RGB, _packed(order), aliases=aliases, alpha=alpha)
+
+
+_GRAY, _RGB, _YUV, _PALETTE, _BANDS = Model
+_SUBSAMPLINGS = {"420": (1, 1), "422": (1, 0), "440": (0, 1), "444": (0, 0)}
+_BYTE = (Component(0, 1, 0),)
 _DECLARED = [
-    PixelFormat("GRAY", _GRAY, (Component(0, 1, 0),), aliases=("gray8",)),
-    PixelFormat("RGB", _RGB, _packed("RGB"), aliases=("rgb24",)),
-    PixelFormat("BGR", _RGB, _packed("BGR"), aliases=("bgr24",)),
-    PixelFormat("RGBA", _RGB, _packed("RGBA"), aliases=("rgb0",)),
-    PixelFormat("BGRA", _RGB, _packed("BGRA"), aliases=("bgr0",)),
+    PixelFormat("GRAY", _GRAY, _BYTE, aliases=("gray8",)),
+    _rgb("RGB", "RGB", "rgb24"),
+    _rgb("BGR", "BGR", "bgr24"),
+    _rgb("RGBA", "RGBA"),
+    _rgb("BGRA", "BGRA"),
+    PixelFormat("HWC", _BANDS, _BYTE),
+    PixelFormat("CHW", _BANDS, _BYTE),
     PixelFormat("NV12", _YUV, _semi_planar("UV"), 1, 1),
     PixelFormat("NV21", _YUV, _semi_planar("VU"), 1, 1),
+    PixelFormat("NV16", _YUV, _semi_planar("UV"), 1, 0),
     PixelFormat("I420", _YUV, _planar("YUV"), 1, 1, aliases=("yuv420p", "yuvj420p")),
     PixelFormat("YV12", _YUV, _planar("YVU"), 1, 1),
     PixelFormat("YUYV", _YUV, _packed("YUYV", "YUV"), 1, 0, aliases=("yuyv422",)),
     PixelFormat("UYVY", _YUV, _packed("UYVY", "YUV"), 1, 0, aliases=("uyvy422",)),
     PixelFormat("P010", _YUV, _semi_planar("UV", shift=6, depth=10), 1, 1, aliases=("p010le",)),
-    PixelFormat("yuv420p10le", _YUV, _planar("YUV", depth=10), 1, 1),
-    PixelFormat("yuv422p", _YUV, _planar("YUV"), 1, 0, aliases=("yuvj422p",), by_name=False),
-    PixelFormat("yuv444p", _YUV, _planar("YUV"), 0, 0, aliases=("yuvj444p",), by_name=False),
-    PixelFormat("yuv440p", _YUV, _planar("YUV"), 0, 1, aliases=("yuvj440p",), by_name=False),
-    PixelFormat("yuv422p10le", _YUV, _planar("YUV", depth=10), 1, 0, by_name=False),
-    PixelFormat("yuv444p10le", _YUV, _planar("YUV", depth=10), 0, 0, by_name=False),
-    PixelFormat("yuv440p10le", _YUV, _planar("YUV", depth=10), 0, 1, by_name=False),
-    PixelFormat("argb", _RGB, _packed("ARGB"), aliases=("0rgb",), by_name=False),
-    PixelFormat("abgr", _RGB, _packed("ABGR"), aliases=("0bgr",), by_name=False),
-    PixelFormat("gbrp", _RGB, _planar("GBR", "RGB"), by_name=False),
+    PixelFormat("P012", _YUV, _semi_planar("UV", shift=4, depth=12), 1, 1, aliases=("p012le",)),
+    *[
+        PixelFormat(f"yuv{name}p", _YUV, _planar("YUV"), *logs, aliases=(f"yuvj{name}p",))
+        for name, logs in {**_SUBSAMPLINGS, "411": (2, 0)}.items()
+        if name != "420"
+    ],
+    *[
+        PixelFormat(f"yuv{name}p{depth}le", _YUV, _planar("YUV", depth=depth), *logs)
+        for depth in (10, 12)
+        for name, logs in _SUBSAMPLINGS.items()
+    ],
+    PixelFormat("yuva420p", _YUV, _planar("YUV"), 1, 1, alpha=Component(3, 1, 0)),
+    *[PixelFormat(f"gray{depth}le", _GRAY, (Component(0, 2, 0, 0, depth),)) for depth in (10, 12, 14, 16)],
+    PixelFormat("ya8", _GRAY, (Component(0, 2, 0),), alpha=Component(0, 2, 1)),
+    PixelFormat("pal8", _PALETTE, _BYTE),
+    *[_rgb(order.lower(), order) for order in ("ARGB", "ABGR", "RGB0", "BGR0", "0RGB", "0BGR")],
+    PixelFormat("gbrp", _RGB, _planar("GBR", "RGB")),
 ]
 
 # By every name and alias, in lower case.
 FORMATS = {name.lower(): one for one in _DECLARED for name in (one.name, *one.aliases)}
+FORMATS["gray16be"] = FORMATS["gray16le"]  # As PNG has it. The planes' dtype tells the order of bytes.
 
 
 def is_full_range(name: str) -> bool:

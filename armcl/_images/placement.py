@@ -9,8 +9,8 @@ import numpy as np
 from armcl._plan.extents import is_symbol
 
 Size = tuple[int, int]
-FITS = "stretch", "letterbox", "crop", "pad"
-STRETCH, LETTERBOX, CROP, PAD = range(len(FITS))
+FITS = "stretch", "letterbox", "crop", "pad", "center_crop"
+STRETCH, LETTERBOX, CROP, PAD, CENTER_CROP = range(len(FITS))
 
 
 @dataclass(frozen=True)
@@ -43,21 +43,46 @@ class Placement:
         height, width, top, left = fitted(*source, *pair("size", size), FITS.index(name), short_side or 0)
         return cls(source, (height, width), (top, left))
 
-    def to_source(self, boxes: Any) -> Any:
-        """Boxes `(..., 4)` of x1, y1, x2, y2 in the result, as floats in the frame. They are not clipped."""
-        if not hasattr(boxes, "shape"):
+    def inverse(self, size: object) -> "Placement":
+        """What takes the picture in a result of `size` back to the frame: for a model's masks and depth maps.
+
+        The whole result is scaled so that the picture has the frame's size, to the nearest pixel.
+
+        >>> Placement.of((1080, 1920), 640, "letterbox").inverse(640)
+        Placement(source_size=(640, 640), size=(1920, 1920), corner=(-420, 0))
+        """
+        own = pair("size", size)
+        sides, corner = [], []
+        for axis in (0, 1):
+            scale, start = self.source_size[axis] / self.size[axis], self.corner[axis]
+            before, rest = round(start * scale), round((own[axis] - start) * scale)
+            sides.append(max(before + rest, 1))
+            corner.append(-before)
+        return Placement(own, pair("size", sides), pair("corner", corner, None))
+
+    def to_source(self, coordinates: Any = None, clip: bool = False, *, boxes: Any = None) -> Any:
+        """From the result to floats in the frame: boxes `(..., 4)` of x1, y1, x2, y2, or points `(..., 2)`.
+
+        With `clip`, they are held to the frame. `boxes` is another name for `coordinates`.
+        """
+        name, given = ("coordinates", coordinates) if boxes is None else ("boxes", boxes)
+        if not hasattr(given, "shape"):
             try:
-                boxes = np.asarray(boxes, float).reshape(np.shape(boxes) if len(boxes) else (0, 4))
+                given = np.asarray(given, float).reshape(np.shape(given) if len(given) else (0, 4))
             except (TypeError, ValueError):
-                raise TypeError(f"boxes must be an array of x1, y1, x2, y2, not {boxes!r}") from None
-        if tuple(boxes.shape[-1:]) != (4,):
+                raise TypeError(
+                    f"{name} must be an array of x1, y1, x2, y2 or of x, y, not {given!r}"
+                ) from None
+        if tuple(given.shape[-1:]) not in ((2,), (4,)):
             raise ValueError(
-                f"boxes has shape {tuple(boxes.shape)}, but its last axis must be x1, y1, x2, y2"
+                f"{name} has shape {tuple(given.shape)}, but its last axis must be x1, y1, x2, y2, or x, y"
             )
-        found = boxes * 1.0
+        found = given * 1.0
         for axis, part in enumerate((found[..., 1::2], found[..., ::2])):
             part -= self.corner[axis]
             part *= self.source_size[axis] / self.size[axis]
+            if clip:
+                part[...] = part.clip(0, self.source_size[axis])
         return found
 
 
@@ -89,11 +114,13 @@ def checked_fit(fit: Any, short_side: Any) -> tuple[str, int | None]:
         raise ValueError(f"fit must be one of {', '.join(FITS)}, or a Placement for each frame, not {fit!r}")
     if short_side is None:
         return fit.lower(), None
-    if fit.lower() != "crop":
-        raise ValueError(f"short_side is {short_side!r}, but only fit='crop' uses it, and fit is {fit!r}")
+    if fit.lower() not in ("crop", "center_crop"):
+        raise ValueError(
+            f"short_side is {short_side!r}, but only fit='crop' and 'center_crop' use it, and fit is {fit!r}"
+        )
     if getattr(short_side, "ndim", 0) or not hasattr(short_side, "__index__"):
         raise TypeError(f"short_side must be one integer, not {short_side!r}")
-    return "crop", pair("short_side", short_side)[0]
+    return fit.lower(), pair("short_side", short_side)[0]
 
 
 def fitted(
@@ -104,11 +131,15 @@ def fitted(
         ratio = min(height / rows, width / columns)
         rows, columns = max(1, round(rows * ratio)), max(1, round(columns * ratio))
         return rows, columns, (height - rows) // 2, (width - columns) // 2
-    if fit == CROP:
+    if fit in (CROP, CENTER_CROP):
         tall, wide = short_side or height, short_side or width
         if tall * columns >= wide * rows:
             rows, columns = tall, tall * columns // rows
         else:
             rows, columns = wide * rows // columns, wide
-        return rows, columns, -((rows - height) // 2), -((columns - width) // 2)
+        top, left = -((rows - height) // 2), -((columns - width) // 2)
+        if fit == CENTER_CROP:  # Half of an excess is rounded to even, and the smaller border comes first.
+            top = -round((rows - height) / 2) if rows > height else (height - rows) // 2
+            left = -round((columns - width) / 2) if columns > width else (width - columns) // 2
+        return rows, columns, top, left
     return (height, width, 0, 0) if fit == STRETCH else (rows, columns, 0, 0)

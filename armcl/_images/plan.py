@@ -1,25 +1,19 @@
-"""The plan of `preprocess`, and the tables that each call brings to it.
+"""The plan of `preprocess` and `warp`, and the tables that each call brings to it.
 
-A `ResizePlan` knows the kinds of frame and the result. Sizes, crops and places are data: Python lists them in
-a `FrameTable`, and `_cpu/images/geometry.py` guards that and makes the `Pictures` that every back end reads.
+A `ResizePlan` knows the kinds of frame and the result. Sizes, boxes, matrices and places are data: Python
+lists them in a `FrameTable`, and `_cpu/images/geometry.py` guards that and makes the `Pictures` that every
+back end reads.
 """
 
-from array import array
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Annotated, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from armcl._images.colours import Matrix, matrix_of
+from armcl._images.colours import Matrix, matrix_of, matrix_of_gray
 from armcl._images.formats import FORMATS, Model
 from armcl._images.planes import FrameKind
-from armcl._plan.op import Rule
+from armcl._plan.op import Rule, Scalar
 from armcl._plan.records import Int32, Record
-
-PADDED_PIXELS = 16  # In a table of taps, the last pixel is repeated until they number a multiple of this.
-
 
 # How kernels use a picture's taps: not at all; one sample each; OpenCV's two; or any number with weights.
 COPY, NEAREST, LINEAR, WEIGHTED = FILTERS = range(4)
@@ -33,11 +27,8 @@ class Method(IntEnum):
     BICUBIC = 2
     ANTIALIASED_BILINEAR = 3
     ANTIALIASED_BICUBIC = 4
-
-    @property
-    def filter(self) -> int:
-        """That of a picture which is resized."""
-        return _FILTERS.get(self, WEIGHTED)
+    LANCZOS = 5
+    AREA = 6
 
     @property
     def radius(self) -> int:
@@ -45,8 +36,8 @@ class Method(IntEnum):
         return _RADII.get(self, 0)
 
 
-_FILTERS = {Method.NEAREST: NEAREST, Method.BILINEAR: LINEAR}
-_RADII = {Method.ANTIALIASED_BILINEAR: 1, Method.ANTIALIASED_BICUBIC: 2}
+_RADII = {Method.ANTIALIASED_BILINEAR: 1, Method.ANTIALIASED_BICUBIC: 2, Method.LANCZOS: 3, Method.AREA: 1}
+RESAMPLED = "uint8", "uint16", "int16", "float16", "bfloat16", "float32"  # The types that every method takes.
 
 
 class ResultStrides(Record):
@@ -58,16 +49,32 @@ class ResultStrides(Record):
 
 class ResizePlan(NamedTuple):
     kinds: tuple[FrameKind, ...]
-    frame_count: int
+    source_count: int  # Of frames.
+    frame_count: int  # In the result.
     has_one_array: bool  # Whether all frames lie in one.
+    warps: bool
     method: Method
     height: int  # Of the result.
     width: int
-    order: tuple[int, ...]  # For each channel of the result: 0 for red or gray, 1 for green, 2 for blue.
-    fill: tuple[int, ...]  # A level for each.
+    order: tuple[int, ...]  # For each channel of the result: 0 for red or gray, 1 for green, and so on.
+    fill: tuple[int, ...]  # The bits of one element for each: of the rule's source, or else of its result.
+    is_fill_converted: bool
+    background: tuple[int, ...]  # Red, green and blue to lay under alpha; or none.
     strides: ResultStrides
-    rule: Rule
+    sample: Scalar | None  # The type of the frames, unless they are read as 8-bit levels.
+    rule: Rule  # From the type in which pictures are resampled.
     formats: bytes  # A `FormatEntry` for each kind.
+
+    @property
+    def has_float_weights(self) -> bool:
+        return self.method is not Method.NEAREST and self.rule.src.name != "uint8"
+
+    @property
+    def filter(self) -> int:
+        """That of a picture which is resized."""
+        if self.method is Method.NEAREST:
+            return NEAREST
+        return LINEAR if self.method is Method.BILINEAR and not self.has_float_weights else WEIGHTED
 
 
 class Decoding(Record):
@@ -81,6 +88,8 @@ class Decoding(Record):
     log2_chroma_h: Int32
     interlaced: Int32  # Whether each field has chroma rows of its own.
     sample_bytes: Int32
+    has_alpha: Int32  # That is to be laid over the background.
+    background: Int32  # Red in its lowest byte, and then green and blue.
     matrix: Matrix
 
 
@@ -93,22 +102,36 @@ class ComponentEntry(Record):
     column_step: int
 
 
+ALPHA = 3  # The last of the components. A palette takes its place.
+
+
 class FormatEntry(Record):
-    components: Annotated[Sequence[ComponentEntry], 3]  # Gray stands three times.
+    # Gray stands three times. Bands are the first, the second and the last.
+    components: Annotated[Sequence[ComponentEntry], ALPHA + 1]
     decoding: Decoding
 
 
-def format_entry(kind: FrameKind) -> FormatEntry:
+def format_entry(
+    kind: FrameKind, sample: Scalar | None = None, background: Sequence[int] = ()
+) -> FormatEntry:
     format, signal = FORMATS[kind.format], kind.signal
-    components = []
-    for component in (format.components * 3)[:3]:
+    first, components = format.components[0], []
+    for component in [*(format.components * 3)[:3], format.alpha or first]:
         samples = format.planes[component.plane].samples
-        column, sample = divmod(component.offset // format.sample_bytes, samples)
+        column, within = divmod(component.offset // format.sample_bytes, samples)
         step = component.step // format.sample_bytes // samples
         components.append(
-            ComponentEntry(plane=component.plane, column=column, sample=sample, column_step=step)
+            ComponentEntry(plane=component.plane, column=column, sample=within, column_step=step)
         )
-    first = format.components[0]
+    matrix = Matrix()
+    if format.model is Model.BANDS:
+        components[1].sample, components[2].sample = 1, kind.channels - 1
+    elif format.model is Model.PALETTE:
+        components[ALPHA].plane = 1
+    elif format.model is Model.YUV:
+        matrix = matrix_of(signal.matrix, signal.full_range, first.depth)
+    elif first.depth > 8:
+        matrix = matrix_of_gray(first.depth)
     decoding = Decoding(
         model=format.model,
         depth=first.depth,
@@ -117,24 +140,31 @@ def format_entry(kind: FrameKind) -> FormatEntry:
         log2_chroma_w=format.log2_chroma_w,
         log2_chroma_h=format.log2_chroma_h,
         interlaced=signal.interlaced and format.log2_chroma_h == 1,
-        sample_bytes=format.sample_bytes,
-        matrix=matrix_of(signal.matrix, signal.full_range, first.depth)
-        if format.model is Model.YUV
-        else Matrix(),
+        sample_bytes=sample.size if sample else format.sample_bytes,
+        has_alpha=bool(background) and format.has_alpha,
+        background=int.from_bytes(bytes(background), "little"),
+        matrix=matrix,
     )
     return FormatEntry(components=components, decoding=decoding)
 
 
+# The bits of a turn, from a picture as it is stored to the result: its columns, or its rows, come in the
+# reverse order; and then it is transposed.
+MIRRORED, UPSIDE_DOWN, TRANSPOSED = 1, 2, 4
+TURNS = {1: 0, 2: 1, 3: 3, 4: 2, 5: 4, 6: 6, 7: 7, 8: 5}  # By EXIF's orientation.
+
+
 class Crop(Record):
-    """One item of `preprocess`'s first argument, and the part of it that is read."""
+    """One item of the function's first argument, and the part of it that is read."""
 
     kind: int
     planes: int  # The number of its first `Plane`.
     slot: int  # The number of its first array, among all those of the call.
     batch: int  # The frames in its arrays.
-    frame_height: int
+    frame_height: int  # As it is stored.
     frame_width: int
-    top: int
+    turn: int
+    top: int  # In the upright frame.
     left: int
     height: int
     width: int
@@ -149,96 +179,32 @@ class Place(Record):
     left: int
 
 
+class Data(NamedTuple):
+    """A row of numbers for each frame of the result, or one row for all. Nothing is known of their values."""
+
+    values: object = b""  # The bytes of float64, or an operand on the frames' device.
+    rows: int = 0
+    columns: int = 0
+
+    @property
+    def is_on_device(self) -> bool:
+        return type(self.values) is not bytes
+
+
+NO_DATA = Data()
+
+
 class FrameTable(NamedTuple):
     """A call's geometry, as packed records."""
 
     planes: bytes
     crops: bytes
-    places: bytes  # One for all frames, or one for each. With none, `fitted` gives them.
-    fit: int  # The number of one of `FITS`.
-    short_side: int  # Or 0.
-
-
-class Samples(Record):
-    """Where one component lies, as in `Plane`."""
-
-    array: int
-    offset: int
-    frame_stride: int
-    pair_stride: int
-    row_stride: int
-    step: int
-    begin: int  # The reach of that array.
-    end: int
-
-
-class Taps(Record):
-    """Along one axis, pixel `i` is the sum over `k` of `weights[i, k]` times sample `origin + first[i] + k`.
-
-    Only `needed` samples from `origin` on are read. A tap beyond them counts as the nearest one; across a row
-    its weight is 0.
-    """
-
-    first: int  # The offset in the table of an int32 for each pixel.
-    weights: int  # The same of `filter_size` int16 for each.
-    origin: Int32
-    needed: Int32
-    filter_size: Int32  # 0 if there are no weights.
-    shift: Int32  # Their bits of fraction.
-
-
-class Picture(Record):
-    """A crop as kernels read it: the part of the result that a frame covers, and where that comes from."""
-
-    components: Annotated[Sequence[Samples], 3]
-    down: Taps
-    across: Taps
-    decoding: Decoding
-    kind: Int32
-    filter: Int32
-    top: Int32
-    left: Int32
-    height: Int32  # Both are 0 if none of it shows.
-    width: Int32
-    chroma_rows: Int32
-    is_sparse: Int32  # Whether its taps skip so many columns that it pays to gather the rest first.
-
-
-class FrameEntry(Record):
-    """One frame of the result. These begin the table."""
-
-    picture: int  # Its offset in the table.
-    number: int  # In its batch.
-    slot: int
-
-
-class Summary(Record):
-    """What a back end must know of all pictures together."""
-
-    table_bytes: int = 0
-    pictures: int = 0  # The offset of the first.
-    picture_count: int = 0
-    filters: int = 0  # A bit for each that is used.
-    has_sparse: int = 0  # Whether any `is_sparse`.
-    rows_read: int = 0
-    pixels_read: int = 0
-    most_columns: int = 0  # That a picture needs.
-    most_taps_down: int = 0
-    most_taps_across: int = 0
-
-
-class Pictures(NamedTuple):
-    """Guarded: every sample that the table names lies within its array."""
-
-    table: "array[int]"
-    summary: Summary
+    places: bytes = b""  # One for all frames, or one for each. With none, `fitted` gives them.
+    fit: int = 0  # The number of one of `FITS`.
+    short_side: int = 0  # Or 0.
+    regions: Data = NO_DATA  # Boxes of 4 or 5 numbers, or matrices of 6 or 9.
+    flips: Data = NO_DATA
 
     @property
-    def nbytes(self) -> int:
-        return self.summary.table_bytes
-
-    def entries(self) -> NDArray[np.void]:
-        return np.frombuffer(self.table, FrameEntry.dtype, self.summary.pictures // FrameEntry.nbytes)
-
-    def each(self) -> NDArray[np.void]:
-        return np.frombuffer(self.table, Picture.dtype, self.summary.picture_count, self.summary.pictures)
+    def is_on_device(self) -> bool:
+        return type(self.regions.values) is not bytes or type(self.flips.values) is not bytes

@@ -8,9 +8,11 @@ from typing import NamedTuple, NoReturn
 from armcl._images.formats import FORMATS, Model, PixelFormat
 from armcl._plan.extents import Shape, ceil_div, differ, surely
 from armcl._plan.layout import RawLayout, reach
+from armcl._plan.op import NARROW, SCALARS
 from armcl._plan.records import Record
 
-PLANAR_ADVICE = "; that is planar, so pass a view with its channels last, such as numpy.moveaxis(x, -3, -1)"
+PLANAR_ADVICE = "; that is planar, so pass armcl.Frame('CHW', x)"
+PALETTE = 256, 4
 LONGEST_SIDE = 2**31 - 1  # Taps count samples in 32 bits.
 _WIDEST_COLUMN = 8  # Bytes. No reader takes columns that lie further apart with vector loads.
 
@@ -41,6 +43,14 @@ class Plane(Record):
     sample_stride: int
     low: int  # The reach of that array.
     high: int
+    block_rows: int  # If its rows go on in the next arrays, how many each has; otherwise 0.
+
+
+_new_tuple = tuple.__new__  # It takes a third of the time of a named tuple's constructor.
+_pack_plane = Plane.packer(
+    *("array", "offset", "frame_stride", "pair_stride", "row_stride", "column_stride", "sample_stride"),
+    *("low", "high", "block_rows"),
+)
 
 
 class Steps(NamedTuple):
@@ -56,7 +66,9 @@ class FrameKind(NamedTuple):
 
     format: str  # A key of `FORMATS`.
     signal: Signal
+    dtype: str  # Empty if it is read as 8-bit levels of gray, or of red, green and blue.
     swapped: bool  # Whether 16-bit samples are big-endian.
+    channels: int  # Those of HWC or CHW, or else 0.
     steps: tuple[Steps, ...]  # For each plane.
 
 
@@ -72,6 +84,14 @@ class Header(NamedTuple):
 
 def extents_of(format: PixelFormat, shape: Shape, array_count: int) -> tuple[int | None, int, int]:
     """The frames in a batch or None, the height and the width, from the shape of the first array."""
+    if format.model is Model.BANDS:
+        if len(shape) not in (3, 4):
+            letters = ", ".join(format.name)
+            raise ValueError(
+                f"{format.name} has shape ({letters}), or (N, {letters}) in a batch, not {shape}"
+            )
+        rows, width = shape[-2:] if format.name == "CHW" else shape[-3:-1]
+        return shape[0] if len(shape) == 4 else None, rows, width
     samples = format.planes[0].samples
     has_samples = samples > 1 or (format.model is Model.GRAY and len(shape) > 2 and shape[-1] == 1)
     rank = 3 if has_samples else 2
@@ -79,7 +99,7 @@ def extents_of(format: PixelFormat, shape: Shape, array_count: int) -> tuple[int
         _refuse_shape(format.name, tuple(shape), samples)
     batch = shape[0] if len(shape) > rank else None
     rows, width = shape[-rank], shape[1 - rank]
-    if array_count < len(format.planes):  # Chroma lies below luma.
+    if array_count < len(format.planes) and format.is_420:  # Chroma lies below luma.
         return batch, rows // 3 * 2, width
     return batch, rows, width
 
@@ -88,6 +108,8 @@ def traced_header(name: str, shapes: Sequence[Shape], dtype: str, signal: Signal
     """Every check that shapes allow, in arithmetic that also takes symbols."""
     format = FORMATS[name]
     _check_dtype(format, dtype, shapes[0])
+    if format.model is Model.PALETTE:
+        shapes = _without_palette(shapes)
     is_stacked = format.is_420 and len(shapes) == 1 < len(format.planes)
     if len(shapes) != len(format.planes) and not is_stacked:
         letters = tuple([plane.letters for plane in format.planes])
@@ -117,16 +139,33 @@ def traced_header(name: str, shapes: Sequence[Shape], dtype: str, signal: Signal
                 f"{format.name}'s {plane.letters} plane has shape {shape}, but beside a first plane of shape "
                 f"{first} it must have {wanted}"
             )
-    return Header(FrameKind(name, signal, dtype.startswith(">"), ()), batch, height, width, b"")
+    has_levels, channels = dtype == "uint8" or not format.takes_any_type, 0
+    if format.model is Model.BANDS:
+        channels = int(first[-3] if name == "chw" else first[-1])
+        name = {1: "gray", 3: "rgb"}.get(channels, "hwc")
+        has_levels = has_levels and name != "hwc"
+    kind = FrameKind(name, signal, "" if has_levels else dtype, dtype.startswith(">"), channels, ())
+    return Header(kind, batch, height, width, b"")
+
+
+def _without_palette(shapes: Sequence[Shape]) -> Sequence[Shape]:
+    if len(shapes) != 2 or differ(shapes[1], PALETTE):
+        raise ValueError(
+            f"pal8 has two planes: the indices, and a palette of shape {PALETTE} in the order B, G, R, A; "
+            f"not planes of shapes {list(shapes)}"
+        )
+    return shapes[:1]
 
 
 @lru_cache(maxsize=256)  # A video's frames, and the crops of one frame, all have one header.
 def header_of(name: str, layouts: tuple[RawLayout, ...], dtype: str, signal: Signal) -> Header:
     kind, batch, height, width, _ = traced_header(name, [layout[0] for layout in layouts], dtype, signal)
-    format, planes, steps = FORMATS[name], b"", []
-    for number, form in enumerate(format.planes):
+    planes, steps = b"", []
+    if name == "chw":
+        ((_, (*outer, channel, row, column), _),) = layouts
+    for number, form in enumerate(FORMATS[kind.format].planes):
         array = number if number < len(layouts) else 0
-        strides = layouts[array][1]
+        strides = (*outer, row, column, channel) if name == "chw" else layouts[array][1]
         frame, row, column, *within = (0, *strides) if batch is None else strides
         offset, pair, odd, sample = 0, 2 * row, row, within[0] if within else 0
         if form.samples > 1 and not within:  # A pair of chroma samples lies in two columns of the array.
@@ -138,23 +177,26 @@ def header_of(name: str, layouts: tuple[RawLayout, ...], dtype: str, signal: Sig
                 half_row = width // 2 * column
                 offset += whole_rows * row + begins_halfway * half_row
                 pair, odd = row, row - half_row if begins_halfway else half_row
-        low, high = reach(layouts[array])
-        planes += Plane.packed(
-            array=array,
-            offset=offset,
-            frame_stride=frame,
-            pair_stride=pair,
-            row_stride=odd,
-            column_stride=column,
-            sample_stride=sample,
-            low=low,
-            high=high,
-        )
-        is_turned = abs(column) > _WIDEST_COLUMN and pair == 2 * odd
-        steps.append(
-            Steps(_small(column), sample if -1 <= sample <= 1 else 0, _small(odd) if is_turned else 0)
-        )
-    return Header(FrameKind(name, signal, kind.swapped, tuple(steps)), batch, height, width, planes)
+        planes += _pack_plane(array, offset, frame, pair, odd, column, sample, *reach(layouts[array]), 0)
+        if not kind.dtype:
+            is_turned = abs(column) > _WIDEST_COLUMN and pair == 2 * odd
+            small = _small(column), sample if -1 <= sample <= 1 else 0, _small(odd) if is_turned else 0
+            steps.append(_new_tuple(Steps, small))
+    if name == "pal8":
+        _, (entry, byte), _ = layouts[1]
+        planes += _pack_plane(1, 0, 0, 2 * entry, entry, byte, 0, *reach(layouts[1]), 0)
+    return Header(_new_tuple(FrameKind, (*kind[:-1], tuple(steps))), batch, height, width, planes)
+
+
+def header_of_blocks(name: str, layouts: Sequence[RawLayout], dtype: str, signal: Signal) -> Header:
+    """For one plane whose rows go on from array to array. All are alike, but the last may have fewer."""
+    header, (last_shape, last_strides, _) = header_of(name, (layouts[0],), dtype, signal), layouts[-1]
+    shape, strides, _ = layouts[0]
+    if {*layouts[:-1]} != {layouts[0]} or (last_shape[1:], last_strides) != (shape[1:], strides):
+        raise ValueError(f"the blocks of an image must be alike, but their layouts are {layouts}")
+    plane, height = Plane.unpack(header.planes), (len(layouts) - 1) * shape[0] + min(last_shape[0], shape[0])
+    plane.block_rows = shape[0]
+    return header._replace(height=height, planes=plane.pack())
 
 
 def _small(stride: int) -> int:
@@ -167,14 +209,17 @@ def chroma_size(format: PixelFormat, height: int, width: int) -> tuple[int, int]
 
 def _check_dtype(format: PixelFormat, dtype: str, shape: Shape) -> None:
     allowed = ("uint8",) if format.sample_bytes == 1 else ("uint16", "int16", ">u2")
-    if dtype not in allowed:
-        advice = "pass the decoder's own planes, each with one dtype"
-        if "float" in dtype:
-            advice = (
-                "pass levels from 0 to 255, such as armcl.convert(x, 'uint8', scale=255), or use "
-                "armcl.convert alone"
-            )
-        raise TypeError(f"{format.name} has planes of {allowed[0]}, not {dtype} of shape {shape}; {advice}")
+    if dtype in allowed:
+        return
+    if not format.takes_any_type:
+        raise TypeError(
+            f"{format.name} has planes of {allowed[0]}, not {dtype} of shape {shape}; "
+            "pass the decoder's own planes, each with one dtype"
+        )
+    if dtype not in SCALARS or dtype in NARROW:
+        raise TypeError(
+            f"a frame holds real numbers of a byte or more, or bool; not {dtype} of shape {shape}"
+        )
 
 
 def _refuse_shape(name: str, shape: Shape, samples: int) -> NoReturn:

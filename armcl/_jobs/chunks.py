@@ -16,6 +16,8 @@ from armcl._arrays.dasks import DaskOperand
 from armcl._cpu.runtime import threads
 from armcl._jobs.block_chunks import quantize_lazily
 from armcl._jobs.constants import Constants, given
+from armcl._jobs.frame_chunks import preprocess_lazily
+from armcl._jobs.preprocessing import Preprocess
 from armcl._jobs.quantizing import Quantization
 from armcl._jobs.request import Request
 from armcl._jobs.results import deliver, outline_of
@@ -29,6 +31,8 @@ def lazily(request: Request) -> object:
     src, how, change = cast(DaskOperand, request.src), request.how, request.change
     if isinstance(how, Quantization):
         return quantize_lazily(request, how)
+    if isinstance(how, Preprocess):
+        return preprocess_lazily(request, how)
     if isinstance(how, Recipe):
         raise TypeError(f"x is a Dask array of shape {src.shape}; {how.dask_advice}")
     if not change:

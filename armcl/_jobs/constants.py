@@ -47,7 +47,7 @@ class Constants:
 
     def __init__(self, a: Values = None, b: Values = None, frames: FrameTable | None = None) -> None:
         self.a, self.b = a, b
-        self.frames = frames  # The sizes, crops and places of `preprocess`.
+        self.frames = frames  # The geometry of `preprocess` and `warp`.
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return Constants, (self.a, self.b, self.frames)
@@ -55,6 +55,8 @@ class Constants:
     def key(self) -> Hashable | None:
         """Equal for constants that bind alike, or None if their values could change."""
         a, b = self.a, self.b
+        if self.frames and self.frames.is_on_device:
+            return None
         if a is b is None or (type(a) is int and type(b) is float and b):  # As when only a scale is given.
             return a, b, self.frames
         if type(a) not in _IMMUTABLE or type(b) not in _IMMUTABLE:
@@ -175,7 +177,7 @@ def _beside(value: Any, src: Operand) -> Operand | None:
     return None
 
 
-def numbers(name: str, value: Any) -> np.ndarray[Any, Any]:
+def numbers(name: str, value: Any, form: str = "a number, or one for each channel") -> np.ndarray[Any, Any]:
     plain = value
     if getattr(value, "is_cpu", False) and not value.is_complex():  # NumPy lacks some of PyTorch's floats.
         plain = (value.float() if value.dtype.itemsize < 4 else value).numpy(force=True)
@@ -188,9 +190,7 @@ def numbers(name: str, value: Any) -> np.ndarray[Any, Any]:
     if found.dtype.type.__module__ == "ml_dtypes":
         return found.astype(np.float32)
     if found.dtype.kind not in "fiub":
-        raise TypeError(
-            f"{name} must be a number, or one for each channel, on the host or beside x; not {value!r}"
-        )
+        raise TypeError(f"{name} must be {form}, on the host or beside x; not {value!r}")
     return found
 
 

@@ -11,7 +11,6 @@ from armcl._jobs.request import Request
 if TYPE_CHECKING:
     from torch import Tensor
 
-# The arguments on whose values no shape depends. In a graph of PyTorch's, they may be tensors.
 DATA = "mean", "scale", "zero_point", "fill", "constant_values"
 
 Arguments = Mapping[str, Any]  # Those of a call by name, with their defaults, but for the first and `out`.
@@ -42,6 +41,8 @@ class Definition(NamedTuple):
     offsets: tuple[str, ...]
     # The result for arrays with one more axis in front, or None if each must be taken in turn.
     batched: Batched | None
+    # The arguments on whose values no shape depends, with all of `DATA`. In a graph they may be tensors.
+    data: tuple[str, ...]
 
     @property
     def first(self) -> str:

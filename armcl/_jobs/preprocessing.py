@@ -1,45 +1,43 @@
-"""`preprocess`, checked and planned. Its frames' sizes, crops and places are data of each call."""
+"""`preprocess` and `warp`, checked and planned. Sizes, boxes and places are data of each call."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import cast
+
+import numpy as np
 
 from armcl._arrays.frame_lists import Frames, FramesKey
 from armcl._arrays.operand import Operand
 from armcl._cpu.backend import picture_maker
-from armcl._images.placement import FITS, Placement, Size
-from armcl._images.plan import (
-    COPY,
-    FrameTable,
-    Method,
-    Picture,
-    Pictures,
-    Place,
-    ResizePlan,
-    ResultStrides,
-    format_entry,
-)
+from armcl._images.pictures import Picture, Pictures
+from armcl._images.placement import Size
+from armcl._images.plan import COPY, Data, FrameTable, Method, ResizePlan, ResultStrides, format_entry
 from armcl._jobs.backends import backend_of
 from armcl._jobs.constants import Constants
-from armcl._jobs.work import Outline, Recipe, Setting, Work
+from armcl._jobs.frame_data import boxes_of, flips_of, matrices_of
+from armcl._jobs.work import Outline, Recipe, Setting, Work, copy_with_strides
 from armcl._plan.backend import Located, Phases, Rows
-from armcl._plan.extents import differ, largest, surely
-from armcl._plan.op import Change, Rule, Scalar, Step, op_of
+from armcl._plan.op import SCALARS, Change, Rule, Step, op_of
 from armcl._plan.records import pack_all
 from armcl._process.lazy import lazy_attribute
 
-Fit = str | Placement | tuple[Placement, ...]
-_LEVELS_AS_THEY_ARE = Rule(Scalar("uint8"), Scalar("uint8"), Step.CAST)
+_MOST_DESCRIBED = 8  # Pictures.
 
 
 @dataclass(unsafe_hash=True)
 class Preprocess(Recipe[FramesKey, Outline]):
+    """Most fields are those of `ResizePlan`."""
+
     size: Size
+    count: int | None  # Of boxes or matrices, if they make a batch.
     method: Method
-    fill: tuple[int, ...]
     order: tuple[int, ...]
     layout: str
+    fill: tuple[int, ...]
+    is_fill_converted: bool = False
+    background: tuple[int, ...] = ()
+    warps: bool = False
 
     @staticmethod
     def source(x: object) -> Frames:
@@ -47,72 +45,67 @@ class Preprocess(Recipe[FramesKey, Outline]):
 
     def letters(self, src: FramesKey) -> str:
         """Those of the result's axes."""
-        return "N" + self.layout if src.is_batch and len(self.layout) == 3 else self.layout
+        is_batch = src.is_batch or self.count is not None
+        return "N" + self.layout if is_batch and len(self.layout) == 3 else self.layout
+
+    def frame_count(self, src: FramesKey) -> int:
+        return src.frame_count if self.count is None else self.count
 
     def outline(self, src: FramesKey, change: Change | None) -> Outline:
-        rule = op_of(cast(Change, change), (), ()).rule or _LEVELS_AS_THEY_ARE
+        change = cast(Change, change)
+        rule = op_of(change, (), ()).rule or Rule(SCALARS[change.src], SCALARS[change.src], Step.CAST)
         letters, (height, width) = self.letters(src), self.size
-        extents = {"N": src.frame_count, "C": len(self.order), "H": height, "W": width}
+        extents = {"N": self.frame_count(src), "C": len(self.order), "H": height, "W": width}
         shape = tuple([extents[letter] for letter in letters])
         return Outline(shape, rule.dst.size, f"a result in {letters}", rule)
 
     def plan(self, src: FramesKey, outline: Outline, setting: Setting) -> Work:
         strides = dict(zip(self.letters(src), setting.result.strides, strict=True))
-        height, width = self.size
+        (height, width), sample = self.size, SCALARS.get(src.kinds[0].dtype)
         plan = ResizePlan(
             kinds=src.kinds,
-            frame_count=src.frame_count,
+            source_count=src.frame_count,
+            frame_count=self.frame_count(src),
             has_one_array=src.has_one_array,
+            warps=self.warps,
             method=self.method,
             height=height,
             width=width,
             order=self.order,
             fill=self.fill,
+            is_fill_converted=self.is_fill_converted,
+            background=self.background,
             strides=ResultStrides(
                 frame=strides.get("N", 0), channel=strides["C"], row=strides["H"], column=strides["W"]
             ),
+            sample=sample,
             rule=cast(Rule, outline.rule),
-            formats=pack_all([format_entry(kind) for kind in src.kinds]),
+            formats=pack_all([format_entry(kind, sample, self.background) for kind in src.kinds]),
         )
         return Resize(plan, setting)
 
-
-def common_size(frames: Frames, fit: Fit) -> Size:
-    """That of the result, if none is given."""
-    sizes = frames.sizes()
-    if fit == "pad":
-        return largest([height for height, _ in sizes]), largest([width for _, width in sizes])
-    for i, size in enumerate(sizes):
-        if differ(size, sizes[0]):
+    def with_data(
+        self, src: Operand, constants: Constants, data: Mapping[str, object]
+    ) -> tuple["Preprocess", Constants]:
+        frames, table, count = cast(Frames, src), cast(FrameTable, constants.frames), self.count
+        known = ["matrices"] if self.warps else ["flip"] if table.places else ["boxes", "flip"]
+        if not data.keys() <= {*known}:
+            raise TypeError(f"this job takes {' and '.join(known)} by name, not {', '.join(data)}")
+        regions = table.regions
+        if "matrices" in data:
+            regions, count = matrices_of(data["matrices"], frames)
+        elif data.get("boxes") is not None:
+            regions = boxes_of(data["boxes"], frames)
+            count = regions.rows
+        flips = flips_of(data["flip"], frames, count) if "flip" in data else table.flips
+        if flips.rows > 1 and flips.rows != (frames.key.frame_count if count is None else count):
             raise ValueError(
-                f"frames[0] has size {sizes[0]} and frames[{i}] has {size}; pass a size, or fit='pad'"
+                f"the job was prepared with {flips.rows} flips, but has {count} boxes; pass flip too"
             )
-    return sizes[0]
-
-
-def check_placements(frames: Frames, fit: Placement | tuple[Placement, ...]) -> None:
-    total = frames.key.frame_count
-    if isinstance(fit, tuple) and surely(len(fit) != total):
-        raise ValueError(f"fit has {len(fit)} placements, but there are {total} frames")
-    number = 0
-    for header, (_, _, height, width), _ in frames.items:
-        count = 1 if header.batch is None else header.batch
-        own = fit[number : number + count] if isinstance(fit, tuple) else (fit,)
-        for i, placement in enumerate(own):
-            if differ(placement.source_size, (height, width)):
-                raise ValueError(f"frame {number + i} has size {(height, width)}, but its fit is {placement}")
-        number += count
-
-
-def frame_table(frames: Frames, fit: Fit, short_side: int | None) -> FrameTable:
-    """Placements are known to suit the frames."""
-    if isinstance(fit, str):
-        return FrameTable(*frames.records(), b"", FITS.index(fit), short_side or 0)
-    places = []
-    for placement in fit if isinstance(fit, tuple) else (fit,):
-        (height, width), (top, left) = placement.size, placement.corner
-        places.append(Place.packed(height=height, width=width, top=top, left=left))
-    return FrameTable(*frames.records(), b"".join(places), 0, 0)
+        table = table._replace(regions=regions, flips=flips)
+        return self if count == self.count else replace(self, count=count), Constants(
+            constants.a, constants.b, table
+        )
 
 
 class Resize(Work):
@@ -123,7 +116,14 @@ class Resize(Work):
         self.program = backend_of(setting.device).preprocess(plan)
 
     def suspects(self, src: Operand, dst: Operand) -> Sequence[Operand]:
-        return cast(Frames, src).near(dst)
+        return cast(Frames, src).near(dst) if self._plan.frame_count else ()
+
+    def keep(self, constants: Constants | None, beside: Operand) -> Constants | None:
+        if constants and constants.frames and constants.frames.is_on_device:
+            table = constants.frames
+            table = table._replace(regions=_own(table.regions), flips=_own(table.flips))
+            constants = Constants(constants.a, constants.b, table)
+        return super().keep(constants, beside)
 
     def locate(self, constants: Constants, dst: Operand) -> Located:
         """New crops mostly come with the last call's mean and scale."""
@@ -138,23 +138,40 @@ class Resize(Work):
 
     @lazy_attribute
     def _make_pictures(self) -> Callable[[FrameTable], Pictures]:
-        return picture_maker()(self._plan)
+        device = self.setting.device
+        return picture_maker()(self._plan, device is not None and device.has_float64)
 
     def describe(self, phases: Phases) -> Rows:
-        plan, pictures, rows = self._plan, self._pictures(self._kept[0]), []
-        for offset, count in Counter(pictures.entries()["picture"].tolist()).items():
-            picture = pictures.each()[(offset - pictures.summary.pictures) // Picture.nbytes]
-            down, across, how = picture["down"], picture["across"], "as they are"
-            if picture["filter"] != COPY:
-                how = plan.method.name.lower().replace("_", " ")
-            if down["filter_size"]:
-                how += f" with {down['filter_size']} x {across['filter_size']} taps"
-            read = f"{down['needed']} x {across['needed']} pixels from ({down['origin']}, {across['origin']})"
-            placed = f"{picture['height']} x {picture['width']} at ({picture['top']}, {picture['left']})"
-            rows.append(
-                ("picture", f"{read}, {how}, to {placed}" + (f", {count} times" if count > 1 else ""))
-            )
-        values = f"levels to {plan.rule.dst.name}"
+        plan, pictures = self._plan, self._pictures(self._kept[0])
+        how = plan.method.name.lower().replace("_", " ")
+        if plan.warps or pictures.is_whole:
+            where = "the device" if pictures.is_whole else "the host"
+            rows = [("picture", f"{plan.frame_count}, {how}, by geometry that is read on {where}")]
+        else:
+            counts, rows = Counter(pictures.entries()["picture"].tolist()), []
+            for offset, count in list(counts.items())[:_MOST_DESCRIBED]:
+                picture = pictures.each()[(offset - pictures.summary.pictures) // Picture.nbytes]
+                rows.append(("picture", _described(picture, how) + (f", {count} times" if count > 1 else "")))
+            if len(counts) > _MOST_DESCRIBED:
+                rows.append(("picture", f"and {len(counts) - _MOST_DESCRIBED} more"))
+        values = f"{plan.sample.name if plan.sample else 'levels'} to {plan.rule.dst.name}"
         if plan.rule.step is Step.AFFINE:
             values += f", in {plan.rule.work.name}, with mean and scale"
-        return [*rows, ("values", f"{values}; fill {plan.fill}"), *super().describe(phases)]
+        if plan.rule.src.name == "uint8" and not plan.is_fill_converted:
+            values += f"; fill {plan.fill}"
+        return [*rows, ("values", values), *super().describe(phases)]
+
+
+def _own(data: Data) -> Data:
+    """A copy that nothing else can change."""
+    return data._replace(values=copy_with_strides(cast(Operand, data.values))) if data.is_on_device else data
+
+
+def _described(picture: np.void, method: str) -> str:
+    down, across = picture["down"], picture["across"]
+    how = "as they are" if picture["filter"] == COPY else method
+    if down["filter_size"]:
+        how += f" with {down['filter_size']} x {across['filter_size']} taps"
+    read = f"{down['needed']} x {across['needed']} pixels from ({down['origin']}, {across['origin']})"
+    placed = f"{picture['height']} x {picture['width']} at ({picture['top']}, {picture['left']})"
+    return f"{read}, {how}, {'turned ' * bool(picture['turn'])}to {placed}"

@@ -5,7 +5,7 @@ too, since those last two are made of plain copies.
 """
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar, cast
 
@@ -96,6 +96,12 @@ class Recipe(Generic[_Key, _Outline]):
 
     def plan(self, src: _Key, outline: _Outline, setting: "Setting") -> "Work":
         raise NotImplementedError
+
+    def with_data(
+        self, src: Operand, constants: Constants, data: Mapping[str, object]
+    ) -> "tuple[Recipe[_Key, _Outline], Constants] | None":
+        """For a prepared job that is given new values of some arguments, by name. None if it takes none."""
+        return None
 
 
 How = Axes | Recipe | None  # type: ignore[type-arg]  # An order of axes; a recipe; or None to reverse the axes.

@@ -18,7 +18,7 @@ from armcl._arrays.frames import Frame, leaves
 from armcl._arrays.torches import has_gradient
 from armcl._images.placement import Placement
 from armcl._jobs.constants import warn_of_gradient
-from armcl._jobs.definitions import DATA, DEFINITIONS, Definition, Takes, name_call
+from armcl._jobs.definitions import DEFINITIONS, Definition, Takes, name_call
 from armcl._plan.axes import InnermostFirst, as_axes
 from armcl._process import torch_private as private
 from armcl._torch.operator import apply
@@ -26,10 +26,12 @@ from armcl._torch.options import encoded, fields_of
 from armcl._torch.standins import Like
 
 
-def is_static(names: tuple[str, ...], args: Sequence[object], kwargs: Mapping[str, object]) -> bool:
+def is_static(
+    names: tuple[str, ...], data: tuple[str, ...], args: Sequence[object], kwargs: Mapping[str, object]
+) -> bool:
     """Whether the compiler knows the axes and sizes. To it, even NumPy's integers are data of a later run."""
     for name, value in [*zip(names, args), *kwargs.items()]:  # noqa: B905
-        if name not in (names[0], "out", *DATA):
+        if name not in (names[0], "out", *data):
             for leaf in leaves(list(value.values()) if isinstance(value, dict) else value):
                 if isinstance(leaf, (Tensor, np.ndarray, np.generic)):
                     return False
@@ -108,7 +110,7 @@ def _settled(definition: Definition, name: str, value: object) -> object:
     tensor = _unwrapped(value)
     if name == definition.first:
         return list(tensor) if definition.takes is Takes.LIST and tensor.dim() else tensor
-    if name not in DATA:  # `torch.jit.trace` makes a tensor of each extent.
+    if name not in definition.data:  # `torch.jit.trace` makes a tensor of each extent.
         return tensor if torch.jit.is_tracing() else tensor.tolist()
     if has_gradient(tensor):
         warn_of_gradient(name)

@@ -93,7 +93,7 @@ def _described(
 ) -> tuple[Definition, dict[str, object], Request]:
     """The arguments have the call's own constants, and the request has stand-ins."""
     definition, arguments = decoded(call, arrays)
-    return definition, arguments, definition.request(without_values(arguments, device))
+    return definition, arguments, definition.request(without_values(arguments, definition.data, device))
 
 
 def _fake(*inputs: Any) -> list[Tensor]:

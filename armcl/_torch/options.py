@@ -67,9 +67,8 @@ def fields_of(value: Frame | Placement) -> dict[str, object]:
     if isinstance(value, Placement):
         return {PLACEMENT: {"source_size": value.source_size, "size": value.size, "corner": value.corner}}
     planes = list(value._planes)
-    return {
-        FRAME: {"format": value._format, "planes": planes, "colours": value._colours, "crop": value._crop}
-    }
+    fields = {"format": value._format, "planes": planes, "colours": value._colours, "crop": value._crop}
+    return {FRAME: fields if value._orientation == 1 else {**fields, "orientation": value._orientation}}
 
 
 def encoded(definition: Definition, arguments: dict[str, object]) -> Call:
@@ -151,9 +150,11 @@ def decoded(call: Call, arrays: Sequence[object]) -> tuple[Definition, dict[str,
     return definition, arguments
 
 
-def _frame(format: str, planes: list[object], colours: tuple[str, bool], crop: list[int] | None) -> Frame:
+def _frame(
+    format: str, planes: list[object], colours: tuple[str, bool], crop: list[int] | None, orientation: int = 1
+) -> Frame:
     matrix, full_range = colours
-    frame = Frame(format, *planes, matrix=matrix, full_range=full_range)
+    frame = Frame(format, *planes, matrix=matrix, full_range=full_range, orientation=orientation)
     if crop is not None:  # `preprocess` holds it to the planes.
         top, left, height, width = crop
         frame._crop = top, left, height, width

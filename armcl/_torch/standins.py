@@ -8,7 +8,6 @@ import torch
 
 from armcl._arrays.standins import StandIn
 from armcl._arrays.torches import dtype_named
-from armcl._jobs.definitions import DATA
 from armcl._plan.extents import Shape
 
 
@@ -44,10 +43,12 @@ def stand_ins(arrays: Sequence[torch.Tensor]) -> list[TensorStandIn]:
     return [TensorStandIn(Like(one.shape, one.dtype), one.device) for one in arrays]
 
 
-def without_values(arguments: dict[str, object], device: torch.device) -> dict[str, object]:
+def without_values(
+    arguments: dict[str, object], data: tuple[str, ...], device: torch.device
+) -> dict[str, object]:
     """With stand-ins for `out`, and for the tensors that are data. The arrays are on `device`."""
     return {
-        name: _unread(value, device) if name in (*DATA, "out") else value for name, value in arguments.items()
+        name: _unread(value, device) if name in (*data, "out") else value for name, value in arguments.items()
     }
 
 

@@ -15,9 +15,9 @@ import numpy as np
 import armcl
 
 from ..tracks import requires
-from . import arrays, frames
+from . import arrays, frames, pictures
 
-FAMILIES = {family.__name__: family for family in (*frames.FAMILIES, *arrays.FAMILIES)}
+FAMILIES = {family.__name__: family for family in (*frames.FAMILIES, *pictures.FAMILIES, *arrays.FAMILIES)}
 SEED, COUNT = 0, 20  # Those that asv tracks.
 
 
@@ -28,9 +28,10 @@ class Timed(NamedTuple):
 
 
 def timed(job):
-    for peer in job.peers:
-        if not np.array_equal(job.ours(), peer()):
-            raise AssertionError(f"a peer gives other values for {job.text}")
+    ours = np.asarray(job.ours())
+    for theirs in [np.asarray(peer()) for peer in job.peers]:
+        if not np.array_equal(ours, theirs):
+            np.testing.assert_allclose(ours.astype("f4"), theirs, 0, job.tolerance, err_msg=job.text)
     calls = job.ours, *job.peers
     times = [np.inf] * len(calls)
     for _ in range(4):

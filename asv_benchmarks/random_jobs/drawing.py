@@ -10,6 +10,7 @@ class Job(NamedTuple):
     text: str
     ours: object
     peers: list
+    tolerance: float = 0  # By how much their values may differ from armcl's.
 
 
 def noise(shape, dtype="uint8"):

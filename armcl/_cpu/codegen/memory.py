@@ -12,13 +12,13 @@ from armcl._cpu.emit import I8, I32, I64, TABLE, WORD, Emitter, Table, Value, em
 from armcl._cpu.machine import LINE
 
 
-def _pointer_to(kind: types.Integer) -> Callable[[int], Table]:
-    """`pointer(address)[i]` is the i-th integer of that kind there."""
-    pointer = ir.IntType(kind.bitwidth).as_pointer()
+def _pointer_to(kind: types.Number) -> Callable[[int], Table]:
+    """`pointer(address)[i]` is the i-th number of that kind there."""
+    pointer = types.CPointer(kind)
 
     def define(typing_context: object, address: types.Type) -> object:
-        return types.CPointer(kind)(WORD), lambda context, builder, _, values: builder.inttoptr(
-            values[0], pointer
+        return pointer(WORD), lambda context, builder, _, values: builder.inttoptr(
+            values[0], context.get_value_type(pointer)
         )
 
     return cast(Callable[[int], Table], intrinsic(define))
@@ -32,6 +32,9 @@ def _stack(typing_context: object, count: types.Type) -> object:
 
 words, int32s = _pointer_to(types.int64), _pointer_to(types.int32)
 int16s, uint16s = _pointer_to(types.int16), _pointer_to(types.uint16)
+uint8s = _pointer_to(types.uint8)
+float32s = cast("Callable[[int], list[float]]", _pointer_to(types.float32))
+float64s = cast("Callable[[int], list[float]]", _pointer_to(types.float64))
 stack: Callable[[int], Table] = intrinsic(prefer_literal=True)(_stack)  # So many words, until it returns.
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from armcl._cpu.concat.boxes import Copier, copy_box
 from armcl._cpu.concat.tiles import ConcatTable, TiledAxis, write_tiles
 from armcl._cpu.kernels import weave
+from armcl._cpu.kernels.boxes import Copier, box_copier
 from armcl._cpu.kernels.transpose import transposer
 from armcl._cpu.machine import HOST, LANE, LINE, whole_lines
 from armcl._cpu.runtime import threads
@@ -120,7 +120,6 @@ def _made(plan: ConcatPlan, skipped: NDArray[np.bool_], is_whole: bool, tiling: 
     if channel_bytes and tile[-1] * plan.itemsize % channel_bytes:
         channel_bytes = 0  # A tile would end within an input's channels.
     is_woven = channel_bytes and len(skipped) in weave.CHANNELS and tile[-1] == plan.axes[-1].extent
-    kernel, box_copier = _routines()
     table = ConcatTable(
         rank=len(axes),
         axes=store.records(axes),
@@ -135,7 +134,7 @@ def _made(plan: ConcatPlan, skipped: NDArray[np.bool_], is_whole: bool, tiling: 
         channel_bytes=channel_bytes,
         interleave=weave.interleaver(channel_bytes) if is_woven else 0,
         transposer=transposer(channel_bytes) if channel_bytes and not is_woven else 0,
-        copy_box=box_copier,
+        copy_box=box_copier(),
         copier=Copier(
             size=plan.itemsize,
             transposer=transposer(plan.itemsize) if _has_transposed(plan, skipped) else 0,
@@ -147,7 +146,7 @@ def _made(plan: ConcatPlan, skipped: NDArray[np.bool_], is_whole: bool, tiling: 
     scratch = whole_lines(max(STREAMED_TILE_BYTES, plan.itemsize)) + 2 * LINE if tiling.streams else 0
     least = ceil_div(SHARE_BYTES * count, nbytes)
     launch = Launch(
-        kernel, store.record(table), count, nbytes * BYTE_TIME, 2 * nbytes, least, scratch, owner=store
+        _kernel(), store.record(table), count, nbytes * BYTE_TIME, 2 * nbytes, least, scratch, owner=store
     )
     return Made((launch,), (tiling.streams, tiling.streams_rows, *tile), store.nbytes)
 
@@ -209,5 +208,5 @@ def _tile_of(plan: ConcatPlan, tiling: Tiling) -> list[int]:
 
 
 @cache
-def _routines() -> tuple[int, int]:
-    return routine(write_tiles), routine(copy_box)
+def _kernel() -> int:
+    return routine(write_tiles)

@@ -5,9 +5,9 @@ tiles are made in scratch and streamed past the caches.
 """
 
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, fence, prefetch, stack, stream_line, words
-from armcl._cpu.concat.boxes import Box, Copier, Segment
 from armcl._cpu.emit import Table, inlined
 from armcl._cpu.kernels import weave
+from armcl._cpu.kernels.boxes import Box, Copier, Segment
 from armcl._cpu.kernels.transpose import LISTED, transpose_listed
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.records import at, local, nth, size_of

@@ -1,18 +1,21 @@
-"""From rows of Y, U and V to planes of red, green and blue, and from those to gray."""
+"""From YUV or a palette to planes of red, green and blue; those over a background; and those to gray."""
 
 from collections.abc import MutableSequence
 from functools import cache, reduce
 from typing import Annotated
 
 from armcl._cpu.codegen.arithmetic import Lanes
-from armcl._cpu.codegen.memory import emit_prefetch
+from armcl._cpu.codegen.memory import emit_prefetch, int32s, uint8s
 from armcl._cpu.emit import I64, Emitter, Value, emitted, filled, vector, word
+from armcl._cpu.images.gathering import row_start
 from armcl._cpu.images.levels import Pixels, as_pairs, each_lane, in_order
 from armcl._cpu.images.state import WIDTH, Levels, State
 from armcl._cpu.isa import ISA
 from armcl._cpu.machine import LANE
 from armcl._cpu.runtime.jit import routine
 from armcl._images.colours import GRAY_POINT, GRAY_WEIGHTS, MATRIX_POINT
+from armcl._images.plan import ALPHA
+from armcl._images.planes import PALETTE
 from armcl._plan.records import Record
 
 _WORDS = WIDTH // 4  # In a register.
@@ -145,6 +148,54 @@ def yuv_to_rgb(
                     to,
                     build.mul(pitch, word(c)),
                 )
+
+
+@cache
+def palette_reader() -> int:
+    return routine(read_palette)
+
+
+def read_palette(state: State, indices: int, to: int) -> None:
+    colours, pitch = int32s(state.scratch.palette), state.scratch.buffer_pitch
+    if not state.has_palette:
+        state.has_palette, entries, decoding = True, state.components[ALPHA], state.decoding
+        for i in range(PALETTE[0]):
+            entry, colours[i] = uint8s(row_start(entries, i)), 0
+            alpha = int(entry[ALPHA * entries.step]) if decoding.has_alpha else 255
+            for c in range(3):
+                under = decoding.background >> 8 * c & 255
+                total = int(entry[(2 - c) * entries.step]) * alpha + under * (255 - alpha) + 128
+                colours[i] |= total + (total >> 8) >> 8 << 8 * c
+    reds, greens, blues = uint8s(to), uint8s(to + pitch), uint8s(to + 2 * pitch)
+    for x in range(state.read):
+        colour = colours[uint8s(indices)[x]]
+        reds[x], greens[x], blues[x] = colour, colour >> 8, colour >> 16
+
+
+@cache
+def alpha_blender() -> int:
+    return routine(blend_alpha)
+
+
+def blend_alpha(state: State, planes: int) -> None:
+    over_background(state, planes)
+
+
+@emitted()
+def over_background(emit: Emitter, state: State, planes: Value) -> None:
+    """In place. The fourth plane is alpha, and each level is the nearest to the exact one, as Pillow's is."""
+    build, lanes, pitch = emit.ir, Lanes(emit, WIDTH), state.scratch.buffer_pitch
+    background = [build.and_(build.lshr(state.decoding.background, word(8 * c)), word(255)) for c in range(3)]
+    with emit.walk(planes, build.add(planes, state.read), WIDTH) as at:
+        places = [build.add(at, build.mul(pitch, word(c))) for c in range(ALPHA + 1)]
+        *colours, alpha = [lanes.resize(emit.load(vector(WIDTH), place), 2) for place in places]
+        for place, colour, under in zip(places, colours, background, strict=False):
+            beneath = build.mul(emit.splat(under, alpha.type), lanes.apply("xor", alpha, 255))
+            total = lanes.apply("add", build.add(build.mul(colour, alpha), beneath), 128)
+            emit.store(
+                lanes.resize(lanes.apply("lshr", build.add(total, lanes.apply("lshr", total, 8)), 8), 1),
+                place,
+            )
 
 
 @cache

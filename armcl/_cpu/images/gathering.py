@@ -5,7 +5,7 @@ Columns are gathered if a row cannot be read where it lies, or if the taps skip 
 
 from functools import cache
 
-from armcl._cpu.codegen.memory import call, copy_bytes, emit_memcpy, emit_prefetch, int32s
+from armcl._cpu.codegen.memory import call, copy_bytes, emit_memcpy, emit_prefetch, int32s, words
 from armcl._cpu.codegen.tiles import transpose_lanes
 from armcl._cpu.emit import I32, I64, Emitter, Value, emitted, inlined, vector, word
 from armcl._cpu.images.levels import each_lane
@@ -62,7 +62,21 @@ def list_columns(state: State, taps: int) -> None:
 
 @inlined
 def row_start(component: ComponentRows, y: int) -> int:
-    return component.start + (y >> 1) * component.pair_stride + (y & 1) * component.row_stride
+    """For a prefetch, `y` may lie beyond the frame."""
+    start = component.start
+    if component.block_rows:
+        block, y = divmod(min(y, component.last_row), component.block_rows)
+        start += words(component.blocks)[block] - words(component.blocks)[0]
+    return start + (y >> 1) * component.pair_stride + (y & 1) * component.row_stride
+
+
+@inlined
+def chroma_row(state: State, y: int) -> int:
+    """In an interlaced frame, chroma rows alternate between the two fields as luma rows do."""
+    if not state.decoding.interlaced:
+        return y >> state.decoding.log2_chroma_h
+    row = (y >> 2) * 2 + (y & 1)
+    return row if row <= state.components[0].last_row >> 1 else max(row - 2, 0)
 
 
 @inlined
@@ -70,7 +84,12 @@ def safe_row(component: ComponentRows, y: int, spare: int) -> int:
     """The address of column 0 in a row. If vectors would leave its array, that of a copy at `spare`."""
     start = row_start(component, y)
     low, high = start + component.low, start + component.high
-    if high + SLACK <= component.end and (component.step > 0 or low - SLACK >= component.begin):
+    begin, end = component.begin, component.end
+    if component.block_rows:
+        first = y - y % component.block_rows
+        top, bottom = row_start(component, first), row_start(component, first + component.block_rows - 1)
+        begin, end = min(top, bottom) + component.low, max(top, bottom) + component.high
+    if begin <= low - SLACK and high + SLACK <= end:
         return start
     copy_bytes(spare + SLACK, low, high - low)
     return spare + SLACK - component.low

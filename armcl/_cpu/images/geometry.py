@@ -1,71 +1,63 @@
 """From a call's `FrameTable` to the `Pictures` that kernels read, with the guard that they rely on."""
 
+import sys
 from array import array
 from collections.abc import Callable
 from functools import cache
+from typing import cast
 
 from armcl._cpu.codegen.memory import address_of, call, copy_bytes, int16s, int32s, words
 from armcl._cpu.emit import inlined
-from armcl._cpu.images.taps import Resampling, most_weights, tap_maker
+from armcl._cpu.images.inverting import warp_maker
+from armcl._cpu.images.taps import Resampling, most_weights, reverse_taps, tap_maker
+from armcl._cpu.images.views import Call, View, Views, find_tables, find_view, region_of
 from armcl._cpu.records import at, local, nth, size_of
 from armcl._cpu.runtime.jit import entry
 from armcl._cpu.runtime.store import Store
-from armcl._images.placement import fitted
+from armcl._images.formats import Model
+from armcl._images.pictures import PADDED_PIXELS, FrameEntry, Picture, Pictures, Summary, Taps, Warp
 from armcl._images.plan import (
+    ALPHA,
     COPY,
     LINEAR,
+    MIRRORED,
     NEAREST,
-    PADDED_PIXELS,
+    NO_DATA,
+    TRANSPOSED,
+    UPSIDE_DOWN,
     Crop,
+    Data,
     FormatEntry,
-    FrameEntry,
     FrameTable,
-    Picture,
-    Pictures,
     Place,
     ResizePlan,
-    Summary,
-    Taps,
 )
-from armcl._images.planes import Plane
+from armcl._images.planes import PALETTE, Plane
 from armcl._plan.extents import round_up
 from armcl._plan.guard import check_bounds
 from armcl._plan.records import Record
 
-inlined(fitted)
-
 # With more columns than this for each that a tap reads, gathering them pays. Measured as AVX2 on Emerald
 # Rapids.
 SPARSE = 1.6
-_REFUSED, _ZERO = -1, array("q", [0])
-
-
-class PlacedCrop(Record):
-    """A crop at its place. Consecutive frames that are alike share one, and so one `Picture`."""
-
-    crop: Crop
-    place: Place
-
-
-class FrameRun(Record):
-    """Consecutive frames of the result, which come from one batch and show one picture."""
-
-    picture_number: int
-    slot: int
-    first: int  # In the batch.
-    count: int
+LONGEST_UPLOAD = 16_000  # Bytes. An H100 makes a longer table itself sooner than CUDA queues it.
+_OUTSIDE, _MISSING, _ZERO = -1, -2, array("q", [0])
+_PALETTE, _UNSET = int(Model.PALETTE), bytes(Views.nbytes - Call.nbytes)
+_pack_call = Call.packer(
+    *("height", "width", "source_count", "fit", "short_side", "is_whole", "crop_count", "place_count"),
+    *("region_count", "region_length", "flip_count", "plane_bytes"),
+)
 
 
 class Fixed(Record):
     """What all calls of a plan have in common."""
 
     formats: int
-    frame_count: int
-    height: int  # Of the result.
-    width: int
     filter: int  # That of a picture which is resized.
     radius: int
+    weight_bytes: int
     make_taps: int
+    make_warp: int  # Or 0.
 
 
 class Outside(Record):
@@ -78,46 +70,74 @@ class Outside(Record):
 
 
 class Geometry(Summary):
-    """It begins as zeros. The tables of the call's `FrameTable` follow it, and then scratch."""
+    """It begins as zeros. The tables of the call's `FrameTable` follow it."""
 
     outside: Outside
-    planes: int
-    crops: int
-    places: int
-    placed: int
-    runs: int
-    run_count: int
+    missing: int  # The box whose frame does not exist.
     plan: Fixed
+    views: Views
 
 
 class PictureMaker:
     """Makes the `Pictures` of a plan's calls."""
 
-    def __init__(self, plan: ResizePlan) -> None:
-        self._store = Store()
+    def __init__(self, plan: ResizePlan, device_makes_taps: bool) -> None:
+        self._longest = LONGEST_UPLOAD if device_makes_taps and not plan.warps else sys.maxsize
+        self._store, self._plan = Store(), plan
         fixed = Fixed(
             formats=self._store.keep(plan.formats),
-            frame_count=plan.frame_count,
-            height=plan.height,
-            width=plan.width,
-            filter=plan.method.filter,
+            filter=plan.filter,
             radius=plan.method.radius,
-            make_taps=tap_maker(plan.method),
+            weight_bytes=4 if plan.has_float_weights else 2,
+            make_taps=0 if plan.warps else tap_maker(plan.method, plan.has_float_weights),
+            make_warp=warp_maker() if plan.warps else 0,
         )
         self._start, self._lay_out = bytes(Geometry.offset_of("plan")) + fixed.pack(), _entry()
 
     def __call__(self, frames: FrameTable) -> Pictures:
-        planes, crops, places, fit, short_side = frames
+        plan, regions, flips = self._plan, frames.regions, frames.flips
+        if not regions.is_on_device:
+            unread = frames if flips.is_on_device else None
+            geometry, nbytes = self._measured(
+                frames, regions, NO_DATA if unread else flips, plan.frame_count, plan.warps
+            )
+            if nbytes <= self._longest or frames.places:
+                return Pictures(*self._filled(geometry, nbytes, plan.frame_count), unread, False)
+        geometry, nbytes = self._measured(frames, NO_DATA, NO_DATA, plan.source_count, True)
+        return Pictures(*self._filled(geometry, nbytes, plan.source_count), frames, True)
+
+    def _measured(
+        self, frames: FrameTable, regions: Data, flips: Data, count: int, is_whole: bool
+    ) -> tuple["array[int]", int]:
+        """A `Geometry`, and the bytes of its table."""
+        (planes, crops, places, fit, short_side, _, _), plan, boxes = (
+            frames,
+            self._plan,
+            cast(bytes, regions.values),
+        )
         crop_count, place_count = len(crops) // Crop.nbytes, len(places) // Place.nbytes
-        scratch = bytes(max(crop_count, place_count) * (PlacedCrop.nbytes + FrameRun.nbytes))
-        geometry = array("q", b"".join((self._start, planes, crops, places, scratch)))
-        call = geometry.buffer_info()[0], len(planes), crop_count, place_count, fit, short_side
-        table = _ZERO * (self._lay_out(*call, 0) // _ZERO.itemsize)
-        if self._lay_out(*call, table.buffer_info()[0]) == _REFUSED:
+        call = _pack_call(
+            *(plan.height, plan.width, plan.source_count, fit, short_side, is_whole, crop_count, place_count),
+            *(regions.rows, regions.columns, flips.rows, len(planes)),
+        )
+        parts = self._start, call, _UNSET, planes, crops, places, boxes, cast(bytes, flips.values)
+        geometry = array("q", b"".join(parts))
+        nbytes = self._lay_out(geometry.buffer_info()[0], count, 0)
+        if nbytes == _MISSING:
+            number = geometry[Geometry.offset_of("missing") // 8]
+            raise ValueError(
+                f"boxes[{number}] is of frame {array('d', boxes)[5 * number]:g}, but the frames are numbered "
+                f"from 0 to {plan.source_count - 1}; (N, 5) has the index in front, and then x1, y1, x2, y2"
+            )
+        return geometry, nbytes
+
+    def _filled(self, geometry: "array[int]", nbytes: int, count: int) -> tuple["array[int]", Summary]:
+        table = _ZERO * (nbytes // _ZERO.itemsize + 1)
+        if self._lay_out(geometry.buffer_info()[0], count, table.buffer_info()[0]) == _OUTSIDE:
             found = Outside.unpack(geometry, Geometry.offset_of("outside"))
             touched, owned = (found.touched_low, found.touched_high), (found.owned_low, found.owned_high)
             check_bounds("a frame", touched, owned)
-        return Pictures(table, Summary.unpack(geometry))
+        return table, Summary.unpack(geometry)
 
 
 @cache
@@ -125,125 +145,137 @@ def _entry() -> Callable[..., int]:
     return entry(lay_out)
 
 
-def lay_out(
-    address: int, plane_bytes: int, crop_count: int, place_count: int, fit: int, short_side: int, table: int
-) -> int:
-    """Fill a table of zeros: frames' entries, then pictures, then taps. With no table, only measure."""
-    job = at(Geometry, address)
-    if not table:
-        job.planes = address + size_of(Geometry)
-        job.crops = job.planes + plane_bytes
-        job.places = job.crops + crop_count * size_of(Crop)
-        job.placed = job.places + place_count * size_of(Place)
-        job.runs = job.placed + max(crop_count, place_count) * size_of(PlacedCrop)
-        _place_crops(job, crop_count, place_count, fit, short_side)
-    job.pictures = job.plan.frame_count * size_of(FrameEntry)
-    job.table_bytes = job.pictures + job.picture_count * size_of(Picture)
-    for number in range(job.picture_count):
-        placed = nth(PlacedCrop, job.placed, number)
-        picture = nth(Picture, table + job.pictures, number) if table else local(Picture)
-        _place(job, placed, picture)
-        for is_down in range(2):
-            _make_taps(job, placed, picture, is_down, table)
+def lay_out(address: int, count: int, table: int) -> int:
+    """Fill a table of zeros for so many frames. With no table, only measure; that must come first."""
+    job, view, last, frame = at(Geometry, address), local(View), local(View), local(FrameEntry)
+    views, planes = job.views, address + size_of(Geometry)
+    find_tables(views, planes)
+    has_warps = job.plan.make_warp != 0 and views.region_count != 0
+    job.warps = count * size_of(FrameEntry) + job.picture_count * size_of(Picture)
+    job.pictures, job.table_bytes = count * size_of(FrameEntry), job.warps + has_warps * count * size_of(Warp)
+    job.picture_count, picture = 0, local(Picture)
+    for number in range(count):
+        if not find_view(views, number, view, frame):
+            job.missing = number
+            return _MISSING
+        if not (number and _are_equal(view, last)):  # Consecutive frames that are alike share a picture.
+            copy_bytes(last, view, size_of(View))
+            if table:
+                picture = nth(Picture, table + job.pictures, job.picture_count)
+            job.picture_count += 1
+            _make_picture(job, view, planes, picture, table)
         if table:
-            _locate_samples(job, placed, picture)
-            if picture.filter == LINEAR and _takes_samples_as_they_are(picture, table):
-                picture.filter = NEAREST
-            tapped = picture.width * picture.across.filter_size
-            picture.is_sparse = picture.filter == NEAREST or 0 < SPARSE * tapped < picture.across.needed
-            job.has_sparse |= picture.is_sparse
-            job.filters |= 1 << picture.filter
-            job.most_columns = max(job.most_columns, picture.across.needed)
-            job.most_taps_down = max(job.most_taps_down, picture.down.filter_size)
-            job.most_taps_across = max(job.most_taps_across, picture.across.filter_size)
+            _guard(job, frame.number, frame.number + 1, 0, view.crop.batch)
+            frame.picture, job.last_slot = address_of(picture) - table, max(job.last_slot, frame.slot)
+            copy_bytes(nth(FrameEntry, table, number), frame, size_of(FrameEntry))
+            rows = min(picture.down.needed, _stored_size(picture)[0] * max(picture.down.filter_size, 1))
+            job.rows_read += rows  # A filter with few taps skips the others.
+            job.pixels_read += rows * picture.across.needed
+            if has_warps:
+                warp = nth(Warp, table + job.warps, number)
+                call(job.plan.make_warp, region_of(views, number), views.region_length, picture, warp)
     if not table:
-        return job.table_bytes
-    _list_frames(job, table)
-    return 0 if job.outside.touched_low == job.outside.touched_high else _REFUSED
+        return job.table_bytes + job.picture_count * size_of(Picture)
+    return 0 if job.outside.touched_low == job.outside.touched_high else _OUTSIDE
 
 
 @inlined
-def _guard(job: Geometry, low: int, high: int, owned_low: int, owned_high: int) -> bool:
-    """Note a span for `check_bounds`, if it is the first that lies outside. Is it inside?"""
-    is_inside, outside = owned_low <= low and high <= owned_high, job.outside
-    if not is_inside and outside.touched_low == outside.touched_high:
+def _guard(job: Geometry, low: int, high: int, owned_low: int, owned_high: int) -> None:
+    """Note a span for `check_bounds`, if it is the first that lies outside."""
+    outside = job.outside
+    if (low < owned_low or high > owned_high) and outside.touched_low == outside.touched_high:
         outside.touched_low, outside.touched_high = low, max(high, low + 1)
         outside.owned_low, outside.owned_high = owned_low, owned_high
-    return is_inside
 
 
 @inlined
-def _place_crops(job: Geometry, crop_count: int, place_count: int, fit: int, short_side: int) -> None:
-    """One run takes a whole batch, unless each of its frames has a place of its own."""
-    has_own_places = place_count > 1
-    for i in range(crop_count):
-        crop = nth(Crop, job.crops, i)
-        for first in range(crop.batch if has_own_places else 1):
-            if has_own_places and not _guard(job, job.run_count, job.run_count + 1, 0, place_count):
-                return
-            placed, run = (
-                nth(PlacedCrop, job.placed, job.picture_count),
-                nth(FrameRun, job.runs, job.run_count),
-            )
-            placed.crop = crop
-            placed.crop.slot = 0
-            if place_count:
-                placed.place = nth(Place, job.places, job.run_count if has_own_places else 0)
-            else:
-                found = fitted(crop.height, crop.width, job.plan.height, job.plan.width, fit, short_side)
-                placed.place.height, placed.place.width, placed.place.top, placed.place.left = found
-            if not (job.picture_count and _is_repeated(address_of(placed), size_of(PlacedCrop))):
-                job.picture_count += 1
-            run.picture_number, run.slot = job.picture_count - 1, crop.slot
-            run.first, run.count = first, 1 if has_own_places else crop.batch
-            job.run_count += 1
-
-
-@inlined
-def _is_repeated(record: int, nbytes: int) -> bool:
-    """Whether a record in a table equals the one before it."""
+def _are_equal(view: View, other: View) -> bool:
     differences = 0
-    for i in range(nbytes // 8):
-        differences |= words(record)[i] ^ words(record - nbytes)[i]
+    for i in range(size_of(View) // 8):
+        differences |= words(address_of(view))[i] ^ words(address_of(other))[i]
     return differences == 0
 
 
 @inlined
-def _place(job: Geometry, placed: PlacedCrop, picture: Picture) -> None:
-    """What shows of a view, and its filter."""
-    top, left = max(placed.place.top, 0), max(placed.place.left, 0)
-    height = min(placed.place.top + placed.place.height, job.plan.height) - top
-    width = min(placed.place.left + placed.place.width, job.plan.width) - left
-    is_resized = placed.place.height != placed.crop.height or placed.place.width != placed.crop.width
-    if height < 1 or width < 1:
-        top = left = height = width = 0
-    picture.top, picture.left, picture.height, picture.width = top, left, height, width
-    picture.kind, picture.filter = placed.crop.kind, job.plan.filter if is_resized and height else COPY
+def _stored_size(picture: Picture) -> tuple[int, int]:
+    """That of what shows, before it is turned."""
+    return (picture.width, picture.height) if picture.turn & TRANSPOSED else (picture.height, picture.width)
 
 
 @inlined
-def _make_taps(job: Geometry, placed: PlacedCrop, picture: Picture, is_down: int, table: int) -> None:
-    """Those of one axis. With no table, only count their bytes."""
-    axis = local(Resampling)
-    axis.is_down = is_down
+def _make_picture(job: Geometry, view: View, planes: int, picture: Picture, table: int) -> None:
+    """With no table, only count the bytes of its taps."""
+    _place(job, view, picture)
+    for is_down in range(2):
+        _make_taps(job, view, picture, is_down, table)
+    if not table:
+        return
+    _locate_samples(job, view, planes, picture)
+    if picture.filter == LINEAR and _takes_samples_as_they_are(picture, table):
+        picture.filter = NEAREST
+    tapped = _stored_size(picture)[1] * picture.across.filter_size
+    picture.is_sparse = picture.filter == NEAREST or 0 < SPARSE * tapped < picture.across.needed
+    if view.flips:
+        picture.turn ^= UPSIDE_DOWN if picture.turn & TRANSPOSED else MIRRORED
+        picture.left = job.views.width - picture.left - picture.width
+    job.has_sparse |= picture.is_sparse
+    job.has_pixels |= abs(picture.components[1].offset - picture.components[0].offset) < abs(
+        picture.components[0].step
+    )
+    job.filters |= 1 << picture.filter
+    job.turns |= picture.turn
+    job.most_columns = max(job.most_columns, picture.across.needed)
+    job.most_rows = max(job.most_rows, picture.down.needed)
+    job.most_taps_down = max(job.most_taps_down, picture.down.filter_size)
+    job.most_taps_across = max(job.most_taps_across, picture.across.filter_size)
+
+
+@inlined
+def _place(job: Geometry, view: View, picture: Picture) -> None:
+    """What shows of a view, and its filter."""
+    crop, place = view.crop, view.place
+    top, left = max(place.top, 0), max(place.left, 0)
+    height = min(place.top + place.height, job.views.height) - top
+    width = min(place.left + place.width, job.views.width) - left
+    is_resized = (place.height != crop.height or place.width != crop.width) and not job.views.is_whole
+    if height < 1 or width < 1:
+        top = left = height = width = 0
+    picture.top, picture.left, picture.height, picture.width = top, left, height, width
+    picture.kind, picture.turn = crop.kind, crop.turn
+    picture.filter = job.plan.filter if is_resized and height else COPY
+
+
+@inlined
+def _make_taps(job: Geometry, view: View, picture: Picture, is_down: int, table: int) -> None:
+    """Those of one axis of the stored frame. They are found upright, so that a mirror changes no bit."""
+    axis, crop, place = local(Resampling), view.crop, view.place
+    axis.is_down, axis.any_grows = is_down, place.height > crop.height or place.width > crop.width
     if is_down:
-        taps, crop_start, length = picture.down, placed.crop.top, placed.crop.frame_height
-        axis.samples, axis.pixels = placed.crop.height, placed.place.height
-        axis.start, axis.count = picture.top - placed.place.top, picture.height
+        taps, length, is_backwards = picture.down, crop.frame_height, crop.turn & UPSIDE_DOWN
     else:
-        taps, crop_start, length = picture.across, placed.crop.left, placed.crop.frame_width
-        axis.samples, axis.pixels = placed.crop.width, placed.place.width
-        axis.start, axis.count = picture.left - placed.place.left, picture.width
+        taps, length, is_backwards = picture.across, crop.frame_width, crop.turn & MIRRORED
+    if is_down != (crop.turn & TRANSPOSED != 0):
+        crop_start, axis.samples, axis.pixels = crop.top, crop.height, place.height
+        axis.start, axis.count = picture.top - place.top, picture.height
+    else:
+        crop_start, axis.samples, axis.pixels = crop.left, crop.width, place.width
+        axis.start, axis.count = picture.left - place.left, picture.width
     if not axis.count:
         return
-    low, high = axis.start, axis.start + axis.count
+    low, high = (0, axis.samples) if job.views.is_whole else (axis.start, axis.start + axis.count)
+    if is_backwards:
+        crop_start, low, high = length - crop_start - axis.samples, axis.samples - high, axis.samples - low
     if picture.filter != COPY:
-        padded = round_up(axis.count, PADDED_PIXELS)
+        padded, weight_bytes = round_up(axis.count, PADDED_PIXELS), job.plan.weight_bytes
         taps.first, taps.weights = job.table_bytes, job.table_bytes + 4 * padded
-        job.table_bytes = taps.weights + 2 * padded * most_weights(job.plan.radius, axis.samples, axis.pixels)
+        job.table_bytes = taps.weights + weight_bytes * padded * most_weights(
+            job.plan.radius, axis.samples, axis.pixels
+        )
         if table:
             axis.first, axis.weights = table + taps.first, table + taps.weights
             call(job.plan.make_taps, axis)
+            if is_backwards:
+                reverse_taps(axis, weight_bytes, picture.filter == LINEAR)
             low, high = _finish_taps(job, axis, taps, padded)
     if table:
         taps.origin, taps.needed = crop_start + low, high - low
@@ -253,7 +285,7 @@ def _make_taps(job: Geometry, placed: PlacedCrop, picture: Picture, is_down: int
 @inlined
 def _finish_taps(job: Geometry, axis: Resampling, taps: Taps, padded: int) -> tuple[int, int]:
     """Count samples from the lowest that is needed, and repeat the last pixel. It gives those needed."""
-    first, last, row = int32s(axis.first), axis.count - 1, 2 * axis.filter_size
+    first, last, row = int32s(axis.first), axis.count - 1, job.plan.weight_bytes * axis.filter_size
     low, high = max(first[0], 0), min(first[last] + axis.taps, axis.samples)
     for i in range(axis.count):
         first[i] -= low
@@ -268,7 +300,8 @@ def _finish_taps(job: Geometry, axis: Resampling, taps: Taps, padded: int) -> tu
 @inlined
 def _takes_samples_as_they_are(picture: Picture, table: int) -> bool:
     """Whether no second linear tap has a weight, as when a frame shrinks by an odd whole number."""
-    for taps, count in ((picture.down, picture.height), (picture.across, picture.width)):
+    rows, columns = _stored_size(picture)
+    for taps, count in ((picture.down, rows), (picture.across, columns)):
         if int32s(table + taps.first)[0] < 0:
             return False
         for i in range(count):
@@ -278,15 +311,16 @@ def _takes_samples_as_they_are(picture: Picture, table: int) -> bool:
 
 
 @inlined
-def _locate_samples(job: Geometry, placed: PlacedCrop, picture: Picture) -> None:
+def _locate_samples(job: Geometry, view: View, planes: int, picture: Picture) -> None:
     """Say where each component lies, and show that all its samples in all frames lie within its array."""
-    format = nth(FormatEntry, job.plan.formats, placed.crop.kind)
+    crop = view.crop
+    format = nth(FormatEntry, job.plan.formats, crop.kind)
     decoding = format.decoding
-    picture.decoding = decoding
-    picture.chroma_rows = ((placed.crop.frame_height - 1) >> decoding.log2_chroma_h) + 1
-    for c in range(3):
+    picture.decoding, picture.frame_height = decoding, crop.frame_height
+    picture.block_rows = nth(Plane, planes, crop.planes).block_rows
+    for c in range(ALPHA + 1):
         component, samples = format.components[c], picture.components[c]
-        plane = nth(Plane, job.planes, placed.crop.planes + component.plane)
+        plane = nth(Plane, planes, crop.planes + component.plane)
         samples.array, samples.frame_stride = plane.array, plane.frame_stride
         samples.begin, samples.end = plane.low, plane.high
         samples.pair_stride, samples.row_stride = plane.pair_stride, plane.row_stride
@@ -294,48 +328,17 @@ def _locate_samples(job: Geometry, placed: PlacedCrop, picture: Picture) -> None
         samples.offset = plane.offset + component.column * plane.column_stride
         samples.offset += component.sample * plane.sample_stride
 
-        last_row = picture.chroma_rows - 1 if c else placed.crop.frame_height - 1
-        last_column = (placed.crop.frame_width - 1) >> (decoding.log2_chroma_w if c else 0)
+        last_row, last_column = (picture.block_rows or crop.frame_height) - 1, crop.frame_width - 1
+        if 0 < c < ALPHA:
+            last_row, last_column = last_row >> decoding.log2_chroma_h, last_column >> decoding.log2_chroma_w
+        elif c and decoding.model == _PALETTE:
+            last_row, last_column = PALETTE[0] - 1, PALETTE[1] - 1
         low = high = 0
         for row in (min(1, last_row), max(0, last_row - 1), last_row):  # Even and odd rows each run one way.
             start = (row >> 1) * plane.pair_stride + (row & 1) * plane.row_stride
             low, high = min(low, start), max(high, start)
-        for reach in (last_column * samples.step, (placed.crop.batch - 1) * plane.frame_stride):
+        for reach in (last_column * samples.step, (crop.batch - 1) * plane.frame_stride):
             low, high = low + min(reach, 0), high + max(reach, 0)
         _guard(
             job, samples.offset + low, samples.offset + high + decoding.sample_bytes, plane.low, plane.high
         )
-
-
-@inlined
-def _list_frames(job: Geometry, table: int) -> None:
-    listed = 0
-    for i in range(job.run_count):
-        run = nth(FrameRun, job.runs, i)
-        picture = nth(Picture, table + job.pictures, run.picture_number)
-        job.rows_read += run.count * _rows_read(picture)
-        job.pixels_read += run.count * _rows_read(picture) * picture.across.needed
-        _guard(
-            job,
-            run.first,
-            run.first + run.count,
-            0,
-            nth(PlacedCrop, job.placed, run.picture_number).crop.batch,
-        )
-        if not _guard(job, listed, listed + run.count, 0, job.plan.frame_count):
-            return
-        for number in range(run.first, run.first + run.count):
-            frame = nth(FrameEntry, table, listed)
-            frame.picture, frame.number, frame.slot = (
-                job.pictures + run.picture_number * size_of(Picture),
-                number,
-                run.slot,
-            )
-            listed += 1
-    _guard(job, 0, job.plan.frame_count, 0, listed)
-
-
-@inlined
-def _rows_read(picture: Picture) -> int:
-    """A filter with few taps skips the others."""
-    return min(picture.down.needed, picture.height * max(picture.down.filter_size, 1))

@@ -3,85 +3,92 @@
 from array import array
 from typing import NamedTuple, cast
 
-from armcl._cpu.images import blending, gathering, lookups, reading, rows, storing, weighing
-from armcl._cpu.images.rows import JobForm, ResizeTable
-from armcl._cpu.images.state import (
-    BUFFER_PLANES,
-    PIXEL,
-    ROWS_AT_ONCE,
-    SLACK,
-    STAGED_ROWS,
-    WIDTH,
-    Reader,
-    Routines,
-    Scratch,
-    State,
+from armcl._cpu.codegen.tiles import TILE_SIZES
+from armcl._cpu.images import (
+    band_weighing,
+    bands,
+    blending,
+    gathering,
+    lookups,
+    points,
+    reading,
+    rows,
+    storing,
+    warping,
+    weighing,
 )
-from armcl._cpu.machine import whole_lines
+from armcl._cpu.images.rows import JobForm, ResizeTable
+from armcl._cpu.images.scratch import Needs, scratch_of, widest_row
+from armcl._cpu.images.state import WIDTH, Reader, ResultForm, Routines
+from armcl._cpu.kernels.boxes import Copier, box_copier
+from armcl._cpu.kernels.transpose import transposer
 from armcl._cpu.runtime import threads
 from armcl._cpu.runtime.launch import Bound, BoundLaunch, CpuProgram, Launch
 from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import pitch
 from armcl._images.formats import FORMATS, Model
-from armcl._images.plan import COPY, FILTERS, LINEAR, NEAREST, WEIGHTED, Pictures, ResizePlan
+from armcl._images.pictures import Pictures
+from armcl._images.plan import COPY, FILTERS, LINEAR, NEAREST, TRANSPOSED, WEIGHTED, ResizePlan
 from armcl._plan.backend import Located, Phases, Rows, Side, Source
-from armcl._plan.extents import round_up
+from armcl._plan.op import Rule, Scalar, Step
 
 # Nanoseconds of one core. On Zen 5: for a byte of the result, and for a pixel that is read. On Zen 3: for
-# that pixel's colours if it is YUV, and to begin a row.
-BYTE_TIME, PIXEL_TIME, YUV_TIME, ROW_TIME = 0.04, 0.2, 0.4, 50
+# that pixel's colours if it is YUV, and to begin a row. On Skylake: for a channel of a warp's pixel.
+BYTE_TIME, PIXEL_TIME, YUV_TIME, ROW_TIME, WARP_TIME = 0.04, 0.2, 0.4, 50, 1.5
 SHARE = 8  # The least rows that a thread takes, since a share may have to filter its first taps again.
+TURNED_BYTES, TURNED_ROWS = (
+    256,
+    16,
+)  # What a transposed band gives each row of the result, and its least rows.
 _MOST_FORMS = 8
-_pack_table = ResizeTable.packer("form", "pictures")
-
-
-class Needs(NamedTuple):
-    """What a call's pictures need at the most. Sizes are powers of two, so that new crops seldom differ."""
-
-    is_resized: bool
-    has_sparse: int
-    columns: int
-    taps_down: int
-    taps_across: int
+_pack_table = ResizeTable.packer("form", "pictures", "warps")
 
 
 class Form(NamedTuple):
     address: int  # Of a `JobForm`.
     work_bytes: int
+    rows: int  # Of all frames and passes.
+    share: int
     store: Store
 
 
 class ResizeProgram(CpuProgram[BoundLaunch]):
     def __init__(self, plan: ResizePlan) -> None:
-        for kind in plan.kinds:
+        for kind in () if plan.sample else plan.kinds:
             FORMATS[kind.format].check_reader(reading.READERS, "the CPU")
-        self._plan, self.nbytes = plan, _MOST_FORMS * (800 + len(plan.kinds) * Reader.nbytes)
+        self._plan, channels = plan, len(plan.order)
+        self.nbytes = _MOST_FORMS * (1200 + len(plan.kinds) * Reader.nbytes + 16 * channels)
         has_yuv = any(FORMATS[kind.format].model is Model.YUV for kind in plan.kinds)
-        self._pixel_time = PIXEL_TIME + YUV_TIME if has_yuv else PIXEL_TIME
-        self._rows = plan.frame_count * plan.height
-        self._written = self._rows * plan.width * len(plan.order) * plan.rule.dst.size
+        self._pixel_time = PIXEL_TIME * channels if plan.sample else PIXEL_TIME + YUV_TIME * has_yuv
+        self._elements = plan.frame_count * plan.height * plan.width * channels
         self._forms: dict[Needs, Form] = {}
 
     def bind(self, located: Located, dst: Side, kept: bool) -> BoundLaunch:
-        pictures, written = cast(Pictures, located.pictures), self._written
-        summary = pictures.summary
-        needs = Needs(
-            summary.filters != 1 << COPY,
-            summary.has_sparse,
-            1 << summary.most_columns.bit_length(),
-            1 << summary.most_taps_down.bit_length(),
-            1 << summary.most_taps_across.bit_length(),
-        )
+        pictures, written = cast(Pictures, located.pictures), self._elements * self._plan.rule.dst.size
+        summary, warps = pictures.summary, 0
+        if self._plan.warps:
+            needs = Needs(False, False, 0, 1, 1 << summary.most_rows.bit_length(), 0, 0)
+            time, traffic, warps = self._elements * WARP_TIME, 2 * written, summary.warps
+        else:
+            needs = Needs(
+                summary.filters > 1 << COPY,
+                summary.turns >= TRANSPOSED,
+                summary.has_sparse,
+                summary.has_pixels,
+                1 << summary.most_columns.bit_length(),
+                1 << summary.most_taps_down.bit_length(),
+                1 << summary.most_taps_across.bit_length(),
+            )
+            time = written * BYTE_TIME + summary.pixels_read * self._pixel_time + summary.rows_read * ROW_TIME
+            traffic = written + 3 * summary.pixels_read
         form = self._forms.get(needs)
         if form is None:
             form = _form(self._plan, needs)
             self._forms = {**(self._forms if len(self._forms) < _MOST_FORMS else {}), needs: form}
-        table = array("q", _pack_table(form.address, pictures.table.buffer_info()[0]))
-        time = written * BYTE_TIME + summary.pixels_read * self._pixel_time + summary.rows_read * ROW_TIME
-        traffic, owner = written + 3 * summary.pixels_read, (table, form, pictures)
-        address = table.buffer_info()[0]
+        table = array("q", _pack_table(form.address, pictures.table.buffer_info()[0], warps))
+        address, owner = table.buffer_info()[0], (table, form, pictures)
         launch = Launch(
-            rows.kernel(), address, self._rows, time, traffic, SHARE, form.work_bytes, owner=owner
+            rows.kernel(), address, form.rows, time, traffic, form.share, form.work_bytes, owner=owner
         )
         return BoundLaunch(launch, Bound(located.a, located.b))
 
@@ -106,79 +113,120 @@ class ResizeProgram(CpuProgram[BoundLaunch]):
 
 def _form(plan: ResizePlan, needs: Needs) -> Form:
     """Once a frame is resized, it compiles all that any other size would need."""
-    store, result, to_gray = Store(), storing.form_of(plan), len(plan.order) == 1
-    used = {COPY, plan.method.filter} if needs.is_resized else {COPY}
-    may_be_sparse = needs.is_resized and not plan.method.radius
-    readers = [reading.reader_of(kind, to_gray, may_be_sparse) for kind in plan.kinds]
-    gathers = any(reader.gathers for reader in readers)
-    for reader in readers:
-        filters = dict.fromkeys(FILTERS, 0)
-        filters[COPY] = filters[NEAREST] = reading.copy_filter()
-        if LINEAR in used:
-            filters[LINEAR] = blending.linear_filter()
-        if WEIGHTED in used:
-            filters[WEIGHTED] = weighing.weighted_filter(reader.plane_count or 3)
-        reader.filters = list(filters.values())
-    routines = Routines(
-        read_row=reading.row_reader(),
-        list_columns=gathering.column_lister() if gathers else 0,
-        plan_lookup=lookups.lookup_planner() if gathers or LINEAR in used else 0,
-        pack_row=storing.packer() if result.is_packed else 0,
-        convert_row=storing.converter_of(plan, result),
+    store = Store()
+    result = _result_form(plan, needs, store)
+    readers, routines = (
+        _for_bands(plan, needs, plan.sample) if plan.sample else _for_levels(plan, needs, result)
     )
+    if plan.sample or result.is_strided or needs.is_transposed:
+        routines.copy_box = box_copier()
     is_gathered = bool(needs.has_sparse) or any(reader.always_gathers for reader in readers)
-    scratch, work_bytes = _scratch(plan, needs, used, is_gathered)
+    scratch, work_bytes = scratch_of(plan, needs, result, is_gathered)
     form = JobForm(
         readers=store.records(readers),
         has_one_array=plan.has_one_array,
-        height=plan.height,
         routines=routines,
         result=result,
         scratch=scratch,
     )
-    return Form(store.record(form), work_bytes, store)
+    share = max(SHARE, min(result.band_rows, plan.height // SHARE)) if needs.is_transposed else SHARE
+    return Form(store.record(form), work_bytes, plan.frame_count * result.passes * plan.height, share, store)
 
 
-def _scratch(plan: ResizePlan, needs: Needs, used: set[int], gathers: bool) -> tuple[Scratch, int]:
-    """Where everything lies, and the bytes of all."""
-    width, end = plan.width, whole_lines(State.nbytes)
-    columns = max(needs.columns, width if gathers else 0)  # Of a row that has been read.
-
-    def room(nbytes: int) -> int:
-        nonlocal end
-        start, end = end + SLACK, end + whole_lines(nbytes) + 2 * SLACK
-        return start
-
-    ring_pitch = ring_rows = table_bytes = 0
-    if LINEAR in used:
-        ring_pitch, ring_rows, table_bytes = blending.ring_bytes(width), 2, blending.table_bytes(width)
-    if WEIGHTED in used:
-        ring_pitch, ring_rows = weighing.ring_bytes(width), weighing.ring_size(needs.taps_down)
-        table_bytes = weighing.table_bytes(width, needs.taps_across)
-    dense_bytes = 3 * storing.dense_plane_bytes(width, plan.rule.dst.size)
-    filtered_pitch = pitch(round_up(width, 2 * WIDTH))
-    buffer_count, buffer_pitch = 1 + (ROWS_AT_ONCE if WEIGHTED in used else 2), pitch(columns + 2 * SLACK)
-    staging_pitch = pitch(max(8 * columns + 2 * SLACK, gathering.TURNED_SPARE))
-    gathering_bytes = whole_lines(max(lookups.table_bytes(columns), gathering.band_bytes(columns))) * gathers
-    scratch = Scratch(
-        border=room(dense_bytes),
-        dense=room(dense_bytes),
-        levels=room(3 * width),
-        filtered=room(PIXEL * filtered_pitch),
-        tables=room(table_bytes),
-        ring=room(ring_rows * pitch(ring_pitch)),
-        terms=room(weighing.Term.nbytes * (needs.taps_down // 2 + 1)),
-        buffers=room(buffer_count * BUFFER_PLANES * buffer_pitch),
-        staging=room(STAGED_ROWS * staging_pitch),
-        columns=room(gathering.list_bytes(columns) * gathers),
-        firsts=room(4 * width * gathers),
-        gathering=room(3 * gathering_bytes),
-        transposed=room(weighing.transposed_bytes(columns, needs.taps_across) * (WEIGHTED in used)),
-        filtered_pitch=filtered_pitch,
-        ring_pitch=pitch(ring_pitch),
-        buffer_count=buffer_count,
-        buffer_pitch=buffer_pitch,
-        staging_pitch=staging_pitch,
-        gathering_bytes=gathering_bytes,
+def _result_form(plan: ResizePlan, needs: Needs, store: Store) -> ResultForm:
+    channels, strides, size, passes = len(plan.order), plan.strides, plan.rule.dst.size, 1
+    is_packed = channels > 1 and strides.channel == size and strides.column == channels * size
+    is_packed = is_packed and not (plan.sample and plan.warps)
+    if plan.sample and not (is_packed or needs.has_pixels):
+        channels, passes = 1, channels
+    plane_bytes, unit = widest_row(plan, needs) * size, channels * size if is_packed else size
+    sample_size = plan.sample.size if plan.sample else 1
+    return ResultForm(
+        height=plan.height,
+        width=plan.width,
+        passes=passes,
+        channels=channels,
+        order=store.keep(list(plan.order)),
+        fill=store.keep(list(plan.fill)),
+        is_fill_converted=plan.is_fill_converted,
+        is_bands=bool(plan.sample),
+        work_size=plan.rule.src.size,
+        size=size,
+        is_packed=is_packed,
+        is_strided=not is_packed and strides.column != size,
+        strides=strides,
+        plane_bytes=plane_bytes,
+        band_rows=max(TURNED_BYTES // max(unit, 2), TURNED_ROWS),
+        band_pitch=pitch(channels * plane_bytes),
+        of_samples=_copier(
+            sample_size, bool(plan.sample) and channels > 1 and not (needs.is_resized or plan.warps)
+        ),
+        of_elements=_copier(size, False),
+        of_band=_copier(unit, needs.is_transposed),
     )
-    return scratch, end
+
+
+def _copier(size: int, transposes: bool) -> Copier:
+    kernel = transposer(size) if transposes and size in TILE_SIZES else 0
+    return Copier(size=size, transposer=kernel, is_prefetched=False, streams_rows=False)
+
+
+def _for_levels(plan: ResizePlan, needs: Needs, result: ResultForm) -> tuple[list[Reader], Routines]:
+    filter, to_gray = plan.filter if needs.is_resized else COPY, len(plan.order) == 1
+    blend = points.ONE_TAP if plan.filter == NEAREST else points.LEVELS
+    may_be_sparse = bool(needs.has_sparse) or (needs.is_resized and not plan.method.radius)
+    point_taps = warping.taps_of(blend) * plan.warps
+    readers = []
+    for kind in plan.kinds:
+        has_alpha = bool(plan.background) and FORMATS[kind.format].has_alpha
+        reader = reading.reader_of(kind, has_alpha, to_gray, may_be_sparse, point_taps)
+        filters = dict.fromkeys(
+            FILTERS, warping.levels_filter(blend) if plan.warps else reading.copy_filter()
+        )
+        if filter == LINEAR:
+            filters[LINEAR] = blending.linear_filter()
+        if filter == WEIGHTED:
+            filters[WEIGHTED] = weighing.weighted_filter(reader.plane_count or 3)
+        reader.filters = list(filters.values())
+        readers.append(reader)
+    gathers = any(reader.gathers for reader in readers) and not plan.warps
+    return readers, Routines(
+        begin_picture=reading.beginner(),
+        store_row=storing.storer(),
+        convert_row=storing.converter_of(plan.rule, result.is_packed),
+        read_row=reading.row_reader(),
+        list_columns=gathering.column_lister() if gathers else 0,
+        plan_lookup=lookups.lookup_planner() if gathers or filter == LINEAR else 0,
+        pack_row=storing.packer() if result.is_packed else 0,
+    )
+
+
+def _for_bands(plan: ResizePlan, needs: Needs, sample: Scalar) -> tuple[list[Reader], Routines]:
+    work, reader = plan.rule.src, Reader(component_count=1, sample_bytes=sample.size, always_gathers=False)
+    mixes = len(plan.order) == 1 and any(FORMATS[kind.format].model is Model.RGB for kind in plan.kinds)
+    if plan.warps:
+        blend = (
+            points.ONE_TAP
+            if plan.filter == NEAREST
+            else points.FLOATS
+            if plan.has_float_weights
+            else points.LEVELS
+        )
+        reader.gathers = [points.gatherer(sample.size, warping.taps_of(blend))]
+        reader.filters = [warping.bands_filter(blend, work.size)]
+    else:
+        filters = dict.fromkeys(FILTERS, bands.copy_filter())
+        if needs.is_resized and plan.filter != NEAREST:
+            in_integers = (
+                band_weighing.LINEAR_LEVELS if plan.filter == LINEAR else band_weighing.WEIGHTED_LEVELS
+            )
+            arithmetic = band_weighing.FLOATS if plan.has_float_weights else in_integers
+            filters[plan.filter] = band_weighing.band_filter(work if mixes else sample, arithmetic)
+        reader.filters = list(filters.values())
+    return [reader] * len(plan.kinds), Routines(
+        begin_picture=bands.beginner(),
+        store_row=bands.storer(plan.rule.pair_size // 2),
+        convert_row=bands.converter(plan.rule),
+        widen=bands.converter(Rule(sample, work, Step.CAST)) if sample != work or mixes else 0,
+        mix=bands.mixer() if mixes else 0,
+    )

@@ -1,17 +1,31 @@
-"""The kernel that goes through rows of the result, and sets a thread's `State` up for each frame."""
+"""The kernel that goes through rows of the result, with their borders and turns."""
 
 from functools import cache
 
-from armcl._cpu.codegen.memory import address_of, call, words
+from armcl._cpu.codegen.memory import address_of, call, copy_bytes, set_bytes, store_low_bytes, words
 from armcl._cpu.emit import inlined
-from armcl._cpu.images.state import PLACES, AxisTaps, Reader, Routines, Scratch, State
-from armcl._cpu.images.storing import ResultForm, copy_out, make_border, store_row
-from armcl._cpu.records import at, nth
+from armcl._cpu.images.levels import set_planes
+from armcl._cpu.images.state import (
+    LEAST_PIXELS,
+    PLACES,
+    WIDTH,
+    AxisTaps,
+    Reader,
+    ResultForm,
+    Routines,
+    Scratch,
+    State,
+)
+from armcl._cpu.kernels.boxes import Box, set_segment
+from armcl._cpu.records import at, local, nth, size_of
 from armcl._cpu.runtime.jit import routine
-from armcl._images.plan import LINEAR, NEAREST, FrameEntry, Picture, Taps
+from armcl._images.pictures import FrameEntry, Picture, Taps, Warp
+from armcl._images.plan import ALPHA, MIRRORED, TRANSPOSED, UPSIDE_DOWN
+from armcl._plan.extents import round_up
 from armcl._plan.records import Record
 
 _NO_BAND = -(1 << 40)
+_TURNED_COLUMNS = 128  # Of a band at a time, so that the lines which they go to stay in the nearest cache.
 
 
 class JobForm(Record):
@@ -19,7 +33,6 @@ class JobForm(Record):
 
     readers: int  # One for each kind of frame.
     has_one_array: bool
-    height: int
     routines: Routines
     result: ResultForm
     scratch: Scratch
@@ -28,6 +41,7 @@ class JobForm(Record):
 class ResizeTable(Record):
     form: int
     pictures: int  # Their table.
+    warps: int  # The offset of those in it, or 0.
 
 
 @cache
@@ -38,89 +52,174 @@ def kernel() -> int:
 def resize_rows(
     table: ResizeTable, src: int, dst: int, constants: int, work: int, first: int, stop: int
 ) -> None:
-    """Rows count through all frames. `src` is the address of the one array, or of the addresses of all."""
+    """Rows count through all frames and passes. `src` is the address of the one array, or of those of all."""
     job, state = at(JobForm, table.form), at(State, work)
-    form, strides = job.result, job.result.strides
     if not state.picture:
-        _begin_call(job, state)
+        _begin_call(job, state, constants)
+    form, strides = state.form, state.form.strides
     while first < stop:
-        number, start = divmod(first, job.height)
-        end, frame = min(job.height, start + stop - first), nth(FrameEntry, table.pictures, number)
+        count, start = divmod(first, form.height)
+        number, state.channel = divmod(count, form.passes)
+        end, frame = min(form.height, start + stop - first), nth(FrameEntry, table.pictures, number)
         picture = at(Picture, table.pictures + frame.picture)
-        if not state.has_border and (picture.height < job.height or picture.width < form.width):
-            state.has_border, state.frame = True, -1
-            make_border(form, state, constants)
+        has_border = picture.height < form.height or picture.width < form.width
+        if has_border and state.border != state.channel:
+            _make_border(state)
         if state.picture != address_of(picture):
-            _begin_picture(job, picture, table.pictures, state)
-        if state.frame != number or state.next_row != start:
+            _begin_picture(job, picture, table, state)
+        if state.frame != count or state.next_row != start:
             _begin_rows(job, frame, picture, src, state)
-        state.frame, state.next_row = number, end
-        right, border = picture.left + picture.width, state.scratch.border
+        state.frame, state.next_row = count, end
+        state.warp = table.pictures + table.warps + number * size_of(Warp)
+        turn, filter = 0 if table.warps else picture.turn, state.reader.filters[picture.filter]
+        to = dst + number * strides.frame + state.channel * strides.channel
+        if turn & TRANSPOSED:
+            _write_transposed(state, picture, filter, to, start, end)
+        row_stride, top, right = strides.row, picture.top, picture.left + picture.width
+        if turn & (TRANSPOSED | UPSIDE_DOWN) == UPSIDE_DOWN:  # Filters take the rows of a frame in turn.
+            to, row_stride, top = (
+                to + (form.height - 1) * row_stride,
+                -row_stride,
+                form.height - top - picture.height,
+            )
         for y in range(start, end):
-            to = dst + number * strides.frame + y * strides.row
-            is_shown = 0 <= y - picture.top < picture.height
+            row, is_shown = to + y * row_stride, 0 <= y - top < picture.height
             if picture.left or not is_shown:
-                copy_out(form, border, to, picture.left if is_shown else form.width)
-            if is_shown:
-                there = to + picture.left * strides.column
-                state.packed_row = 0 if state.routines.convert_row else there
-                call(state.reader.filters[picture.filter], state, y - picture.top)
-                if state.levels.step:
-                    store_row(form, state, there, constants)
-                if right < form.width:
-                    copy_out(form, border, to + right * strides.column, form.width - right)
+                _copy_out(state, state.scratch.border, row, picture.left if is_shown else form.width)
+            if is_shown and not turn & TRANSPOSED:
+                _write_row(state, filter, y - top, row + picture.left * strides.column)
+            if is_shown and right < form.width:
+                _copy_out(state, state.scratch.border, row + right * strides.column, form.width - right)
         first += end - start
 
 
 @inlined
-def _begin_call(job: JobForm, state: State) -> None:
-    state.routines, state.scratch, state.has_border, state.frame = job.routines, job.scratch, False, -1
-    state.first_colour = job.result.order[0]
+def _make_row(state: State, filter: int, y: int, to: int, plane_stride: int) -> None:
+    state.packed_row = 0 if state.routines.convert_row or state.is_mirrored else to
+    call(filter, state, y)
+    if state.levels.step:
+        call(state.routines.store_row, state, to, plane_stride, max(state.width, LEAST_PIXELS))
+
+
+@inlined
+def _write_row(state: State, filter: int, y: int, to: int) -> None:
+    form, dense = state.form, state.scratch.dense
+    if form.is_strided or state.width < LEAST_PIXELS:
+        _make_row(state, filter, y, dense, form.plane_bytes)
+        _copy_out(state, dense, to, state.width)
+    else:
+        _make_row(state, filter, y, to, form.strides.channel)
+
+
+@inlined
+def _write_transposed(state: State, picture: Picture, filter: int, to: int, start: int, end: int) -> None:
+    """A share of the result's rows stands for as large a share of the picture's own, which are columns."""
+    form, strides, box, band = state.form, state.form.strides, local(Box), state.scratch.dense
+    to += picture.top * strides.row + picture.left * strides.column
+    row_stride, stop = strides.row, end * state.height // form.height
+    if picture.turn & MIRRORED:
+        to, row_stride = to + (picture.height - 1) * row_stride, -row_stride
+    set_segment(box.planes, 1 if form.is_packed else form.channels, form.plane_bytes, strides.channel)
+    for first in range(start * state.height // form.height, stop, form.band_rows):
+        count, size = min(form.band_rows, stop - first), form.of_band.size
+        for i in range(count):
+            place = count - 1 - i if picture.turn & UPSIDE_DOWN else i
+            _make_row(state, filter, first + i, band + place * form.band_pitch, form.plane_bytes)
+        left = state.height - first - count if picture.turn & UPSIDE_DOWN else first
+        set_segment(box.columns, count, form.band_pitch, strides.column)
+        for x in range(0, state.width, _TURNED_COLUMNS):
+            set_segment(box.rows, min(_TURNED_COLUMNS, state.width - x), size, row_stride)
+            there = to + x * row_stride + left * strides.column
+            call(state.routines.copy_box, form.of_band, box, band + x * size, there, 0)
+
+
+@inlined
+def _copy_out(state: State, dense: int, dst: int, count: int) -> None:
+    """The first pixels of a row in scratch."""
+    form = state.form
+    if form.is_packed:
+        copy_bytes(dst, dense, form.channels * form.size * count)
+    elif form.is_strided:
+        box = local(Box)
+        set_segment(box.planes, 1, 0, 0)
+        set_segment(box.rows, form.channels, form.plane_bytes, form.strides.channel)
+        set_segment(box.columns, count, form.size, form.strides.column)
+        call(state.routines.copy_box, form.of_elements, box, dense, dst, 0)
+    else:
+        for c in range(form.channels):
+            copy_bytes(dst + c * form.strides.channel, dense + c * form.plane_bytes, form.size * count)
+
+
+@inlined
+def _make_border(state: State) -> None:
+    """Unless it is converted already, the fill is stored as if a filter had made it."""
+    form, scratch, count = state.form, state.scratch, max(state.form.width, LEAST_PIXELS)
+    to, size, pitch = scratch.filtered, form.work_size, form.work_size * round_up(count, WIDTH)
+    if form.is_fill_converted:
+        to, size, pitch = scratch.border, form.size, form.plane_bytes
+    is_packed = form.is_packed and (form.is_bands or form.is_fill_converted)
+    step, apart = (form.channels * size, size) if is_packed else (size, pitch)
+    for c in range(form.channels):
+        fill = words(form.fill)[state.channel + c]
+        if step == 1:
+            set_bytes(to + c * apart, fill, count)
+        else:
+            for x in range(count):
+                store_low_bytes(to + c * apart + x * step, fill, size)
+    state.border, state.picture, state.frame, state.is_mirrored = state.channel, -1, -1, False
+    if not form.is_fill_converted:
+        first = words(form.order)[0]
+        set_planes(state.levels, to + first * pitch, (1 - first) * pitch)
+        call(state.routines.store_row, state, scratch.border, form.plane_bytes, count)
+
+
+@inlined
+def _begin_call(job: JobForm, state: State, constants: int) -> None:
+    state.routines, state.scratch, state.form = job.routines, job.scratch, job.result
+    state.constants, state.has_constants, state.border, state.frame = constants, False, -1, -1
+    state.first_colour = words(job.result.order)[0]
     places = words(address_of(state.scratch))
     for i in range(PLACES):
         places[i] += address_of(state)
 
 
 @inlined
-def _begin_picture(job: JobForm, picture: Picture, table: int, state: State) -> None:
+def _begin_picture(job: JobForm, picture: Picture, table: ResizeTable, state: State) -> None:
     """What the frames of a batch have in common."""
-    reader, across = nth(Reader, job.readers, picture.kind), picture.across
-    state.picture, state.reader, state.decoding = address_of(picture), reader, picture.decoding
-    state.width, state.height, state.chroma_rows = picture.width, picture.height, picture.chroma_rows
-    state.is_planned, state.buffer = False, 0
-    _set_taps(state.down, picture.down, table)
-    _set_taps(state.across, across, table)
-
-    # The linear filter looks up levels itself, so it gains from gathering only what has to be converted.
-    is_converted = reader.from_gathered_yuv or reader.to_gray
-    is_worth_it = picture.is_sparse and (is_converted or picture.filter != LINEAR)
-    state.is_gathered = picture.width and (reader.always_gathers or is_worth_it)
-    log2_chroma_w = picture.decoding.log2_chroma_w
-    first_column = across.origin >> log2_chroma_w << log2_chroma_w
-    state.skipped = 0 if state.is_gathered else across.origin - first_column
-    state.read = state.skipped + across.needed
-    is_in_place = not (state.is_gathered or reader.from_yuv)
-    state.row_stride = picture.components[0].row_stride if is_in_place else 0
-    if state.is_gathered:
-        call(state.routines.list_columns, state, 1 if picture.filter == NEAREST else across.filter_size)
-    for c in range(reader.component_count):
-        samples, rows = picture.components[reader.first_component + c], state.components[c]
+    turn = 0 if table.warps else picture.turn
+    state.picture, state.decoding = address_of(picture), picture.decoding
+    state.reader, state.is_mirrored = (
+        nth(Reader, job.readers, picture.kind),
+        turn & (TRANSPOSED | MIRRORED) == MIRRORED,
+    )
+    state.height, state.width = (
+        (picture.width, picture.height) if turn & TRANSPOSED else (picture.height, picture.width)
+    )
+    state.is_planned, state.levels.step = False, 1
+    _set_taps(state.down, picture.down, table.pictures)
+    _set_taps(state.across, picture.across, table.pictures)
+    for c in range(ALPHA + 1):
+        samples, rows = picture.components[c or state.reader.first_component], state.components[c]
         rows.pair_stride, rows.row_stride, rows.step = samples.pair_stride, samples.row_stride, samples.step
-        rows.shift = log2_chroma_w if c else 0
-        rows.first = (first_column >> rows.shift) * rows.step
-        last = (across.origin + across.needed - 1 >> rows.shift) * rows.step
-        rows.low, rows.high = min(rows.first, last), max(rows.first, last) + reader.sample_bytes
-        rows.scratch, rows.is_planned = state.scratch.gathering + c * state.scratch.gathering_bytes, False
+        rows.block_rows, rows.last_row = (
+            0 if job.has_one_array else picture.block_rows,
+            picture.frame_height - 1,
+        )
+        rows.shift = picture.decoding.log2_chroma_w if 0 < c < ALPHA else 0
+        rows.scratch = state.scratch.gathering + c * state.scratch.gathering_bytes
+        rows.is_planned, rows.listed = False, 0
+    call(state.routines.begin_picture, state, picture)
 
 
 @inlined
 def _begin_rows(job: JobForm, frame: FrameEntry, picture: Picture, src: int, state: State) -> None:
     """Forget the rows that were read, and find the frame's own."""
     state.held[0] = state.held[1] = state.converted = -1
-    state.filtered = 0
-    for c in range(state.reader.component_count):
-        samples, rows = picture.components[state.reader.first_component + c], state.components[c]
-        array = src if job.has_one_array else words(src)[frame.slot + samples.array]
+    state.filtered, state.has_palette = 0, False
+    for c in range(ALPHA + 1):
+        samples, rows = picture.components[c or state.reader.first_component], state.components[c]
+        rows.blocks = src + 8 * (frame.slot + samples.array)
+        array = src if job.has_one_array else words(rows.blocks)[0]
         rows.start = array + samples.offset + frame.number * samples.frame_stride
         rows.begin, rows.end, rows.band = array + samples.begin, array + samples.end, _NO_BAND
 

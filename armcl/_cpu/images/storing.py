@@ -1,115 +1,52 @@
 """Normalise a row of `Levels`, and store its channels where the result has them."""
 
-from collections.abc import Sequence
 from functools import cache
-from typing import Annotated
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
-from armcl._cpu.codegen.memory import call, copy_bytes, set_bytes, store_low_bytes, words
-from armcl._cpu.emit import I64, Emitter, Value, emitted, inlined, vector, word
-from armcl._cpu.images.levels import Pixels, interleaved, set_planes
-from armcl._cpu.images.state import WIDTH, Levels, State
+from armcl._cpu.codegen.memory import call, words
+from armcl._cpu.emit import I64, Emitter, Value, emitted, vector, word
+from armcl._cpu.images.levels import Pixels, interleaved
+from armcl._cpu.images.state import PIXELS, WIDTH, Levels, State
 from armcl._cpu.machine import LANE
 from armcl._cpu.records import local
 from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.tasks import ConstantTable
-from armcl._images.plan import ResizePlan, ResultStrides
 from armcl._plan.op import Rule, Step
-from armcl._plan.records import Record
-
-PIXELS = 16  # That are converted at a time.
-LEAST_PIXELS = max(PIXELS, WIDTH)  # A shorter row is made in scratch, and then copied.
 
 
-class ResultForm(Record):
-    width: int
-    channels: int
-    order: Annotated[Sequence[int], 3]  # As in `ResizePlan`.
-    fill: Annotated[Sequence[int], 3]
-    size: int  # Of an element.
-    is_packed: bool  # Whether three channels lie side by side in dense rows.
-    is_strided: bool  # Whether its rows are neither those nor dense planes.
-    strides: ResultStrides
+@cache
+def storer() -> int:
+    return routine(store_levels)
 
 
-def form_of(plan: ResizePlan) -> ResultForm:
-    channels, strides, size = len(plan.order), plan.strides, plan.rule.dst.size
-    is_packed = channels == 3 and strides.channel == size and strides.column == 3 * size
-    return ResultForm(
-        width=plan.width,
-        channels=channels,
-        order=plan.order,
-        fill=plan.fill,
-        size=size,
-        is_packed=is_packed,
-        is_strided=not is_packed and strides.column != size,
-        strides=strides,
-    )
-
-
-@inlined
-def dense_plane_bytes(width: int, size: int) -> int:
-    """Of a row of the result in scratch, which has three such planes, or as many bytes of packed channels."""
-    return max(width, LEAST_PIXELS) * size
-
-
-@inlined
-def store_row(form: ResultForm, state: State, dst: int, constants: int) -> None:
-    """The picture's part of a row, from `state.levels`."""
-    ordered = local(Levels)
-    ordered.step, ordered.ahead = state.levels.step, state.levels.ahead
+def store_levels(state: State, to: int, plane_stride: int, count: int) -> None:
+    form, routines, levels = state.form, state.routines, local(Levels)
+    levels.step, levels.ahead = state.levels.step, state.levels.ahead
     for c in range(3):
-        ordered.starts[c] = state.levels.starts[form.order[min(c, form.channels - 1)]]
-    if form.is_strided or state.width < LEAST_PIXELS:
-        _store_dense(form, state, ordered, state.width, state.scratch.dense, constants)
-        copy_out(form, state.scratch.dense, dst, state.width)
-    else:
-        _store(form, state, ordered, state.width, dst, form.strides.channel, constants)
-
-
-@inlined
-def make_border(form: ResultForm, state: State, constants: int) -> None:
-    levels, scratch = local(Levels), state.scratch
-    set_planes(levels, scratch.filtered, scratch.filtered_pitch)
-    for c in range(form.channels):
-        set_bytes(levels.starts[c], form.fill[c], form.width)
-    _store_dense(form, state, levels, form.width, scratch.border, constants)
-
-
-@inlined
-def copy_out(form: ResultForm, dense: int, dst: int, count: int) -> None:
-    """The first pixels of a row in scratch."""
-    size, plane_bytes = form.size, dense_plane_bytes(form.width, form.size)
-    if form.is_packed:
-        copy_bytes(dst, dense, 3 * size * count)
-        return
-    for c in range(form.channels):
-        plane, to = dense + c * plane_bytes, dst + c * form.strides.channel
-        if form.is_strided:
-            for x in range(count):
-                store_low_bytes(to + x * form.strides.column, words(plane + x * size)[0], size)
-        else:
-            copy_bytes(to, plane, size * count)
-
-
-@inlined
-def _store_dense(form: ResultForm, state: State, levels: Levels, count: int, to: int, constants: int) -> None:
-    plane_bytes = dense_plane_bytes(form.width, form.size)
-    _store(form, state, levels, max(count, LEAST_PIXELS), to, plane_bytes, constants)
-
-
-@inlined
-def _store(
-    form: ResultForm, state: State, levels: Levels, count: int, to: int, plane_stride: int, constants: int
-) -> None:
-    """The colours of `levels` are in the order of the result's channels."""
-    routines = state.routines
+        levels.starts[c] = state.levels.starts[words(form.order)[min(c, form.channels - 1)]]
+    if state.is_mirrored and levels.step == 1:
+        for c in range(form.channels):
+            backwards = state.scratch.mirrored + c * state.scratch.filtered_pitch
+            reverse_plane(levels.starts[c], state.width, backwards)
+            levels.starts[c] = backwards
+    elif state.is_mirrored:
+        for c in range(3):
+            levels.starts[c] += (state.width - 1) * levels.step
+        levels.step = -levels.step
     if form.is_packed:
         packed = state.scratch.levels if routines.convert_row else to
         call(routines.pack_row, levels, count, packed)
         levels.starts[0] = packed
     if routines.convert_row:
-        call(routines.convert_row, levels, count, form.channels, constants, to, plane_stride)
+        call(routines.convert_row, levels, count, form.channels, state.constants, to, plane_stride)
+
+
+@emitted()
+def reverse_plane(emit: Emitter, plane: Value, count: Value, to: Value) -> None:
+    last = emit.ir.add(plane, emit.ir.sub(count, word(WIDTH)))
+    with emit.walk(word(0), count, WIDTH) as x:
+        levels = emit.load(vector(WIDTH), emit.ir.sub(last, x))
+        emit.store(emit.shuffle(levels, levels, reversed(range(WIDTH))), to, x)
 
 
 @cache
@@ -137,10 +74,10 @@ def pack_levels(emit: Emitter, levels: Levels, count: Value, to: Value) -> None:
             emit.store(packed, to, build.mul(x, word(3)))
 
 
-def converter_of(plan: ResizePlan, form: ResultForm) -> int:
+def converter_of(rule: Rule, is_packed: bool) -> int:
     """It is 0 if packing does all."""
-    keeps_levels = plan.rule.step is Step.CAST and plan.rule.dst.name == "uint8"
-    return 0 if keeps_levels and form.is_packed else _converter(plan.rule, int(form.is_packed))
+    keeps_levels = rule.step is Step.CAST and rule.dst.name == "uint8"
+    return 0 if keeps_levels and is_packed else _converter(rule, int(is_packed))
 
 
 @cache

@@ -19,18 +19,13 @@ class SurveyedImages(NamedTuple):
     crops: bytes
 
 
-def survey_images(images: Surveyed, first_plane: bytes) -> SurveyedImages | None:
+def survey_images(images: Surveyed, itemsize: int, first_plane: bytes) -> SurveyedImages | None:
     """None unless all differ from the first only in size and pitch. The first is one checked frame."""
     count = len(images.addresses)
-    planes, crops, layouts = (
-        array("q", first_plane * count),
-        array("q", bytes(Crop.nbytes * count)),
-        array("q", images.layouts),
-    )
-    rank = len(layouts) // (2 * count)
-    if not images.ranks and _entry()(
-        layouts.buffer_info()[0], count, rank, planes.buffer_info()[0], crops.buffer_info()[0]
-    ):
+    planes, crops = array("q", first_plane * count), array("q", bytes(Crop.nbytes * count))
+    layouts = array("q", images.layouts)
+    rank, tables = len(layouts) // (2 * count), (planes.buffer_info()[0], crops.buffer_info()[0])
+    if not images.ranks and _entry()(layouts.buffer_info()[0], count, rank, itemsize, *tables):
         return SurveyedImages(images.addresses, planes.tobytes(), crops.tobytes())
     return None
 
@@ -40,13 +35,13 @@ def _entry() -> Callable[..., int]:
     return entry(read_images, nogil=False)
 
 
-def read_images(layouts: int, count: int, rank: int, planes: int, crops: int) -> int:
+def read_images(layouts: int, count: int, rank: int, itemsize: int, planes: int, crops: int) -> int:
     """Each plane begins as a copy of the first image's."""
     first_shape, first_strides = words(layouts), words(layouts + 8 * rank)
     for i in range(count):
         plane, crop, layout = nth(Plane, planes, i), nth(Crop, crops, i), layouts + 16 * rank * i
         shape, strides = words(layout), words(layout + 8 * rank)
-        plane.low, plane.high = 0, 1
+        plane.low, plane.high = 0, itemsize
         for axis in range(rank):
             has_other_step = axis > 0 and strides[axis] != first_strides[axis]
             has_other_samples = axis > 1 and shape[axis] != first_shape[axis]

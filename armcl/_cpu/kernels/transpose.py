@@ -113,7 +113,9 @@ def transpose_listed(
 
     Columns are written in their order, unless they fill a register.
     """
-    table, zero, starts, n = local(TransposeTable), stack(1), stack(LISTED), LANE // size
+    table, zero, starts, n = local(TransposeTable), stack(1), stack(LISTED), LANE
+    while n * size > LANE:
+        n >>= 1
     listed, zero[0] = min(columns, LISTED), 0
     for j in range(listed):
         starts[j] = j * pitch

@@ -1,12 +1,14 @@
-"""Copy one box of a tile: by rows, by transposing, or by repeating one element."""
+"""Copy a box whose shape is known only when it runs: by rows, by transposing, or by repeating one element."""
 
 from contextlib import ExitStack
+from functools import cache
 
 from armcl._cpu.codegen.memory import stack, stream_bytes
 from armcl._cpu.emit import Emitter, Value, emitted, inlined, word
 from armcl._cpu.kernels.runs import MOVES, emit_move, move_code
 from armcl._cpu.kernels.transpose import LISTED, transpose_listed
 from armcl._cpu.machine import LANE, LINE
+from armcl._cpu.runtime.jit import routine
 from armcl._plan.records import Record
 
 # Estimated on Emerald Rapids: from so many in a row, an element is repeated by doubling; and from so many
@@ -43,6 +45,17 @@ class Copier(Record):
 
 
 Loop = tuple[int, int, int]  # A count, a step through the source and one through the result.
+
+
+@inlined
+def set_segment(segment: Segment, count: int, src_step: int, dst_step: int) -> None:
+    """All that `copy_box` reads of one."""
+    segment.count, segment.src_step, segment.dst_step = count, src_step, dst_step
+
+
+@cache
+def box_copier() -> int:
+    return routine(copy_box)
 
 
 def copy_box(copier: Copier, box: Box, src: int, dst: int, is_fill: int) -> None:

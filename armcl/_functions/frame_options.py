@@ -1,0 +1,173 @@
+"""The arguments that `preprocess` and `warp` have in common: what becomes of each channel's values."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import inf, prod
+from typing import cast
+
+import numpy as np
+
+from armcl._arrays.fills import element
+from armcl._arrays.frame_lists import Frames
+from armcl._arrays.operand import HOST
+from armcl._arrays.standins import StandIn
+from armcl._functions.arguments import choice
+from armcl._images.formats import FORMATS, Model
+from armcl._images.plan import RESAMPLED, Method
+from armcl._jobs.constants import Constants, Unknown, given
+from armcl._plan.extents import surely
+from armcl._plan.op import SCALARS, Change, Step
+from armcl._process.warning import warn
+
+_METHODS = {
+    ("nearest", False): Method.NEAREST,
+    ("bilinear", False): Method.BILINEAR,
+    ("bicubic", False): Method.BICUBIC,
+    ("bilinear", True): Method.ANTIALIASED_BILINEAR,
+    ("bicubic", True): Method.ANTIALIASED_BICUBIC,
+    **{("lanczos", antialias): Method.LANCZOS for antialias in (False, True)},
+    **{("area", antialias): Method.AREA for antialias in (False, True)},
+}
+_ORDERS = {"RGB": (0, 1, 2), "BGR": (2, 1, 0), "GRAY": (0,)}  # Which of R, G and B each channel is.
+
+Numbers = tuple[float, ...]
+
+
+def method_of(interpolation: object, antialias: object) -> Method:
+    name = choice("interpolation", interpolation, "bilinear", "bicubic", "nearest", "lanczos", "area")
+    if getattr(antialias, "ndim", 0) or antialias not in (False, True) or (antialias and name == "nearest"):
+        raise ValueError(f"antialias is {antialias!r}; it is True or False, and only False for 'nearest'")
+    return _METHODS[name, bool(antialias)]
+
+
+def channels_of(frames: Frames, channels: object, method: Method) -> tuple[tuple[int, ...], str]:
+    """Which of the frames' channels the result has, and the type in which they are resampled."""
+    name, (kind, *others) = choice("channels", channels, "RGB", "BGR", "GRAY"), frames.key.kinds
+    if not (kind.channels or kind.dtype or others):
+        return _ORDERS[name], "uint8"
+    for other in others:
+        counts = (kind.channels or 3), (other.channels or 3)
+        if other.dtype != kind.dtype or (counts[0] != counts[1] and (name == "RGB" or {*counts} != {1, 3})):
+            raise ValueError(
+                f"frames has both {counts[0]} channels of {kind.dtype or 'uint8'} and {counts[1]} of "
+                f"{other.dtype or 'uint8'}, but one result holds only one kind; pass them in separate calls"
+            )
+    order = _ORDERS[name]
+    if kind.channels and name == "RGB":
+        order = tuple(range(kind.channels))
+    elif FORMATS[kind.format].model is Model.BANDS:
+        raise ValueError(
+            f"channels is {channels!r}, but the frames have {kind.channels}, which are no colours; "
+            "leave it unset, or pass a slice of the channels"
+        )
+    dtype = kind.dtype or "uint8"
+    mixes = len(order) == 1 and any(FORMATS[one.format].model is Model.RGB for one in frames.key.kinds)
+    if dtype == "uint8" or (method is Method.NEAREST and not mixes):
+        return order, dtype
+    if SCALARS[dtype].name not in RESAMPLED:
+        raise TypeError(
+            f"the frames have dtype {dtype}, but only {', '.join(RESAMPLED)} are blended; "
+            "pass interpolation='nearest', or armcl.convert(x, 'float32')"
+        )
+    return order, "float32"
+
+
+def constants_of(
+    frames: Frames, count: int, mean: object, scale: object, normalize: object
+) -> tuple[Step, Constants]:
+    """For so many channels."""
+    dtype = frames.key.kinds[0].dtype or "uint8"
+    if normalize is not None:
+        if mean is not None or scale is not None:
+            raise ValueError(
+                f"normalize is {normalize!r}, which takes the place of mean and scale, but mean is {mean!r} "
+                f"and scale is {scale!r}; pass one or the other"
+            )
+        return Step.AFFINE, Constants(*_normalizing(normalize, count, dtype))
+    if mean is None and scale is None:
+        return Step.CAST, Constants()
+    means = (0,) * count if mean is None else _each("mean", mean, count)
+    scales = (1,) * count if scale is None else _each("scale", scale, count)
+    if mean is not None and dtype == "uint8" and 0 < min(means) <= max(means) < 1 < min(scales):
+        warn(
+            f"mean is {mean!r}, between 0 and 1, but it is taken from levels of 0 to 255; "
+            "for torchvision's mean and std, pass normalize=(mean, std)"
+        )
+    return Step.AFFINE, Constants(means, scales)
+
+
+def _normalizing(normalize: object, count: int, dtype: str) -> tuple[Numbers, Numbers]:
+    """As a mean and a scale in the frames' own units."""
+    if isinstance(normalize, StandIn) and normalize.shape[:1] == (2,):
+        return (0,) * count, (1,) * count
+    try:
+        mean, std = cast("Sequence[object]", normalize)
+    except (TypeError, ValueError):
+        raise ValueError(f"normalize is {normalize!r}, but must be the pair (mean, std)") from None
+    means, stds = _each("normalize's mean", mean, count), _each("normalize's std", std, count, unknown=1)
+    if not all(0 < abs(one) < inf for one in stds):
+        raise ValueError(f"normalize has a std of {std!r}, but divides by it; each must be finite and not 0")
+    top = 1 if SCALARS[dtype].floating else SCALARS[dtype].limits[1]
+    return tuple([one * top for one in means]), tuple([1 / (one * top) for one in stds])
+
+
+def fill_of(frames: Frames, count: int, change: Change, fill: object, pad_value: object) -> tuple[int, ...]:
+    """The bits of each channel's: in the type that is resampled, or for a `pad_value` in the result's."""
+    if pad_value is not None:
+        if any(_each("fill", fill, count)):
+            raise ValueError(f"fill is {fill!r} and pad_value is {pad_value!r}; pass one or the other")
+        return _bits("pad_value", pad_value, count, frames.dtype_named(change.dst))
+    if change.src == "uint8":
+        return _levels("fill", fill, count)
+    return _bits("fill", fill, count, np.dtype(np.float32) if change.src == "float32" else frames.dtype)
+
+
+def background_of(frames: Frames, order: tuple[int, ...], background: object) -> tuple[int, ...]:
+    """Red, green and blue; or none, if no frame has alpha."""
+    levels = _levels("background", background, len(order))
+    kinds = [kind for kind in frames.key.kinds if FORMATS[kind.format].has_alpha]
+    if kinds and kinds[0].dtype:
+        raise TypeError(
+            f"background is {background!r}, but only 8-bit alpha is laid over one, and the frames have "
+            f"{kinds[0].dtype}; convert them to uint8, or leave background unset"
+        )
+    return (levels[:: -1 if order[0] else 1] * 3)[:3] if kinds else ()
+
+
+def _each(name: str, value: object, count: int, unknown: float = 0) -> Numbers:
+    """One number for each channel. While a call is only being checked, they may be `unknown`."""
+    if type(value) is float or type(value) is int:
+        return (value,) * count
+    values, shape = given(name, value, HOST)
+    length = prod(shape)
+    if length is not count and surely(length != 1) and surely(length != count):
+        raise ValueError(
+            f"{name} has {length} values, of shape {shape}, but the result has {count} channels; "
+            "pass one number, or one for each"
+        )
+    if isinstance(values, Unknown):
+        return (unknown,) * count
+    numbers = tuple(values.tolist()) if isinstance(values, np.ndarray) else cast(Numbers, values)
+    return numbers * (count // length)
+
+
+def _levels(name: str, value: object, count: int) -> tuple[int, ...]:
+    if type(value) is int and 0 <= value <= 255:
+        return (value,) * count
+    levels = _each(name, value, count)
+    if not all(0 <= level <= 255 and level % 1 == 0 for level in levels):
+        raise ValueError(
+            f"{name} is {value!r}, but must be whole levels from 0 to 255, before mean and scale"
+        )
+    return tuple(map(int, levels))
+
+
+def _bits(name: str, value: object, count: int, dtype: object) -> tuple[int, ...]:
+    numbers = _each(name, value, count)
+    return _encoded(name, numbers, repr(numbers), dtype)
+
+
+@lru_cache(maxsize=16, typed=True)  # Each number takes 10 microseconds. Their text tells 0.0 from -0.0.
+def _encoded(name: str, numbers: Numbers, text: str, dtype: object) -> tuple[int, ...]:
+    like = StandIn(((), (), 0), dtype)
+    return tuple([int.from_bytes(element(name, one, like), "little", signed=True) for one in numbers])
