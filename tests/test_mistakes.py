@@ -31,6 +31,7 @@ GOOD = {
     "concatenate": {"arrays": [X, X]},
     "pad": {"x": X, "pad_width": 1},
     "preprocess": {"frames": IMAGE[:9, :8], "size": 4, "fit": "crop"},
+    "warp": {"frames": IMAGE[:9, :8], "matrices": np.eye(3), "size": 4},
 }
 
 
@@ -64,6 +65,7 @@ def foreign_errors(function, good, names):
         ("dequantize", {"block": 17, "scale": np.ones((2, 2))}),
         ("pad", {"mode": "edge"}),
         ("preprocess", {"frames": [IMAGE[:9, :8]] * 3, "size": None, "fit": "pad", "scale": 2}),
+        ("preprocess", {"boxes": [[0, 0, 3, 3]], "normalize": (0.5, 0.5), "pad_value": 0}),
     ],
 )
 def test_junk_is_refused_by_armcl_itself(name, more):

@@ -113,9 +113,9 @@ class Frames(Group):
                 error.args = (f"frames[{len(items)}]: {error}",)
             raise
 
-    def as_frame(self) -> Frame:
-        """The first."""
-        return Frame.of(self._given[0])
+    def as_frames(self) -> list[Frame]:
+        """One for each item."""
+        return [Frame.of(one, item.orientation) for one, item in zip(self._given, self.items, strict=True)]
 
     def sizes(self) -> list[Size]:
         """That of each item."""

@@ -1,9 +1,10 @@
 """The arguments that `preprocess` and `warp` have in common: what becomes of each channel's values."""
 
+import marshal
 from collections.abc import Sequence
 from functools import lru_cache
 from math import inf, prod
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -11,10 +12,11 @@ from armcl._arrays.fills import element
 from armcl._arrays.frame_lists import Frames
 from armcl._arrays.operand import HOST
 from armcl._arrays.standins import StandIn
-from armcl._functions.arguments import choice
+from armcl._functions.arguments import cast_of, choice
 from armcl._images.formats import FORMATS, Model
 from armcl._images.plan import RESAMPLED, Method
-from armcl._jobs.constants import Constants, Unknown, given
+from armcl._jobs.constants import FEW, PLAIN, Unknown, given
+from armcl._jobs.preprocessing import Look
 from armcl._plan.extents import surely
 from armcl._plan.op import SCALARS, Change, Step
 from armcl._process.warning import warn
@@ -29,18 +31,100 @@ _METHODS = {
     **{("area", antialias): Method.AREA for antialias in (False, True)},
 }
 _ORDERS = {"RGB": (0, 1, 2), "BGR": (2, 1, 0), "GRAY": (0,)}  # Which of R, G and B each channel is.
+_PLAIN_OPTIONS = frozenset((*PLAIN, str, tuple, list, type(None)))
+_MOST_STYLES = 32
 
 Numbers = tuple[float, ...]
 
 
-def method_of(interpolation: object, antialias: object) -> Method:
+class Options(NamedTuple):
+    """As the caller gave them."""
+
+    interpolation: object
+    antialias: object
+    channels: object
+    layout: object
+    mean: object
+    scale: object
+    normalize: object
+    fill: object
+    pad_value: object = None
+    background: object = None
+
+
+class Style(NamedTuple):
+    """Checked `Options`."""
+
+    look: Look
+    change: Change
+    mean: Numbers | None
+    scale: Numbers | None
+
+
+_styles: dict[object, Style] = {}
+
+
+def style_of(frames: Frames, dtype: object, out: object, *arguments: object) -> Style:
+    """From the fields of `Options`. A loader passes the same for each image, so plain ones are remembered.
+
+    `marshal` tells 1 from True and 0.0 from -0.0, and takes lists.
+    """
+    key: object = None
+    if type(dtype) is str and _PLAIN_OPTIONS.issuperset(map(type, arguments)):
+        try:  # noqa: SIM105
+            key = frames.key.kinds, type(frames.first), dtype, marshal.dumps(arguments, 2)  # type: ignore[arg-type]
+        except ValueError:
+            pass
+    if style := _styles.get(key):
+        return style
+    options = Options(*arguments)
+    style = _checked(frames, dtype, out, options)
+    if options.mean is not None and _has_mean_of_torchvision(frames, style):
+        warn(
+            f"mean is {options.mean!r}, between 0 and 1, but it is taken from levels of 0 to 255; "
+            "for torchvision's mean and std, pass normalize=(mean, std)"
+        )
+    elif key and not style.change.element and len(style.look.order) <= FEW and _is_plain(arguments):
+        if len(_styles) >= _MOST_STYLES:
+            _styles.clear()
+        _styles[key] = style
+    return style
+
+
+def _is_plain(value: object) -> bool:
+    """To `marshal`, an array is only its bytes."""
+    return all(map(_is_plain, value)) if isinstance(value, (list, tuple)) else type(value) in _PLAIN_OPTIONS
+
+
+def _has_mean_of_torchvision(frames: Frames, style: Style) -> bool:
+    means, scales = cast(Numbers, style.mean), cast(Numbers, style.scale)
+    return 0 < min(means) <= max(means) < 1 < min(scales) and frames.key.kinds[0].dtype in ("", "uint8")
+
+
+def _checked(frames: Frames, dtype: object, out: object, options: Options) -> Style:
+    method = _method_of(options.interpolation, options.antialias)
+    order, resampled = _channels_of(frames, options.channels, method)
+    mean, scale = _constants_of(frames, len(order), options.mean, options.scale, options.normalize)
+    change = cast_of(Step.AFFINE if mean else Step.CAST, frames, resampled, dtype, out)
+    look = Look(
+        method,
+        order,
+        choice("layout", options.layout, "CHW", "HWC", "NCHW", "NHWC"),
+        _fill_of(frames, len(order), change, options.fill, options.pad_value),
+        options.pad_value is not None,
+        () if options.background is None else _background_of(frames, order, options.background),
+    )
+    return Style(look, change, mean, scale)
+
+
+def _method_of(interpolation: object, antialias: object) -> Method:
     name = choice("interpolation", interpolation, "bilinear", "bicubic", "nearest", "lanczos", "area")
     if getattr(antialias, "ndim", 0) or antialias not in (False, True) or (antialias and name == "nearest"):
         raise ValueError(f"antialias is {antialias!r}; it is True or False, and only False for 'nearest'")
     return _METHODS[name, bool(antialias)]
 
 
-def channels_of(frames: Frames, channels: object, method: Method) -> tuple[tuple[int, ...], str]:
+def _channels_of(frames: Frames, channels: object, method: Method) -> tuple[tuple[int, ...], str]:
     """Which of the frames' channels the result has, and the type in which they are resampled."""
     name, (kind, *others) = choice("channels", channels, "RGB", "BGR", "GRAY"), frames.key.kinds
     if not (kind.channels or kind.dtype or others):
@@ -72,28 +156,22 @@ def channels_of(frames: Frames, channels: object, method: Method) -> tuple[tuple
     return order, "float32"
 
 
-def constants_of(
+def _constants_of(
     frames: Frames, count: int, mean: object, scale: object, normalize: object
-) -> tuple[Step, Constants]:
-    """For so many channels."""
-    dtype = frames.key.kinds[0].dtype or "uint8"
+) -> tuple[Numbers, Numbers] | tuple[None, None]:
+    """The means and the scales of so many channels."""
     if normalize is not None:
         if mean is not None or scale is not None:
             raise ValueError(
                 f"normalize is {normalize!r}, which takes the place of mean and scale, but mean is {mean!r} "
                 f"and scale is {scale!r}; pass one or the other"
             )
-        return Step.AFFINE, Constants(*_normalizing(normalize, count, dtype))
+        return _normalizing(normalize, count, frames.key.kinds[0].dtype or "uint8")
     if mean is None and scale is None:
-        return Step.CAST, Constants()
+        return None, None
     means = (0,) * count if mean is None else _each("mean", mean, count)
     scales = (1,) * count if scale is None else _each("scale", scale, count)
-    if mean is not None and dtype == "uint8" and 0 < min(means) <= max(means) < 1 < min(scales):
-        warn(
-            f"mean is {mean!r}, between 0 and 1, but it is taken from levels of 0 to 255; "
-            "for torchvision's mean and std, pass normalize=(mean, std)"
-        )
-    return Step.AFFINE, Constants(means, scales)
+    return means, scales
 
 
 def _normalizing(normalize: object, count: int, dtype: str) -> tuple[Numbers, Numbers]:
@@ -111,7 +189,7 @@ def _normalizing(normalize: object, count: int, dtype: str) -> tuple[Numbers, Nu
     return tuple([one * top for one in means]), tuple([1 / (one * top) for one in stds])
 
 
-def fill_of(frames: Frames, count: int, change: Change, fill: object, pad_value: object) -> tuple[int, ...]:
+def _fill_of(frames: Frames, count: int, change: Change, fill: object, pad_value: object) -> tuple[int, ...]:
     """The bits of each channel's: in the type that is resampled, or for a `pad_value` in the result's."""
     if pad_value is not None:
         if any(_each("fill", fill, count)):
@@ -122,7 +200,7 @@ def fill_of(frames: Frames, count: int, change: Change, fill: object, pad_value:
     return _bits("fill", fill, count, np.dtype(np.float32) if change.src == "float32" else frames.dtype)
 
 
-def background_of(frames: Frames, order: tuple[int, ...], background: object) -> tuple[int, ...]:
+def _background_of(frames: Frames, order: tuple[int, ...], background: object) -> tuple[int, ...]:
     """Red, green and blue; or none, if no frame has alpha."""
     levels = _levels("background", background, len(order))
     kinds = [kind for kind in frames.key.kinds if FORMATS[kind.format].has_alpha]

@@ -3,11 +3,12 @@
 from typing import TYPE_CHECKING, cast
 
 from armcl._arrays.frame_lists import Frames
-from armcl._functions import frame_options as options
-from armcl._functions.arguments import cast_of, choice
+from armcl._functions.arguments import choice
+from armcl._functions.frame_options import style_of
 from armcl._functions.operation import operation
 from armcl._images.placement import Placement, Size, checked_fit, pair
 from armcl._images.plan import NO_DATA
+from armcl._jobs.constants import Constants
 from armcl._jobs.definitions import Arguments, Takes
 from armcl._jobs.frame_data import (
     Fit,
@@ -26,14 +27,12 @@ from armcl._process.warning import warn
 if TYPE_CHECKING:
     from torch import Tensor
 
-_LAYOUTS = "CHW", "HWC", "NCHW", "NHWC"
-
 
 def _preprocess_batch(arrays: "list[Tensor]", arguments: Arguments, request: Request) -> "Tensor | None":
     """Bare frames of three axes are a batch as they lie."""
     frames, recipe = cast(Frames, request.src), cast(Preprocess, request.how)
     is_one_image = (
-        frames.is_bare and arrays[0].dim() == 4 and len(recipe.layout) == 3 and recipe.count is None
+        frames.is_bare and arrays[0].dim() == 4 and len(recipe.look.layout) == 3 and recipe.count is None
     )
     if is_one_image and not isinstance(arguments["fit"], list) and isinstance(arguments["flip"], bool):
         return preprocess(arrays[0], **arguments)
@@ -94,8 +93,8 @@ def preprocess(
     >>> preprocess(frame, 64, boxes=[[10, 20, 110, 220], [500, 300, 900, 700]]).shape
     (2, 3, 64, 64)
     """
-    src, method = Frames(frames), options.method_of(interpolation, antialias)
-    order, resampled = options.channels_of(src, channels, method)
+    src, values = Frames(frames), (mean, scale, normalize, fill, pad_value, background)
+    style = style_of(src, dtype, out, interpolation, antialias, channels, layout, *values)
     how, short_side = _fit(fit, short_side, src, boxes)
     regions = NO_DATA if boxes is None else boxes_of(boxes, src)
     count = None if boxes is None else regions.rows
@@ -107,21 +106,9 @@ def preprocess(
         _warn_of_border(result_size, short_side)
     else:
         raise ValueError("boxes is set, but size is not; pass the size to which each box is resized")
-    step, constants = options.constants_of(src, len(order), mean, scale, normalize)
-    change = cast_of(step, src, resampled, dtype, out)
-    recipe = Preprocess(
-        size=result_size,
-        count=count,
-        method=method,
-        order=order,
-        layout=choice("layout", layout, *_LAYOUTS),
-        fill=options.fill_of(src, len(order), change, fill, pad_value),
-        is_fill_converted=pad_value is not None,
-        background=() if background is None else options.background_of(src, order, background),
-    )
-    if not src.traced:
-        constants.frames = frame_table(src, how, short_side, regions, flips)
-    return Request(src, recipe, out, change, constants)
+    table = None if src.traced else frame_table(src, how, short_side, regions, flips)
+    recipe = Preprocess(result_size, count, style.look)
+    return Request(src, recipe, out, style.change, Constants(style.mean, style.scale, table))
 
 
 @operation(takes=Takes.EITHER, data=("matrices", "normalize"))
@@ -153,24 +140,12 @@ def warp(
     array([[[99,  4,  5,  6],
             [99,  8,  9, 10]]], dtype=uint8)
     """
-    src = Frames(frames)
-    method = options.method_of(choice("interpolation", interpolation, "bilinear", "nearest"), False)
-    order, resampled = options.channels_of(src, channels, method)
+    src, interpolation = Frames(frames), choice("interpolation", interpolation, "bilinear", "nearest")
+    style = style_of(src, dtype, out, interpolation, False, channels, layout, mean, scale, normalize, fill)
     regions, count = matrices_of(matrices, src)
-    step, constants = options.constants_of(src, len(order), mean, scale, normalize)
-    change = cast_of(step, src, resampled, dtype, out)
-    recipe = Preprocess(
-        size=pair("size", size),
-        count=count,
-        method=method,
-        order=order,
-        layout=choice("layout", layout, *_LAYOUTS),
-        fill=options.fill_of(src, len(order), change, fill, None),
-        warps=True,
-    )
-    if not src.traced:
-        constants.frames = frame_table(src, "stretch", None, regions, NO_DATA)
-    return Request(src, recipe, out, change, constants)
+    table = None if src.traced else frame_table(src, "stretch", None, regions, NO_DATA)
+    recipe = Preprocess(pair("size", size), count, style.look, warps=True)
+    return Request(src, recipe, out, style.change, Constants(style.mean, style.scale, table))
 
 
 def _fit(fit: object, short_side: object, frames: Frames, boxes: object) -> tuple[Fit, int | None]:

@@ -7,6 +7,7 @@ for that: see `_cpu/images/reading.py` and `_gpu/resize.cl`.
 from collections.abc import Container
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from armcl._plan.extents import ceil_div
@@ -66,26 +67,26 @@ class PixelFormat:
             forms.append(PlaneForm(min([step for _, step, _ in own]) // self.sample_bytes, is_chroma, names))
         self.planes = tuple(forms)
 
-    @property
+    @cached_property
     def has_alpha(self) -> bool:
         return self.alpha is not None or self.model is Model.PALETTE
 
-    @property
+    @cached_property
     def takes_any_type(self) -> bool:
         """Whether it only says in what order channels lie."""
         return (
             self.model in (Model.GRAY, Model.RGB, Model.BANDS) and self.sample_bytes == len(self.planes) == 1
         )
 
-    @property
+    @cached_property
     def sample_bytes(self) -> int:
         return 1 if self.components[0].depth <= 8 else 2
 
-    @property
+    @cached_property
     def sampling(self) -> Sampling:
         return Sampling(self.model, self.components[0].depth, self.log2_chroma_w)
 
-    @property
+    @cached_property
     def is_420(self) -> bool:
         return self.log2_chroma_w == self.log2_chroma_h == 1 and not self.alpha
 

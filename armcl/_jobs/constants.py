@@ -53,9 +53,9 @@ class Constants:
         return Constants, (self.a, self.b, self.frames)
 
     def key(self) -> Hashable | None:
-        """Equal for constants that bind alike, or None if their values could change."""
+        """Equal for constants that bind alike, or None if their values could change or will not recur."""
         a, b = self.a, self.b
-        if self.frames and self.frames.is_on_device:
+        if self.frames and (self.frames.regions.rows or self.frames.is_on_device):
             return None
         if a is b is None or (type(a) is int and type(b) is float and b):  # As when only a scale is given.
             return a, b, self.frames

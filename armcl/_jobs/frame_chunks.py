@@ -28,7 +28,7 @@ def preprocess_lazily(request: Request, recipe: Preprocess) -> object:
             "pass one box or matrix for each frame, or call this on each chunk"
         )
     counts = tuple(filter(None, counts))
-    empty, starts = frames.as_frame()._with_planes(()), tuple(accumulate(counts, initial=0))
+    empty, starts = frames.as_frames()[0]._with_planes(()), tuple(accumulate(counts, initial=0))
     is_batched = [bool(counts) and not (empty._format == "pal8" and i) for i in range(len(planes))]
     chunks = [counts if len(counts) > 1 and not axis else (extent,) for axis, extent in enumerate(shape)]
     arguments = empty, recipe, change, constants, starts if len(counts) > 1 else ()

@@ -14,6 +14,7 @@ from armcl._plan.extents import Shape, differ, largest, surely
 from armcl._plan.op import NARROW, SCALARS
 
 Fit = str | Placement | tuple[Placement, ...]
+_INDEX_ADVICE = "; or give each box its frame's index in front, as (N, 5)"
 _ALL_FLIPPED = Data(array("d", [1]).tobytes(), 1, 1)
 
 
@@ -45,6 +46,9 @@ def check_placements(frames: Frames, fit: Placement | tuple[Placement, ...]) -> 
 
 
 def boxes_of(boxes: object, frames: Frames) -> Data:
+    if type(boxes) is list and len(boxes) == 1 and _is_one_box(boxes[0]) and not frames.traced:
+        _check_count("boxes", 1, frames, _INDEX_ADVICE)  # NumPy takes twice as long to read a loader's crop.
+        return Data(array("d", boxes[0]).tobytes(), 1, 4)
     values, shape = _read("boxes", boxes, frames)
     if len(shape) == 1 and surely(shape[0] == 0):  # A detector that found nothing gives an empty list.
         return Data(b"", 0, 5)
@@ -54,8 +58,12 @@ def boxes_of(boxes: object, frames: Frames) -> Data:
             "frame's index in front"
         )
     if shape[1] == 4:
-        _check_count("boxes", shape[0], frames, "; or give each box its frame's index in front, as (N, 5)")
+        _check_count("boxes", shape[0], frames, _INDEX_ADVICE)
     return Data(values, shape[0], int(shape[1]))
+
+
+def _is_one_box(box: object) -> bool:
+    return isinstance(box, (tuple, list)) and len(box) == 4 and PLAIN.issuperset(map(type, box))
 
 
 def matrices_of(matrices: object, frames: Frames) -> tuple[Data, int | None]:

@@ -4,6 +4,7 @@ Each family draws the arguments of a function that makes a `Job`. `asv_benchmark
 """
 
 import itertools
+from collections import deque
 
 import numpy as np
 
@@ -66,13 +67,14 @@ def boxes(draw):
 def augmentation_job(shape, side, antialias):
     """RandomResizedCrop, a flip and normalising, as a loader's worker does them to each image."""
     cv2, torch, rng, every = requires("cv2"), requires("torch"), np.random.default_rng(0), []
-    for _ in range(64):
+    decoded = noise(4 * shape[0] * shape[1])
+    for _ in range(1000):
         rows, columns = (rng.uniform(0.9, 1.1, 2) * shape).astype(int)
         area, ratio = rows * columns * rng.uniform(0.08, 1), (4 / 3) ** rng.uniform(-1, 1)
         height, width = min(int((area / ratio) ** 0.5), rows), min(int((area * ratio) ** 0.5), columns)
         top, left = (int(rng.integers(room + 1)) for room in (rows - height, columns - width))
         box = left, top, left + int(width), top + int(height)
-        every.append((noise((rows, columns, 3)), box, bool(rng.integers(2))))
+        every.append((np.ndarray((rows, columns, 3), np.uint8, decoded), box, bool(rng.integers(2))))
     means, scales = np.float32(MEAN) * 255, 1 / np.float32(STD) / 255
 
     def opencv(job):
@@ -98,8 +100,13 @@ def augmentation_job(shape, side, antialias):
             image, side, boxes=[box], flip=flip, antialias=antialias, normalize=(MEAN, STD)
         )[0]
 
-    text = f"about {shape[0]}x{shape[1]} to {side}{', antialiased' * antialias}"
-    return Job(text, in_turn(ours, every), [in_turn(torchvision if antialias else opencv, every)], 1e-5)
+    def sixteen(function):
+        """One at a time, since the time of one depends on its crop."""
+        one = in_turn(function, every)
+        return lambda: deque((one() for _ in range(16)), 1)[0]
+
+    text = f"16 of about {shape[0]}x{shape[1]} to {side}{', antialiased' * antialias}"
+    return Job(text, sixteen(ours), [sixteen(torchvision if antialias else opencv)], 1e-5)
 
 
 def augmentations(draw):

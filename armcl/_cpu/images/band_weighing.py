@@ -19,7 +19,7 @@ from armcl._cpu.codegen.tiles import transpose_lanes
 from armcl._cpu.emit import I64, Emitter, Value, emitted, inlined, vector, word
 from armcl._cpu.images.bands import copy_samples, first_sample, plane_length, widen
 from armcl._cpu.images.levels import in_order
-from armcl._cpu.images.state import ROWS_AT_ONCE, WIDTH, State
+from armcl._cpu.images.state import LEAST_PIXELS, ROWS_AT_ONCE, WIDTH, State
 from armcl._cpu.images.weighing import Term
 from armcl._cpu.isa import ISA
 from armcl._cpu.machine import LANE
@@ -91,7 +91,14 @@ def band_filter(sample: Scalar, arithmetic: int) -> int:
                         scratch.ring + start % ring_size(taps) * scratch.ring_pitch,
                     )
                     state.filtered = start + ROWS_AT_ONCE
-        weigh_down(arithmetic, state, count, elements)
+        if not state.result_row:
+            weigh_down(arithmetic, state, count, 0, elements, scratch.filtered)
+            return
+        width, planes = max(state.width, LEAST_PIXELS), 1 if state.form.is_packed else state.form.channels
+        for c in range(planes):
+            to, length = state.result_row + c * state.plane_stride, width * (state.form.channels // planes)
+            weigh_down(arithmetic, state, count, c * plane_length(width), length, to)
+        state.levels.step = 0
 
     return routine(weigh_bands, code, arithmetic)
 
@@ -253,16 +260,16 @@ def _unless_nan(emit: Emitter, sums: list[Value], careful_sums: Callable[[], lis
 
 
 @emitted(constants=1)
-def weigh_down(emit: Emitter, arithmetic: int, state: State, term_count: Value, count: Value) -> None:
-    """Add up the listed terms, for so many elements."""
-    build, lanes, terms, to = emit.ir, Lanes(emit, ROWS_AT_ONCE), state.scratch.terms, state.scratch.filtered
+def weigh_down(
+    emit: Emitter, arithmetic: int, state: State, term_count: Value, first: Value, count: Value, to: Value
+) -> None:
+    """Add up the listed terms, for so many elements from the `first` on."""
+    build, lanes, terms = emit.ir, Lanes(emit, ROWS_AT_ONCE), state.scratch.terms
     terms_end, shift = build.add(terms, build.mul(term_count, word(Term.nbytes))), state.down.shift
     kind = lanes.ints(4) if arithmetic else lanes.floats(4)
-    with emit.walk(word(0), count, WIDTH) as x:
-        totals, offset = (
-            [emit.variable(_nothing(emit, arithmetic, shift)) for _ in range(4)],
-            build.mul(x, word(4)),
-        )
+    with emit.few_steps(count, WIDTH) as x:
+        totals = [emit.variable(_nothing(emit, arithmetic, shift)) for _ in range(4)]
+        offset = build.mul(build.add(first, x), word(4))
         with emit.walk(terms, terms_end, Term.nbytes) as address:
             term = emit.record(Term, address)
             start, weight = (
@@ -277,7 +284,7 @@ def weigh_down(emit: Emitter, arithmetic: int, state: State, term_count: Value, 
                     build.store(_add_product(emit, arithmetic, before, row, weight), total)
         sums = list(map(build.load, totals))
         if arithmetic == FLOATS:
-            emit.store(emit.join(sums), to, offset)
+            emit.store(emit.join(sums), to, build.mul(x, word(4)))
         elif arithmetic == LINEAR_LEVELS:
             quarters = [lanes.apply("lshr", lanes.apply("add", one, 2), 2) for one in sums]
             emit.store(in_order(emit, ISA.saturate_to_bytes(emit, quarters)), to, x)

@@ -76,11 +76,17 @@ def linear_row(state: State, y: int) -> None:
             blend_both(lookup, across, weights, above, below, ahead, to)
         elif state.blend == AVERAGED:
             average(lookup, above, below, ahead, to)
-        elif _HALVES_PIXELS and state.packed_row and state.rows[0].step > 1 and state.width >= WIDTH:
+        elif _HALVES_PIXELS and _may_pack(state):
             state.levels.step, is_reversed = 0, state.reader.places[state.first_colour] > 0
-            halve_packed(state.rows[0].step, is_reversed, state.width, above, below, state.packed_row)
+            halve_packed(state.rows[0].step, is_reversed, state.width, above, below, state.result_row)
         else:
             halve(state.rows[0].step, state.width, above, below, to, scratch.filtered_pitch)
+
+
+@inlined
+def _may_pack(state: State) -> bool:
+    """Whether halved pixels can go straight to the result."""
+    return state.result_row != 0 and not state.is_mirrored and state.rows[0].step > 1 and state.width >= WIDTH
 
 
 @inlined

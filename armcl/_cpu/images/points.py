@@ -4,7 +4,7 @@
 crop, whatever the matrix holds. `_gpu/warp.cl` takes the same steps.
 """
 
-from functools import cache
+from functools import cache, reduce
 
 from llvmlite import ir
 
@@ -26,6 +26,7 @@ LEFT, RIGHT, TOP, BOTTOM, WEIGHTS, POINT_ROWS = 0, 1, 2, 3, 4, 8
 # outside.
 ONE_TAP, LEVELS, FLOATS = range(3)
 PAIR_BYTES = 8  # Of a load that holds two pixels.
+_EXACT = 1 << 24  # Up to here, float32 has every integer.
 
 
 def points_row(emit: Emitter, state: State, row: int) -> Value:
@@ -39,62 +40,107 @@ def locate(emit: Emitter, blend: int, in_pairs: int, state: State, y: Value, cor
     If they are `in_pairs`, offsets count from `corner`, and it gives whether all those loads stay within the
     array.
     """
-    build, lanes, warp, pixels = (
-        emit.ir,
-        Lanes(emit, AT_ONCE),
-        emit.record(Warp, state.warp),
-        state.components[0],
-    )
-    ints, floats = lanes.ints(4), lanes.floats(4)
+    build, lanes, warp = emit.ir, Lanes(emit, AT_ONCE), emit.record(Warp, state.warp)
+    ints, floats, points = lanes.ints(4), lanes.floats(4), _Points(emit, blend, state, corner)
     matrix = [lanes.repeated(emit.load(Lanes(emit, 1).floats(4), warp.matrix, 4 * i)) for i in range(9)]
     v = build.sitofp(emit.splat(build.sub(y, build.lshr(state.height, word(1))), ints), floats)
     bases = [build.fadd(build.fmul(matrix[i + 1], v), matrix[i + 2]) for i in (0, 3, 6)]
     first = build.sub(ints(list(range(AT_ONCE))), emit.splat(build.lshr(state.width, word(1)), ints))
-    origins = [emit.splat(one, ints) for one in (warp.origin_x, warp.origin_y)]
-    lengths = [emit.splat(one, ints) for one in (state.across.needed, state.down.needed)]
-    step, row_stride = emit.splat(pixels.step, ints), emit.splat(pixels.row_stride, ints)
-    lowest = emit.splat(build.sub(pixels.begin, corner), ints)
-    room = emit.splat(build.sub(build.sub(pixels.end, pixels.begin), word(PAIR_BYTES)), ints)
-    places, strays = [points_row(emit, state, row) for row in range(POINT_ROWS)], emit.variable(ints(None))
-
-    def held(index: Value, axis: int, least: int = 0) -> Value:
-        return lanes.greatest(lanes.least(index, lanes.apply("sub", lengths[axis], 1)), least)
-
     for is_affine in emit.switch(warp.is_affine, (0, 1)):
         with emit.walk(word(0), state.width, AT_ONCE) as x:
             u = build.sitofp(build.add(first, emit.splat(x, ints)), floats)
             *both, z = [build.fadd(build.fmul(matrix[3 * i], u), bases[i]) for i in range(3)]
             both = both if is_affine else [build.fdiv(one, z) for one in both]
-            is_near = build.and_(*[lanes.compare("<", lanes.magnitude(one), FARTHEST) for one in both])
-            both = [lanes.pick(is_near, one, 0.0) for one in both]
-            wholes = [
-                build.fptosi(lanes.round(one), ints) if blend == ONE_TAP else _floor(lanes, one)
-                for one in both
-            ]
-            right, below = (
-                build.fsub(one, build.sitofp(whole, floats)) for one, whole in zip(both, wholes, strict=True)
-            )
-            columns, rows = (
-                [lanes.apply("add", build.add(whole, origin), k) for k in (0, 1)]
-                for whole, origin in zip(wholes, origins, strict=True)
-            )
-            across = [build.and_(lanes.compare("<", one, lengths[0]), is_near) for one in columns]
-            down = [lanes.compare("<", one, lengths[1]) for one in rows]
-            found = dict(enumerate(_weights(lanes, blend, right, below, across, down), WEIGHTS))
-            if in_pairs:
-                left = build.mul(lanes.pick(build.or_(*across), columns[0], 0), step)
-                for name, row in zip((TOP, BOTTOM), rows, strict=True):
-                    found[name] = build.add(build.mul(held(row, 1), row_stride), left)
-                    found[name] = lanes.pick(build.and_(build.or_(*across), build.or_(*down)), found[name], 0)
-                    is_stray = lanes.compare(">", build.sub(found[name], lowest), room)
-                    build.store(build.or_(build.load(strays), build.sext(is_stray, ints)), strays)
-            else:
-                found |= {LEFT: held(columns[0], 0), TOP: held(rows[0], 1)}
-                found |= {} if blend == ONE_TAP else {RIGHT: held(columns[1], 0), BOTTOM: held(rows[1], 1)}
-            for name, values in found.items():
-                emit.store(values, places[name], build.mul(x, word(4)))
-    any_stray = build.bitcast(lanes.reduced("or", build.load(strays)), I32)
+            if not in_pairs:
+                points.anywhere(x, both, False)
+                continue
+            with build.if_else(points.are_well_inside(both), likely=True) as (inside, elsewhere):
+                with inside:
+                    points.well_inside(x, both)
+                with elsewhere:
+                    points.anywhere(x, both, True)
+    any_stray = build.bitcast(lanes.reduced("or", build.load(points.strays)), I32)
     return build.zext(build.icmp_unsigned("==", any_stray, I32(0)), I64)
+
+
+class _Points:
+    """Emits those of `AT_ONCE` pixels from `x` on, given their positions across and down."""
+
+    def __init__(self, emit: Emitter, blend: int, state: State, corner: Value) -> None:
+        build, lanes, pixels = emit.ir, Lanes(emit, AT_ONCE), state.components[0]
+        warp, ints = emit.record(Warp, state.warp), lanes.ints(4)
+        self._emit, self._lanes, self._blend = emit, lanes, blend
+        self._origins = [emit.splat(one, ints) for one in (warp.origin_x, warp.origin_y)]
+        self._lengths = [emit.splat(one, ints) for one in (state.across.needed, state.down.needed)]
+        self._step, self._row_stride = emit.splat(pixels.step, ints), emit.splat(pixels.row_stride, ints)
+        is_gray = build.icmp_signed("==", pixels.step, word(1))
+        self._reach = emit.splat(build.select(is_gray, word(PAIR_BYTES - 1), word(2)), ints)
+        self._lowest = emit.splat(build.sub(pixels.begin, corner), ints)
+        self._room = emit.splat(build.sub(build.sub(pixels.end, pixels.begin), word(PAIR_BYTES)), ints)
+        self._rows = [points_row(emit, state, row) for row in range(POINT_ROWS)]
+        self.strays = emit.variable(ints(None))  # Not 0 once a load would leave the array.
+
+    def are_well_inside(self, both: list[Value]) -> Value:
+        """Whether every tap is in the crop, and so are the pixels into which a pair's load reaches."""
+        build, lanes, holds = self._emit.ir, self._lanes, []
+        for position, origin, length, beyond in zip(
+            both, self._origins, self._lengths, (self._reach, 1), strict=True
+        ):
+            room = origin, lanes.apply("sub", build.sub(length, origin), beyond)
+            before, after = (build.sitofp(lanes.least(one, _EXACT), position.type) for one in room)
+            holds += [lanes.compare(">=", position, build.fneg(before)), lanes.compare("<", position, after)]
+        mask = ir.IntType(AT_ONCE)
+        return build.icmp_unsigned("==", build.bitcast(reduce(build.and_, holds), mask), mask(-1))
+
+    def well_inside(self, x: Value, both: list[Value]) -> None:
+        """What `anywhere` gives for pairs, in under half the instructions."""
+        build, lanes = self._emit.ir, self._lanes
+        (column, row), (right, below) = self._parted(both)
+        top = build.add(build.mul(row, self._row_stride), build.mul(column, self._step))
+        always = [lanes.compare("==", row, row)] * 2
+        found = dict(enumerate(_weights(lanes, LEVELS, right, below, always, always), WEIGHTS))
+        self._store(x, found | {TOP: top, BOTTOM: build.add(top, self._row_stride)})
+
+    def anywhere(self, x: Value, both: list[Value], in_pairs: bool) -> None:
+        build, lanes, (width, height) = self._emit.ir, self._lanes, self._lengths
+        is_near = build.and_(*[lanes.compare("<", lanes.magnitude(one), FARTHEST) for one in both])
+        firsts, (right, below) = self._parted([lanes.pick(is_near, one, 0.0) for one in both])
+        columns, rows = ([first, lanes.apply("add", first, 1)] for first in firsts)
+        across = [build.and_(lanes.compare("<", one, width), is_near) for one in columns]
+        down = [lanes.compare("<", one, height) for one in rows]
+        found = dict(enumerate(_weights(lanes, self._blend, right, below, across, down), WEIGHTS))
+        if in_pairs:
+            shows = build.and_(build.or_(*across), build.or_(*down))
+            left = build.mul(columns[0], self._step)
+            for name, row in zip((TOP, BOTTOM), rows, strict=True):
+                offset = build.add(build.mul(self._held(row, height), self._row_stride), left)
+                found[name] = lanes.pick(shows, offset, 0)
+                is_stray = lanes.compare(">", build.sub(found[name], self._lowest), self._room)
+                build.store(build.or_(build.load(self.strays), build.sext(is_stray, row.type)), self.strays)
+        else:
+            found |= {LEFT: self._held(columns[0], width), TOP: self._held(rows[0], height)}
+            if self._blend != ONE_TAP:
+                found |= {RIGHT: self._held(columns[1], width), BOTTOM: self._held(rows[1], height)}
+        self._store(x, found)
+
+    def _parted(self, both: list[Value]) -> tuple[list[Value], list[Value]]:
+        """The column and the row of the first tap, and the fractions beyond them."""
+        build, lanes, firsts, fractions = self._emit.ir, self._lanes, [], []
+        for position, origin in zip(both, self._origins, strict=True):
+            if self._blend == ONE_TAP:
+                whole = build.fptosi(lanes.round(position), origin.type)
+            else:
+                whole = _floor(lanes, position)
+            firsts.append(build.add(whole, origin))
+            fractions.append(build.fsub(position, build.sitofp(whole, position.type)))
+        return firsts, fractions
+
+    def _held(self, index: Value, length: Value) -> Value:
+        return self._lanes.greatest(self._lanes.least(index, self._lanes.apply("sub", length, 1)), 0)
+
+    def _store(self, x: Value, found: dict[int, Value]) -> None:
+        for name, values in found.items():
+            self._emit.store(values, self._rows[name], self._emit.ir.mul(x, word(4)))
 
 
 def _floor(lanes: Lanes, x: Value) -> Value:

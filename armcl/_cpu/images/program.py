@@ -16,6 +16,7 @@ from armcl._cpu.images import (
     storing,
     warping,
     weighing,
+    writing,
 )
 from armcl._cpu.images.rows import JobForm, ResizeTable
 from armcl._cpu.images.scratch import Needs, scratch_of, widest_row
@@ -23,23 +24,23 @@ from armcl._cpu.images.state import WIDTH, Reader, ResultForm, Routines
 from armcl._cpu.kernels.boxes import Copier, box_copier
 from armcl._cpu.kernels.transpose import transposer
 from armcl._cpu.runtime import threads
-from armcl._cpu.runtime.launch import Bound, BoundLaunch, CpuProgram, Launch
+from armcl._cpu.runtime.launch import NO_CONSTANTS, Bound, BoundLaunch, CpuProgram, Launch
 from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import pitch
 from armcl._images.formats import FORMATS, Model
 from armcl._images.pictures import Pictures
 from armcl._images.plan import COPY, FILTERS, LINEAR, NEAREST, TRANSPOSED, WEIGHTED, ResizePlan
-from armcl._plan.backend import Located, Phases, Rows, Side, Source
+from armcl._plan.backend import NO_CONSTANT, Located, Phases, Rows, Side, Source
 from armcl._plan.op import Rule, Scalar, Step
+from armcl._process.lazy import lazy_attribute
 
 # Nanoseconds of one core. On Zen 5: for a byte of the result, and for a pixel that is read. On Zen 3: for
 # that pixel's colours if it is YUV, and to begin a row. On Skylake: for a channel of a warp's pixel.
 BYTE_TIME, PIXEL_TIME, YUV_TIME, ROW_TIME, WARP_TIME = 0.04, 0.2, 0.4, 50, 1.5
 SHARE = 8  # The least rows that a thread takes, since a share may have to filter its first taps again.
-TURNED_BYTES, TURNED_ROWS = (
-    256,
-    16,
-)  # What a transposed band gives each row of the result, and its least rows.
+# Measured on Zen 3: the bytes that a transposed band gives each of its columns, and its least rows.
+TURNED_BYTES, TURNED_ROWS = 256, 32
+_BYTE = Scalar("uint8")
 _MOST_FORMS = 8
 _pack_table = ResizeTable.packer("form", "pictures", "warps")
 
@@ -61,10 +62,12 @@ class ResizeProgram(CpuProgram[BoundLaunch]):
         has_yuv = any(FORMATS[kind.format].model is Model.YUV for kind in plan.kinds)
         self._pixel_time = PIXEL_TIME * channels if plan.sample else PIXEL_TIME + YUV_TIME * has_yuv
         self._elements = plan.frame_count * plan.height * plan.width * channels
+        self._written = self._elements * plan.rule.dst.size
         self._forms: dict[Needs, Form] = {}
+        self._last = NO_CONSTANT, NO_CONSTANT, NO_CONSTANTS  # A mean and a scale, and their table.
 
     def bind(self, located: Located, dst: Side, kept: bool) -> BoundLaunch:
-        pictures, written = cast(Pictures, located.pictures), self._elements * self._plan.rule.dst.size
+        pictures, written = cast(Pictures, located.pictures), self._written
         summary, warps = pictures.summary, 0
         if self._plan.warps:
             needs = Needs(False, False, 0, 1, 1 << summary.most_rows.bit_length(), 0, 0)
@@ -90,7 +93,11 @@ class ResizeProgram(CpuProgram[BoundLaunch]):
         launch = Launch(
             rows.kernel(), address, form.rows, time, traffic, form.share, form.work_bytes, owner=owner
         )
-        return BoundLaunch(launch, Bound(located.a, located.b))
+        a, b, constants = self._last
+        if located.a is not a or located.b is not b:
+            constants = Bound(located.a, located.b)
+            self._last = located.a, located.b, constants
+        return BoundLaunch(launch, constants)
 
     def run(self, src: Source, dst: Side, bound: BoundLaunch | None) -> None:
         launch, constants = cast(BoundLaunch, bound)
@@ -99,6 +106,14 @@ class ResizeProgram(CpuProgram[BoundLaunch]):
         else:
             addresses = src.addresses
             launch.run(addresses.buffer_info()[0], dst.address, constants)
+
+    @lazy_attribute
+    def gathers_taps(self) -> bool:
+        """Whether it is a warp of levels that would be several times as fast from dense pixels."""
+        plan = self._plan
+        if not plan.warps or plan.filter != LINEAR or plan.sample:
+            return False
+        return not all(reading.loads_pairs(kind, len(plan.order) == 1) for kind in plan.kinds)
 
     def load(self, phases: Phases) -> None:
         """Binding has compiled all that its pictures need."""
@@ -116,10 +131,14 @@ def _form(plan: ResizePlan, needs: Needs) -> Form:
     store = Store()
     result = _result_form(plan, needs, store)
     readers, routines = (
-        _for_bands(plan, needs, plan.sample) if plan.sample else _for_levels(plan, needs, result)
+        _for_bands(plan, needs, plan.sample) if plan.sample else _for_levels(plan, needs, result.is_packed)
     )
     if plan.sample or result.is_strided or needs.is_transposed:
         routines.copy_box = box_copier()
+    if needs.is_transposed:
+        routines.write_transposed = writing.transposed_writer()
+        if _turns_levels(plan):
+            routines.to_planes = storing.converter_of(Rule(_BYTE, _BYTE, Step.CAST), False)
     is_gathered = bool(needs.has_sparse) or any(reader.always_gathers for reader in readers)
     scratch, work_bytes = scratch_of(plan, needs, result, is_gathered)
     form = JobForm(
@@ -139,8 +158,10 @@ def _result_form(plan: ResizePlan, needs: Needs, store: Store) -> ResultForm:
     is_packed = is_packed and not (plan.sample and plan.warps)
     if plan.sample and not (is_packed or needs.has_pixels):
         channels, passes = 1, channels
-    plane_bytes, unit = widest_row(plan, needs) * size, channels * size if is_packed else size
+    width, turned_size = widest_row(plan, needs), 1 if _turns_levels(plan) else size
+    unit = channels * size if is_packed and not _turns_levels(plan) else turned_size
     sample_size = plan.sample.size if plan.sample else 1
+    is_unchanged = plan.rule.step is Step.CAST and plan.rule.src == plan.rule.dst
     return ResultForm(
         height=plan.height,
         width=plan.width,
@@ -150,14 +171,16 @@ def _result_form(plan: ResizePlan, needs: Needs, store: Store) -> ResultForm:
         fill=store.keep(list(plan.fill)),
         is_fill_converted=plan.is_fill_converted,
         is_bands=bool(plan.sample),
+        keeps_values=is_unchanged and (is_packed or bool(plan.sample)),
         work_size=plan.rule.src.size,
         size=size,
         is_packed=is_packed,
         is_strided=not is_packed and strides.column != size,
         strides=strides,
-        plane_bytes=plane_bytes,
-        band_rows=max(TURNED_BYTES // max(unit, 2), TURNED_ROWS),
-        band_pitch=pitch(channels * plane_bytes),
+        plane_bytes=width * size,
+        band_rows=max(TURNED_BYTES // unit, TURNED_ROWS),
+        band_pitch=pitch(channels * width * turned_size),
+        band_plane=width * turned_size,
         of_samples=_copier(
             sample_size, bool(plan.sample) and channels > 1 and not (needs.is_resized or plan.warps)
         ),
@@ -166,12 +189,16 @@ def _result_form(plan: ResizePlan, needs: Needs, store: Store) -> ResultForm:
     )
 
 
+def _turns_levels(plan: ResizePlan) -> bool:
+    return not plan.sample and plan.rule.dst.size > 1
+
+
 def _copier(size: int, transposes: bool) -> Copier:
     kernel = transposer(size) if transposes and size in TILE_SIZES else 0
     return Copier(size=size, transposer=kernel, is_prefetched=False, streams_rows=False)
 
 
-def _for_levels(plan: ResizePlan, needs: Needs, result: ResultForm) -> tuple[list[Reader], Routines]:
+def _for_levels(plan: ResizePlan, needs: Needs, is_packed: bool) -> tuple[list[Reader], Routines]:
     filter, to_gray = plan.filter if needs.is_resized else COPY, len(plan.order) == 1
     blend = points.ONE_TAP if plan.filter == NEAREST else points.LEVELS
     may_be_sparse = bool(needs.has_sparse) or (needs.is_resized and not plan.method.radius)
@@ -193,11 +220,11 @@ def _for_levels(plan: ResizePlan, needs: Needs, result: ResultForm) -> tuple[lis
     return readers, Routines(
         begin_picture=reading.beginner(),
         store_row=storing.storer(),
-        convert_row=storing.converter_of(plan.rule, result.is_packed),
+        convert_row=storing.converter_of(plan.rule, is_packed),
         read_row=reading.row_reader(),
         list_columns=gathering.column_lister() if gathers else 0,
         plan_lookup=lookups.lookup_planner() if gathers or filter == LINEAR else 0,
-        pack_row=storing.packer() if result.is_packed else 0,
+        pack_row=storing.packer() if is_packed else 0,
     )
 
 

@@ -54,8 +54,25 @@ def reader_of(
             points.gatherer(size, point_taps) if point_taps else _gather_of(own, size) for own in read
         ]
     if to_gray and reader.plane_count != 1:
-        reader.to_gray, reader.plane_count, reader.warps_pixels = colours.gray_converter(), 1, False
+        reader.to_gray, reader.plane_count = colours.gray_converter(), 1
+    reader.warps_pixels = loads_pairs(kind, to_gray)
     return reader
+
+
+def loads_pairs(kind: FrameKind, to_gray: bool) -> bool:
+    """Whether a warp may take two neighbouring pixels in one load."""
+    format, (column, sample, _) = FORMATS[kind.format], kind.steps[0]
+    if format.sampling == (Model.GRAY, 8, 0):
+        return column == 1
+    return column in (3, 4) and _are_neighbours(format, sample) and not to_gray
+
+
+def _are_neighbours(format: PixelFormat, sample_stride: int) -> bool:
+    """Red, green and blue."""
+    if format.model is not Model.RGB or len(format.planes) > 1:
+        return False
+    red, green, blue = (component.offset * sample_stride for component in format.components)
+    return green - red == blue - green and abs(green - red) == 1
 
 
 def _read_rgb(format: PixelFormat, kind: FrameKind, steps: list[Steps], gathering: Gathering) -> Reader:
@@ -63,14 +80,12 @@ def _read_rgb(format: PixelFormat, kind: FrameKind, steps: list[Steps], gatherin
     (column, sample, row), count = steps[0], len(format.components)
     is_dense = all(own.column == 1 for own in steps[:count]) and gathering is not Gathering.ALWAYS
     reader = Reader(component_count=count, sample_bytes=1, plane_count=count, always_gathers=not is_dense)
-    if format.model is Model.RGB and len(format.planes) == 1 and abs(column or row) in (3, 4):
-        red, green, blue = (component.offset * sample for component in format.components)
-        if green - red == blue - green and abs(green - red) == 1:  # The three are neighbours.
-            lowest, reader.places = (0, (0, 1, 2)) if red < blue else (2, (2, 1, 0))
-            reader.warps_pixels = column > 0
-            if gathering is not Gathering.ALWAYS:
-                reader.first_component, reader.component_count, reader.sample_bytes = lowest, 1, 3
-                reader.plane_count, reader.always_gathers = 0, not column
+    if abs(column or row) in (3, 4) and _are_neighbours(format, sample):
+        red, _, blue = (component.offset * sample for component in format.components)
+        lowest, reader.places = (0, (0, 1, 2)) if red < blue else (2, (2, 1, 0))
+        if gathering is not Gathering.ALWAYS:
+            reader.first_component, reader.component_count, reader.sample_bytes = lowest, 1, 3
+            reader.plane_count, reader.always_gathers = 0, not column
     return reader
 
 

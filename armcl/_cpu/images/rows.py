@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from armcl._cpu.codegen.memory import address_of, call, copy_bytes, set_bytes, store_low_bytes, words
+from armcl._cpu.codegen.memory import address_of, call, set_bytes, store_low_bytes, words
 from armcl._cpu.emit import inlined
 from armcl._cpu.images.levels import set_planes
 from armcl._cpu.images.state import (
@@ -16,8 +16,8 @@ from armcl._cpu.images.state import (
     Scratch,
     State,
 )
-from armcl._cpu.kernels.boxes import Box, set_segment
-from armcl._cpu.records import at, local, nth, size_of
+from armcl._cpu.images.writing import copy_out, write_row
+from armcl._cpu.records import at, nth, size_of
 from armcl._cpu.runtime.jit import routine
 from armcl._images.pictures import FrameEntry, Picture, Taps, Warp
 from armcl._images.plan import ALPHA, MIRRORED, TRANSPOSED, UPSIDE_DOWN
@@ -25,7 +25,6 @@ from armcl._plan.extents import round_up
 from armcl._plan.records import Record
 
 _NO_BAND = -(1 << 40)
-_TURNED_COLUMNS = 128  # Of a band at a time, so that the lines which they go to stay in the nearest cache.
 
 
 class JobForm(Record):
@@ -74,80 +73,20 @@ def resize_rows(
         turn, filter = 0 if table.warps else picture.turn, state.reader.filters[picture.filter]
         to = dst + number * strides.frame + state.channel * strides.channel
         if turn & TRANSPOSED:
-            _write_transposed(state, picture, filter, to, start, end)
+            call(state.routines.write_transposed, state, picture, filter, to, start, end)
         row_stride, top, right = strides.row, picture.top, picture.left + picture.width
         if turn & (TRANSPOSED | UPSIDE_DOWN) == UPSIDE_DOWN:  # Filters take the rows of a frame in turn.
-            to, row_stride, top = (
-                to + (form.height - 1) * row_stride,
-                -row_stride,
-                form.height - top - picture.height,
-            )
+            to, row_stride = to + (form.height - 1) * row_stride, -row_stride
+            top = form.height - top - picture.height
         for y in range(start, end):
             row, is_shown = to + y * row_stride, 0 <= y - top < picture.height
             if picture.left or not is_shown:
-                _copy_out(state, state.scratch.border, row, picture.left if is_shown else form.width)
+                copy_out(state, state.scratch.border, row, picture.left if is_shown else form.width)
             if is_shown and not turn & TRANSPOSED:
-                _write_row(state, filter, y - top, row + picture.left * strides.column)
+                write_row(state, filter, y - top, row + picture.left * strides.column)
             if is_shown and right < form.width:
-                _copy_out(state, state.scratch.border, row + right * strides.column, form.width - right)
+                copy_out(state, state.scratch.border, row + right * strides.column, form.width - right)
         first += end - start
-
-
-@inlined
-def _make_row(state: State, filter: int, y: int, to: int, plane_stride: int) -> None:
-    state.packed_row = 0 if state.routines.convert_row or state.is_mirrored else to
-    call(filter, state, y)
-    if state.levels.step:
-        call(state.routines.store_row, state, to, plane_stride, max(state.width, LEAST_PIXELS))
-
-
-@inlined
-def _write_row(state: State, filter: int, y: int, to: int) -> None:
-    form, dense = state.form, state.scratch.dense
-    if form.is_strided or state.width < LEAST_PIXELS:
-        _make_row(state, filter, y, dense, form.plane_bytes)
-        _copy_out(state, dense, to, state.width)
-    else:
-        _make_row(state, filter, y, to, form.strides.channel)
-
-
-@inlined
-def _write_transposed(state: State, picture: Picture, filter: int, to: int, start: int, end: int) -> None:
-    """A share of the result's rows stands for as large a share of the picture's own, which are columns."""
-    form, strides, box, band = state.form, state.form.strides, local(Box), state.scratch.dense
-    to += picture.top * strides.row + picture.left * strides.column
-    row_stride, stop = strides.row, end * state.height // form.height
-    if picture.turn & MIRRORED:
-        to, row_stride = to + (picture.height - 1) * row_stride, -row_stride
-    set_segment(box.planes, 1 if form.is_packed else form.channels, form.plane_bytes, strides.channel)
-    for first in range(start * state.height // form.height, stop, form.band_rows):
-        count, size = min(form.band_rows, stop - first), form.of_band.size
-        for i in range(count):
-            place = count - 1 - i if picture.turn & UPSIDE_DOWN else i
-            _make_row(state, filter, first + i, band + place * form.band_pitch, form.plane_bytes)
-        left = state.height - first - count if picture.turn & UPSIDE_DOWN else first
-        set_segment(box.columns, count, form.band_pitch, strides.column)
-        for x in range(0, state.width, _TURNED_COLUMNS):
-            set_segment(box.rows, min(_TURNED_COLUMNS, state.width - x), size, row_stride)
-            there = to + x * row_stride + left * strides.column
-            call(state.routines.copy_box, form.of_band, box, band + x * size, there, 0)
-
-
-@inlined
-def _copy_out(state: State, dense: int, dst: int, count: int) -> None:
-    """The first pixels of a row in scratch."""
-    form = state.form
-    if form.is_packed:
-        copy_bytes(dst, dense, form.channels * form.size * count)
-    elif form.is_strided:
-        box = local(Box)
-        set_segment(box.planes, 1, 0, 0)
-        set_segment(box.rows, form.channels, form.plane_bytes, form.strides.channel)
-        set_segment(box.columns, count, form.size, form.strides.column)
-        call(state.routines.copy_box, form.of_elements, box, dense, dst, 0)
-    else:
-        for c in range(form.channels):
-            copy_bytes(dst + c * form.strides.channel, dense + c * form.plane_bytes, form.size * count)
 
 
 @inlined
@@ -188,10 +127,8 @@ def _begin_picture(job: JobForm, picture: Picture, table: ResizeTable, state: St
     """What the frames of a batch have in common."""
     turn = 0 if table.warps else picture.turn
     state.picture, state.decoding = address_of(picture), picture.decoding
-    state.reader, state.is_mirrored = (
-        nth(Reader, job.readers, picture.kind),
-        turn & (TRANSPOSED | MIRRORED) == MIRRORED,
-    )
+    state.reader = nth(Reader, job.readers, picture.kind)
+    state.is_mirrored = turn & (TRANSPOSED | MIRRORED) == MIRRORED
     state.height, state.width = (
         (picture.width, picture.height) if turn & TRANSPOSED else (picture.height, picture.width)
     )
@@ -201,10 +138,8 @@ def _begin_picture(job: JobForm, picture: Picture, table: ResizeTable, state: St
     for c in range(ALPHA + 1):
         samples, rows = picture.components[c or state.reader.first_component], state.components[c]
         rows.pair_stride, rows.row_stride, rows.step = samples.pair_stride, samples.row_stride, samples.step
-        rows.block_rows, rows.last_row = (
-            0 if job.has_one_array else picture.block_rows,
-            picture.frame_height - 1,
-        )
+        rows.block_rows = 0 if job.has_one_array else picture.block_rows
+        rows.last_row = picture.frame_height - 1
         rows.shift = picture.decoding.log2_chroma_w if 0 < c < ALPHA else 0
         rows.scratch = state.scratch.gathering + c * state.scratch.gathering_bytes
         rows.is_planned, rows.listed = False, 0

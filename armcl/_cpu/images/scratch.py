@@ -17,6 +17,7 @@ from armcl._cpu.images.state import (
     Scratch,
     State,
 )
+from armcl._cpu.images.writing import STRIP
 from armcl._cpu.machine import whole_lines
 from armcl._cpu.walk.loops import pitch
 from armcl._images.plan import ALPHA, LINEAR, WEIGHTED, ResizePlan
@@ -47,10 +48,9 @@ def scratch_of(plan: ResizePlan, needs: Needs, form: ResultForm, gathers: bool) 
     """Where everything lies, and the bytes of all."""
     width, row_bytes = widest_row(plan, needs), form.channels * form.plane_bytes
     sizes = _for_bands(plan, needs, form, width) if plan.sample else _for_levels(plan, needs, width, gathers)
-    sizes |= {
-        "border": row_bytes,
-        "dense": form.band_rows * form.band_pitch if needs.is_transposed else row_bytes,
-    }
+    sizes |= {"border": row_bytes, "dense": row_bytes}
+    if needs.is_transposed:
+        sizes |= {"band": form.band_rows * form.band_pitch, "strip": 3 * STRIP * form.band_rows}
     if plan.warps:
         points_pitch, listed = pitch(4 * round_up(width, WIDTH)), 8 * needs.columns
         sizes |= {"points": points.POINT_ROWS * points_pitch, "points_pitch": points_pitch}

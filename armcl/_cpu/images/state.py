@@ -63,7 +63,9 @@ class Scratch(Record):
     """Where things lie in a thread's `work`, which begins with its `State`. `SLACK` surrounds each."""
 
     border: int  # A dense row of the result that is all fill.
-    dense: int  # Another, for a row that cannot take vector stores; or a band of them, to be transposed.
+    dense: int  # Another, for a row that cannot take vector stores.
+    band: int  # Rows that are to be transposed, and planes of levels that have been.
+    strip: int
     mirrored: int  # Planes of levels, backwards.
     palette: int  # A frame's, over the background.
     constants: int  # For bands, each element's mean; and then each one's scale.
@@ -136,6 +138,8 @@ class Routines(Record):
     store_row: int  # `store_row(state, to, plane_stride, count)` writes what the filter has made, densely.
     convert_row: int
     copy_box: int = 0
+    write_transposed: int = 0
+    to_planes: int = 0  # A `convert_row` that keeps levels, if they are transposed before they are converted.
     read_row: int = 0
     list_columns: int = 0
     plan_lookup: int = 0
@@ -155,14 +159,16 @@ class ResultForm(Record):
     fill: int
     is_fill_converted: bool
     is_bands: bool
+    keeps_values: bool  # Whether a filter may write to it: bands as they are, or levels as pixels.
     work_size: int  # Of an element, as it is filtered and in the result.
     size: int
     is_packed: bool  # Whether its channels lie side by side in dense rows.
     is_strided: bool  # Whether its rows are neither those nor dense planes.
     strides: ResultStrides
     plane_bytes: int  # A dense row in scratch has so many for each channel.
-    band_rows: int  # So many of those, so far apart, are transposed at once.
+    band_rows: int  # So many rows are transposed at once. These are their bytes, and those of each channel.
     band_pitch: int
+    band_plane: int
     of_samples: Copier  # From a frame's bands; of single elements into the result; and of a band into that.
     of_elements: Copier
     of_band: Copier
@@ -200,11 +206,11 @@ class State(Record):
     buffer: int  # The number of the next.
     converted: int  # A row that is already in it, or -1.
     rows: Annotated[Sequence[Levels], ROWS_AT_ONCE]  # Those that were read last.
-    levels: (
-        Levels  # The row of the picture that the filter has made. Its step is 0 if that went to `packed_row`.
-    )
-    packed_row: int  # Where the result has that row, if it takes three levels to a pixel as they are; or 0.
-    first_colour: int  # Of such a pixel.
+    # The row of the picture that the filter has made. Its step is 0 if that went to `result_row`.
+    levels: Levels
+    result_row: int  # Where the result has that row, if it `keeps_values`; or 0.
+    plane_stride: int  # There.
+    first_colour: int  # Of a pixel there.
 
     is_planned: int  # Whether the filter has made its tables.
     lookup: Lookup  # The linear filter's.

@@ -1,9 +1,9 @@
 """The filters of `warp`. Each row's taps are gathered like a row of the frame, and then blended."""
 
-from functools import cache
+from functools import cache, reduce
 
 from armcl._cpu.codegen.arithmetic import Lanes
-from armcl._cpu.codegen.memory import call, words
+from armcl._cpu.codegen.memory import address_of, call, emit_prefetch, float32s, words
 from armcl._cpu.emit import I32, I64, Emitter, Value, emitted, inlined, vector, word
 from armcl._cpu.images.bands import channels_read, plane_length, widen
 from armcl._cpu.images.levels import WINDOW, set_pixels, set_planes
@@ -23,10 +23,14 @@ from armcl._cpu.images.points import (
 from armcl._cpu.images.state import PIXEL, WIDTH, State
 from armcl._cpu.isa import ISA
 from armcl._cpu.machine import LANE
+from armcl._cpu.records import at
 from armcl._cpu.runtime.jit import routine
-from armcl._images.pictures import WARP_POINT
+from armcl._images.pictures import FARTHEST, WARP_POINT, Warp
 
 _IN_ORDER = 0, 1, 2
+# Measured on faces and lines of text, on Zen 3: the rows of the result by which prefetches lead, and the
+# pixels for each.
+_ROWS_AHEAD, _PREFETCHED_EVERY = 4, 2
 
 
 def taps_of(blend: int) -> int:
@@ -38,23 +42,20 @@ def levels_filter(blend: int) -> int:
     taps = taps_of(blend)
 
     def warp_levels(state: State, y: int) -> None:
-        reader, scratch, order, fill = (
-            state.reader,
-            state.scratch,
-            words(state.form.order),
-            words(state.form.fill),
-        )
+        reader, scratch, pixels = state.reader, state.scratch, state.components[0]
+        order, fill = words(state.form.order), words(state.form.fill)
         if blend == LEVELS and _loads_pairs(state):
-            pixels = state.components[0]
-            corner = (
-                pixels.start
-                - reader.places[0]
-                + state.down.origin * pixels.row_stride
-                + state.across.origin * pixels.step
-            )
+            corner = pixels.start - reader.places[0]
+            corner += state.down.origin * pixels.row_stride + state.across.origin * pixels.step
             if locate(LEVELS, 1, state, y, corner):
-                blend_pixels(state, corner, fill[order[0]], fill[1], fill[order[2]])
-                set_pixels(state.levels, scratch.filtered, PIXEL, _IN_ORDER)
+                ahead, to = corner + _ahead(state), scratch.filtered
+                if pixels.step > 1:
+                    blend_pixels(3, state, corner, ahead, to, fill[order[0]], fill[1], fill[order[2]])
+                    set_pixels(state.levels, to, PIXEL, _IN_ORDER)
+                    return
+                set_planes(state.levels, to, scratch.filtered_pitch)
+                for c in range(state.form.channels):  # Each channel may have a fill of its own.
+                    blend_pixels(1, state, corner, ahead, state.levels.starts[order[c]], fill[c])
                 return
         locate(blend, 0, state, y, 0)
         list_rows(state)
@@ -69,6 +70,16 @@ def levels_filter(blend: int) -> int:
             )
 
     return routine(warp_levels, blend)
+
+
+@inlined
+def _ahead(state: State) -> int:
+    """About the bytes from a pixel's taps to those of one further down in the result."""
+    matrix, pixels = float32s(address_of(at(Warp, state.warp).matrix)), state.components[0]
+    across, down = _ROWS_AHEAD * matrix[1] / matrix[8], _ROWS_AHEAD * matrix[4] / matrix[8]
+    if not abs(across) + abs(down) < FARTHEST:
+        return 0
+    return int(across) * pixels.step + int(down + 1) * pixels.row_stride
 
 
 @inlined
@@ -163,10 +174,12 @@ def blend_plane(
         emit.store(found, to, build.mul(x, word(size)))
 
 
-@emitted()
-def blend_pixels(emit: Emitter, state: State, corner: Value, *fill: Value) -> None:
-    """Straight from the frame, whose pixels have 3 or 4 bytes, to pixels of red, green and blue."""
-    build, lanes, kind, to = emit.ir, Lanes(emit, AT_ONCE), vector(WIDTH), state.scratch.filtered
+@emitted(constants=1)
+def blend_pixels(
+    emit: Emitter, colours: int, state: State, corner: Value, ahead: Value, to: Value, *fill: Value
+) -> None:
+    """From the frame: pixels of 3 or 4 bytes to pixels of red, green and blue, or gray to a plane."""
+    build, lanes, kind = emit.ir, Lanes(emit, AT_ONCE), vector(WIDTH)
     offsets = [points_row(emit, state, name) for name in (TOP, BOTTOM)]
     rows, fills = (
         [points_row(emit, state, WEIGHTS + i) for i in range(3)],
@@ -191,17 +204,27 @@ def blend_pixels(emit: Emitter, state: State, corner: Value, *fill: Value) -> No
         ]
         return build.bitcast(emit.join(loaded), kind)
 
-    by_colour = [[picks(colour, half) for half in (0, 1)] for colour in range(3)]
-    with emit.walk(word(0), build.mul(state.width, word(4)), WIDTH) as at:
-        *weights, of_fill = [emit.load(lanes.ints(4), row, at) for row in rows]
+    by_colour = [[picks(colour, half) for half in (0, 1)] for colour in range(colours)]
+    with emit.walk(word(0), build.mul(state.width, word(4)), WIDTH) as offset:
+        for pixel in range(0, AT_ONCE, _PREFETCHED_EVERY):
+            emit_prefetch(
+                emit,
+                build.add(ahead, build.sext(emit.load(I32, build.add(offsets[0], offset), 4 * pixel), I64)),
+            )
+        *weights, of_fill = [emit.load(lanes.ints(4), row, offset) for row in rows]
         sums = [_add_pairs(emit, of_fill.type(None), one, of_fill) for one in fills]
         for row, weight in zip(offsets, weights, strict=True):
-            low, high = (pairs(build.add(row, at), half) for half in (0, 1))
+            low, high = (pairs(build.add(row, offset), half) for half in (0, 1))
             for c, own in enumerate(by_colour):
                 sums[c] = _add_pairs(
                     emit, sums[c], ISA.look_up(emit, high, own[1], ISA.look_up(emit, low, own[0])), weight
                 )
-        red, green, blue = (
-            lanes.apply("shl", lanes.apply("lshr", one, WARP_POINT), 8 * c) for c, one in enumerate(sums)
-        )
-        emit.store(build.or_(build.or_(red, green), blue), to, at)
+        levels = [lanes.apply("lshr", one, WARP_POINT) for one in sums]
+        if colours == 1:
+            emit.store(lanes.resize(levels[0], 1), to, build.lshr(offset, word(2)))
+        else:
+            emit.store(
+                reduce(build.or_, [lanes.apply("shl", one, 8 * c) for c, one in enumerate(levels)]),
+                to,
+                offset,
+            )
