@@ -13,7 +13,7 @@ from tqdm import tqdm
 import armcl
 from armcl._selfcheck.limit import best_times, plain_copies
 
-from .gpu_contenders import queued_times, wait_for_cuda
+from .gpu_contenders import cuda_copy, queued_times, replayed_times, wait_for_cuda
 
 MEAN, SCALE = (123.675, 116.28, 103.53), 1 / 58  # OpenCV's blobFromImage takes one scale for all channels.
 STEP, ZERO_POINT = 0.05, -3
@@ -96,26 +96,13 @@ def on_cpu(job, memory):
 def on_cuda(job, memory):
     import torch
 
-    def plain(n):
-        src, dst = (torch.ones(n, dtype=torch.uint8, device="cuda") for _ in range(2))
-        return [partial(dst.copy_, src)]
-
     x = torch.from_numpy(memory).cuda().as_strided(job.shape, job.strides)
-    return x, lambda out: out.view(torch.uint8).cpu().numpy(), plain
+    return x, lambda out: out.view(torch.uint8).cpu().numpy(), lambda n: [cuda_copy(n)]
 
 
-def device_times(functions, calls=10):
+def device_times(functions):
     """Each function's best time, queued or in a CUDA graph. Small frames take less than a Python call."""
-    import torch
-
-    graphs = [torch.cuda.CUDAGraph() for _ in functions]
-    for graph, function in zip(graphs, functions, strict=True):
-        function()
-        with torch.cuda.graph(graph):
-            for _ in range(calls):
-                function()
-    queued, replayed = (queued_times(wait_for_cuda, f) for f in (functions, [g.replay for g in graphs]))
-    return np.minimum(queued, np.divide(replayed, calls)).tolist()
+    return np.minimum(replayed_times(functions), queued_times(wait_for_cuda, functions)).tolist()
 
 
 DEVICES = {"cpu": (best_times, on_cpu), "cuda": (device_times, on_cuda)}

@@ -8,6 +8,8 @@ import numpy as np
 
 import armcl
 
+from .tracks import requires
+
 _TURN = 0.004  # Seconds.
 
 
@@ -35,6 +37,40 @@ def wait_for_cuda(result):
     if hasattr(result, "block_until_ready"):
         result.block_until_ready()
     torch.cuda.synchronize()
+
+
+def cuda_torch_module():
+    """asv skips a benchmark that raises NotImplementedError."""
+    torch = requires("torch")
+    if not torch.cuda.is_available():
+        raise NotImplementedError("there is no CUDA device")
+    return torch
+
+
+def cuda_copy(nbytes):
+    """A plain copy of so many bytes."""
+    torch = cuda_torch_module()
+    src, dst = (torch.ones(nbytes, dtype=torch.uint8, device="cuda") for _ in range(2))
+    return partial(dst.copy_, src)
+
+
+def replayed_times(functions, calls=10):
+    """The best time of each function in a CUDA graph, which leaves out the host's."""
+    torch = cuda_torch_module()
+    graphs = [torch.cuda.CUDAGraph() for _ in functions]
+    for graph, function in zip(graphs, functions, strict=True):
+        function()
+        with torch.cuda.graph(graph):
+            for _ in range(calls):
+                function()
+    return np.divide(queued_times(wait_for_cuda, [graph.replay for graph in graphs], 2), calls).tolist()
+
+
+def cuda_share(ours, nbytes):
+    """The time of a plain copy that reads and writes `nbytes` in all, over that of a queued call."""
+    ours()
+    own, plain = queued_times(wait_for_cuda, [ours, cuda_copy(nbytes // 2)])
+    return plain / own
 
 
 def _tensors(x, case):

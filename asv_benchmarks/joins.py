@@ -11,6 +11,7 @@ import armcl
 from armcl._selfcheck.limit import best_times, plain_copies
 
 from .beside import levels, ragged_batches
+from .gpu_contenders import cuda_share, cuda_torch_module, queued_times, wait_for_cuda
 from .tracks import lead, report, requires
 
 PATTERNS = {
@@ -122,5 +123,42 @@ class Pads:
     track_share.unit = "share of the copy limit, with out"
 
 
+def cuda_floats(*shape):
+    return cuda_torch_module().randn(shape, device="cuda")
+
+
+class JoinsCuda:
+    """Of float32. Calls are queued."""
+
+    unit = "share of a device copy"
+
+    def track_stack(self):
+        torch, images = cuda_torch_module(), [cuda_floats(3, 448, 448) for _ in range(64)]
+        calls = partial(armcl.stack, images), partial(torch.stack, images)
+        torch.testing.assert_close(calls[0](), calls[1](), rtol=0, atol=0)
+        return lead(*calls, timer=partial(queued_times, wait_for_cuda))
+
+    track_stack.unit = "times PyTorch"
+
+    def track_concatenate_rows(self):
+        torch, halves = cuda_torch_module(), [cuda_floats(64, 64, 112, 112) for _ in range(2)]
+        ours = partial(armcl.concatenate, halves, -1)
+        torch.testing.assert_close(ours(), torch.cat(halves, -1), rtol=0, atol=0)
+        return cuda_share(ours, 4 * halves[0].nbytes)
+
+
+class PadsCuda:
+    """Float32 of shape (64, 64, 112, 112), by 1 on each side of the last two axes. Calls are queued."""
+
+    params, param_names = (list(MODES),), ("mode",)
+    unit = "share of a device copy"
+
+    def track_share(self, mode):
+        x, widths = cuda_floats(64, 64, 112, 112), [(0, 0), (0, 0), (1, 1), (1, 1)]
+        padded = armcl.pad(x, widths, mode)
+        np.testing.assert_array_equal(padded[-2:].cpu(), np.pad(x[-2:].cpu(), widths, mode))
+        return cuda_share(partial(armcl.pad, x, widths, mode), x.nbytes + padded.nbytes)
+
+
 if __name__ == "__main__":
-    report(Patterns, Joins, Pads)
+    report(Patterns, Joins, Pads, JoinsCuda, PadsCuda)

@@ -12,6 +12,7 @@ import armcl
 from armcl._selfcheck.limit import best_times, plain_copies
 
 from .conversions import device_times
+from .gpu_contenders import cuda_copy, cuda_share, cuda_torch_module
 from .tracks import report, requires
 
 SHAPE, FP8 = (4096, 4096), "float8_e4m3fn"
@@ -199,15 +200,23 @@ class Weights:
 
 class WeightsCuda(Weights):
     def track_share(self, name):
-        torch = requires("torch")
-        if not torch.cuda.is_available():
-            raise NotImplementedError("there is no CUDA device")
+        cuda_torch_module()
+        return share(name, lambda array: tensor(array).cuda(), device_times, lambda n: [cuda_copy(n)])
 
-        def plain(n):
-            src, dst = (torch.ones(n, dtype=torch.uint8, device="cuda") for _ in range(2))
-            return [partial(dst.copy_, src)]
 
-        return share(name, lambda array: tensor(array).cuda(), device_times, plain)
+class LargeWeightsCuda:
+    """8192 x 8192 bfloat16, whose scales are found. Calls allocate, and are queued."""
+
+    params, param_names = (["int4-groups", "int4-groups-transposed", "int8-columns"],), ("job",)
+    unit = "share of a device copy"
+
+    def track_share(self, name):
+        torch, call = cuda_torch_module(), JOBS[name]().call
+        x = torch.randn(8192, 8192, dtype=torch.bfloat16, device="cuda")
+        results = call(x)
+        if list(map(raw, results)) != list(map(raw, call(x.cpu()))):
+            raise RuntimeError(f"{name} differs between the device and the CPU")
+        return cuda_share(partial(call, x), x.nbytes + sum(result.nbytes for result in results))
 
 
 class WeightsPeers:
@@ -227,4 +236,4 @@ class WeightsPeers:
 
 
 if __name__ == "__main__":
-    report(Weights, WeightsPeers, WeightsCuda)
+    report(Weights, WeightsPeers, WeightsCuda, LargeWeightsCuda)

@@ -133,16 +133,16 @@ def conversions(draw):
     return Job(f"{text} by {axes} to {target}, scale {scale}", ours, [numpy, pytorch])
 
 
-def patterns(draw):
-    einops, dtype = requires("einops"), draw.choice(DTYPES)
+def pattern_of(draw, elements):
+    """A pattern, the shape of its array and its sizes. `elements()` draws about how many that has."""
     p, c, h, w = (
         draw.choice([2, 4, 8, 14, 16]),
         draw.choice([1, 3, 4, 16]),
         between(draw, 4, 40),
         between(draw, 4, 40),
     )
-    b = max(1, between(draw, 1 << 19, 1 << 24) // (c * h * w * p * p * np.dtype(dtype).itemsize))
-    pattern, shape, sizes = draw.choice(
+    b = max(1, elements() // (c * h * w * p * p))
+    return draw.choice(
         [
             ("b c (h p) (w q) -> b (h w) (p q c)", (b, c, h * p, w * p), {"p": p, "q": p}),
             ("b (h p) (w q) c -> b (h w) (c p q)", (b, h * p, w * p, c), {"p": p, "q": p}),
@@ -150,13 +150,18 @@ def patterns(draw):
             ("b t (n d) -> b n t d", (b, h * w, c * p * p), {"n": p}),
         ]
     )
+
+
+def patterns(draw):
+    einops, dtype = requires("einops"), np.dtype(draw.choice(DTYPES))
+    pattern, shape, sizes = pattern_of(draw, lambda: between(draw, 1 << 19, 1 << 24) // dtype.itemsize)
     x = noise(shape, dtype)
     tensor = requires("torch").from_numpy(x)
     peers = [
         lambda: np.ascontiguousarray(einops.rearrange(x, pattern, **sizes)),
         lambda: einops.rearrange(tensor, pattern, **sizes).contiguous(),
     ]
-    return Job(f"{dtype} {shape} {pattern}, {p}", partial(armcl.rearrange, x, pattern, **sizes), peers)
+    return Job(f"{dtype} {shape} {pattern}, {sizes}", partial(armcl.rearrange, x, pattern, **sizes), peers)
 
 
 def weights(draw):

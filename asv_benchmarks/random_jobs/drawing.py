@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..gpu_contenders import cuda_torch_module
+
 
 class Job(NamedTuple):
     text: str
@@ -12,8 +14,23 @@ class Job(NamedTuple):
     peers: list
 
 
+class CudaJob(NamedTuple):
+    """Both functions take nothing, and return a dense tensor."""
+
+    text: str
+    ours: object
+    eager: object  # PyTorch's way, which `torch.compile` can take.
+    bytes_read: int
+    tolerance: float = 0  # Between the two results.
+
+
 def noise(shape, dtype="uint8"):
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8).astype(dtype)
+
+
+def cuda_noise(shape, dtype="uint8"):
+    torch = cuda_torch_module()
+    return torch.randint(256, tuple(shape), dtype=torch.uint8, device="cuda").to(getattr(torch, dtype))
 
 
 def between(draw, low, high):
