@@ -93,7 +93,10 @@ class CudaOperand(DeviceOperand):
     def start(self, call: "Call") -> None:
         kind, stream = type(self), self.stream()
         others = [side for side in call.sides if not isinstance(side, kind)]
-        self._in_order(others, stream, lambda: self.device.start(call, stream))
+        if others:
+            self._in_order(others, stream, lambda: self.device.start(call, stream))
+        else:
+            self.device.start(call, stream)
 
     def _in_order(self, sides: "Sequence[DeviceSide]", stream: int, queue: Callable[[], None]) -> None:
         """The other libraries must also wait, before they overwrite or reuse that memory."""

@@ -64,6 +64,8 @@ class ArrayList(Group):
             raise ValueError(f"{name} is empty, so the result has no shape or dtype; pass at least one array")
         super().__init__(self._operand(0))
         surveyed = self.first.survey(self._given) if len(self._given) > 1 else None
+        if surveyed:
+            self.representative = self.first
         if self.traced:
             self._addresses = array("q", [one.address for one in self.arrays])
             self._layouts = Layouts(
@@ -85,7 +87,7 @@ class ArrayList(Group):
 
     @lazy_attribute
     def arrays(self) -> list[Operand]:
-        """Making these is slow, and the CPU's kernels need only addresses."""
+        """Making these is slow, and kernels need only addresses after a survey."""
         first = self.first
         operands = [first, *map(self._operand, range(1, len(self._given)))]
         for i, other in enumerate(operands):

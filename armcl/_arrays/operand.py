@@ -34,6 +34,7 @@ class Operand:
     allocates = True  # Whether armcl can make another array of this library.
     lacks_narrow_types = False  # Whether its library can hold types of 4 or 2 bits only in int8 or uint8.
     quantization: object = None  # The `QuantizationInfo` of one of ACL's quantized tensors.
+    representative: "Operand | None" = None  # As in `Source`.
 
     array: Any  # The library's own. It keeps the memory at `address` alive.
     dtype: Any  # The library's own.

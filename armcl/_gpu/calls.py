@@ -15,6 +15,7 @@ class Launcher(Protocol):
     name: str
     limits: Limits
     slots: int  # The most arrays of a `Call`.
+    table_bytes: int  # The room for a table among its arguments.
 
     def build(self, key: Key = None) -> None:
         """Compile a program, by default the one that copies, if need be. That may lower `limits`."""
@@ -65,10 +66,14 @@ class Call(NamedTuple):
     lanes: int
     arguments: bytes  # The first of the source's records.
     sides: Sequence[DeviceSide]
+    # On CUDA, the last side may stand for several arrays of its library, which lie at these addresses.
+    addresses: Sequence[int] = ()
 
     def packed(self, slots: int, places: Sequence[int]) -> "array[int]":
         if self.groups >> 31:
             raise ValueError(f"{self.groups:,} work-groups are more than one launch can have; work in parts")
+        if self.addresses:
+            places = array("q", places[:-1]) + array("q", self.addresses)
         packed = array("q", self.arguments)
         packed.extend(places)
         packed.frombytes(bytes(8 * (slots - len(places))))

@@ -1,7 +1,13 @@
 // What the kernels of quantize.cl and of GGUF share. A lane takes CHUNKS chunks of CHUNK values of a row.
 //
-// Array 0 is the result, and array 1 the source. quantize.py's `_source` has the definitions. VALUES_FAST and
-// QUANTS_FAST say that on that side every chunk is whole, dense and aligned, and so takes wide loads or stores.
+// Array 0 is the result, and array 1 the source. quantize.py's `_source` has the definitions. If chunks ARE_WHOLE,
+// no row or block ends within one. VALUES_FORM and QUANTS_FORM say how the pieces of a chunk lie on that side.
+
+#define ANYWHERE 0
+#define ALIGNED 1  // Each by itself.
+#define DENSE 2    // The chunk is whole, dense and aligned, and so takes wide loads or stores.
+#define VALUES_FAST (VALUES_FORM == DENSE)
+#define QUANTS_FAST (QUANTS_FORM == DENSE)
 
 #define TILING (GIVEN.tiling)
 #define COLUMNS (TILING.axes[0])
@@ -62,12 +68,21 @@ INLINE void set_field(Chunk *chunk, const int i, const int bits, u64 value) {
     if (bits == 64) chunk->word[2 * i + 1] = (u32)(value >> 32);
 }
 
-// `count` pieces of `size` bytes, `step` apart. If it is `fast`, they are `nbytes` in all, dense and aligned.
-INLINE Chunk load_chunk(GLOBAL const u8 *at, i64 step, int count, const int size, const int nbytes, const int fast) {
+INLINE u64 load_piece(GLOBAL const u8 *at, const int size, const int form) {
+    return form == ANYWHERE ? load_bytes(at, size) : load_aligned(at, size);
+}
+
+INLINE void store_piece(GLOBAL u8 *at, u64 bits, const int size, const int form) {
+    if (form == ANYWHERE) store_bytes(at, bits, size);
+    else store_aligned(at, bits, size);
+}
+
+// `count` pieces of `size` bytes, `step` apart. A whole chunk has `nbytes`.
+INLINE Chunk load_chunk(GLOBAL const u8 *at, i64 step, int count, const int size, const int nbytes, const int form) {
     Chunk chunk = {{0}};
-    if (!fast) {
+    if (form != DENSE) {
         UNROLLED for (int i = 0; i < nbytes / size; i++) {
-            if (i < count) set_field(&chunk, i, 8 * size, load_bytes(at + i * step, size));
+            if (ARE_WHOLE || i < count) set_field(&chunk, i, 8 * size, load_piece(at + i * step, size, form));
         }
     } else if (nbytes >= 16) {
         UNROLLED for (int i = 0; i < nbytes / 16; i++) {
@@ -75,18 +90,16 @@ INLINE Chunk load_chunk(GLOBAL const u8 *at, i64 step, int count, const int size
             u32 *to = chunk.word + 4 * i;
             to[0] = four.x, to[1] = four.y, to[2] = four.z, to[3] = four.w;
         }
-    } else if (nbytes == 8) {
-        set_field(&chunk, 0, 64, *(GLOBAL const u64 *)at);
     } else {
-        chunk.word[0] = nbytes == 4 ? *(GLOBAL const u32 *)at : nbytes == 2 ? *(GLOBAL const u16 *)at : *at;
+        set_field(&chunk, 0, 8 * nbytes, load_piece(at, nbytes, form));
     }
     return chunk;
 }
 
-INLINE void store_chunk(GLOBAL u8 *at, Chunk chunk, i64 step, int count, const int size, const int nbytes, const int fast) {
-    if (!fast) {
+INLINE void store_chunk(GLOBAL u8 *at, Chunk chunk, i64 step, int count, const int size, const int nbytes, const int form) {
+    if (form != DENSE) {
         UNROLLED for (int i = 0; i < nbytes / size; i++) {
-            if (i < count) store_bytes(at + i * step, field(&chunk, i, 8 * size), size);
+            if (ARE_WHOLE || i < count) store_piece(at + i * step, field(&chunk, i, 8 * size), size, form);
         }
     } else if (nbytes >= 16) {
         UNROLLED for (int i = 0; i < nbytes / 16; i++) {
@@ -95,14 +108,8 @@ INLINE void store_chunk(GLOBAL u8 *at, Chunk chunk, i64 step, int count, const i
             four.x = from[0], four.y = from[1], four.z = from[2], four.w = from[3];
             ((GLOBAL uint4 *)at)[i] = four;
         }
-    } else if (nbytes == 8) {
-        *(GLOBAL u64 *)at = field(&chunk, 0, 64);
-    } else if (nbytes == 4) {
-        *(GLOBAL u32 *)at = chunk.word[0];
-    } else if (nbytes == 2) {
-        *(GLOBAL u16 *)at = (u16)chunk.word[0];
     } else {
-        *at = (u8)chunk.word[0];
+        store_piece(at, field(&chunk, 0, 8 * nbytes), nbytes, form);
     }
 }
 
@@ -111,11 +118,11 @@ INLINE GLOBAL u8 *values_at(Tile tile, u32 row, u32 column, ARGUMENTS) {
 }
 
 INLINE Chunk load_values(Tile tile, u32 row, u32 column, int count, const int each, ARGUMENTS) {
-    return load_chunk(values_at(tile, row, column, PASSED), COLUMNS.value_stride, count, VALUE_SIZE, each * VALUE_SIZE, VALUES_FAST);
+    return load_chunk(values_at(tile, row, column, PASSED), COLUMNS.value_stride, count, VALUE_SIZE, each * VALUE_SIZE, VALUES_FORM);
 }
 
 INLINE void store_values(Chunk chunk, Tile tile, u32 row, u32 column, int count, ARGUMENTS) {
-    store_chunk(values_at(tile, row, column, PASSED), chunk, COLUMNS.value_stride, count, VALUE_SIZE, CHUNK * VALUE_SIZE, VALUES_FAST);
+    store_chunk(values_at(tile, row, column, PASSED), chunk, COLUMNS.value_stride, count, VALUE_SIZE, CHUNK * VALUE_SIZE, VALUES_FORM);
 }
 
 INLINE u32 float_bits(const Chunk *chunk, const int i) {

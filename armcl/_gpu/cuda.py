@@ -16,7 +16,7 @@ from armcl._gpu.calls import Call, CopyConstants
 from armcl._gpu.device import Device
 from armcl._gpu.launch import Launch
 from armcl._gpu.schedule import LANES, Limits
-from armcl._gpu.sources import SLOTS, Key, kernels, source
+from armcl._gpu.sources import CUDA_TABLE_BYTES, SLOTS, Key, kernels, source
 from armcl._plan.layout import Span
 from armcl._process import forks
 
@@ -66,6 +66,7 @@ class CudaDevice(Device):
     """One GPU, in the primary context that PyTorch and CuPy also use."""
 
     slots = SLOTS["cuda"]
+    table_bytes = CUDA_TABLE_BYTES
 
     def __init__(self, index: int) -> None:
         try:

@@ -25,6 +25,7 @@ class Device(ABC):
     name: str
     limits: Limits
     slots: int
+    table_bytes = 0
 
     @abstractmethod
     def build(self, key: Key = None) -> None: ...

@@ -70,24 +70,27 @@ typedef long long i64;
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 
-// An element of `size` bytes at any address.
+// An element of up to 8 bytes, at a multiple of its `size`.
+INLINE u64 load_aligned(GLOBAL const u8 *at, const int size) {
+    return size == 8 ? *(GLOBAL const u64 *)at : size == 4 ? *(GLOBAL const u32 *)at : size == 2 ? *(GLOBAL const u16 *)at : *at;
+}
+
+INLINE void store_aligned(GLOBAL u8 *at, u64 bits, const int size) {
+    if (size == 1) *at = (u8)bits;
+    else if (size == 2) *(GLOBAL u16 *)at = (u16)bits;
+    else if (size == 4) *(GLOBAL u32 *)at = (u32)bits;
+    else *(GLOBAL u64 *)at = bits;
+}
+
+// The same at any address.
 INLINE u64 load_bytes(GLOBAL const u8 *at, const int size) {
-    if (size > 1 && (size_t)at % size == 0) {
-        return size == 2 ? *(GLOBAL const u16 *)at : size == 4 ? *(GLOBAL const u32 *)at : *(GLOBAL const u64 *)at;
-    }
+    if ((size_t)at % size == 0) return load_aligned(at, size);
     u64 bits = 0;
     UNROLLED for (int i = 0; i < 8; i++) if (i < size) bits |= (u64)at[i] << 8 * i;
     return bits;
 }
 
 INLINE void store_bytes(GLOBAL u8 *at, u64 bits, const int size) {
-    if (size == 1 || (size_t)at % size) {
-        UNROLLED for (int i = 0; i < 8; i++) if (i < size) at[i] = (u8)(bits >> 8 * i);
-    } else if (size == 2) {
-        *(GLOBAL u16 *)at = (u16)bits;
-    } else if (size == 4) {
-        *(GLOBAL u32 *)at = (u32)bits;
-    } else {
-        *(GLOBAL u64 *)at = bits;
-    }
+    if ((size_t)at % size == 0) store_aligned(at, bits, size);
+    else UNROLLED for (int i = 0; i < 8; i++) if (i < size) at[i] = (u8)(bits >> 8 * i);
 }

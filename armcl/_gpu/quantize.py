@@ -1,4 +1,4 @@
-"""A `QuantPlan` as launches of quantize.cl, ggml_read.cl or ggml_write.cl.
+"""A `QuantPlan` as launches of quantize.cl, strips.cl, ggml_read.cl or ggml_write.cl.
 
 A lane takes *chunks*: a few consecutive values of a row. It loads a *batch* of them before it converts any.
 """
@@ -26,6 +26,8 @@ LANES, LANE_SHARE, TRANSPOSED_ACROSS = 256, 512, 4
 # scales are chosen for a large block or for transposed rows.
 GGML_BYTES, USUAL_BYTES, LARGE_BYTES, MOST_CHUNKS, LARGE_BLOCK = 32, 64, 128, 4, 1024
 CHUNK = 8  # Values, as a rule.
+PACKED_CHUNK = 8
+STRIPS_ACROSS, STRIP_ROWS, STRIP_WAVES = 32, 32, 4
 
 
 class Carried(Record):
@@ -166,13 +168,19 @@ class QuantProgram(Program[DeviceSide, _Bound]):
     def _converting(self, alignment: Alignment, lanes: int) -> Iterator[Start]:
         plan, columns = self._plan, self._plan.columns
         chunk = CHUNK if plan.quantizes or plan.value_type.size < 4 or plan.is_transposed else CHUNK // 2
+        has_one_block = columns.blocks == 1 or columns.block % chunk == 0
+        if not (self._ggml or has_one_block) and self._suits_strips(chunk, lanes):
+            are_whole = columns.extent % chunk == 0
+            source = self._source(plan, alignment, chunk, are_whole, ("convert",), {"IN_STRIPS": 1})
+            yield from self._in_strips(plan, source, chunk, lanes)
+            return
         batch, chunks = self._batch(chunk), ceil_div(columns.extent, chunk)
         across = min(TRANSPOSED_ACROSS if plan.is_transposed else lanes, _power_over(chunks), lanes)
         down = lanes // across
         while across > 32 and -chunks % (across * batch) > chunks // 8 and plan.rows.extent > down:
             across, down = across // 2, down * 2  # Or too many lanes would be idle.
         height, width = (down, across * chunk * batch) if chunks > across else (down * batch, across * chunk)
-        defines: Defines = {"ONE_BLOCK_IN_CHUNK": int(columns.blocks == 1 or columns.block % chunk == 0)}
+        defines: Defines = {"ONE_BLOCK_IN_CHUNK": int(has_one_block)}
         if self._ggml:
             defines = {f"GGML_{self._ggml.name}": 1}
             defines |= {"BLOCK_VALUES": self._ggml.values, "BLOCK_BYTES": self._ggml.block.nbytes}
@@ -186,7 +194,13 @@ class QuantProgram(Program[DeviceSide, _Bound]):
     def _finding_extremes(
         self, plan: QuantPlan, alignment: Alignment, lanes: int, fused: bool
     ) -> Iterator[Start]:
+        if not (fused or plan.is_transposed) and plan.columns.block == 1 and self._suits_strips(CHUNK, lanes):
+            source = self._dynamic_source(plan, alignment, CHUNK, False, False, in_strips=True)
+            yield from self._in_strips(plan, source, CHUNK, lanes)
+            return
         chunk = CHUNK if fused or plan.columns.block >= CHUNK else 1
+        if fused and plan.storage.quants > 1 and plan.columns.block % PACKED_CHUNK == 0:
+            chunk = PACKED_CHUNK
         (across, down), batch = self._team(chunk, lanes), self._batch(chunk)
         height, width = plan.rows.block, plan.columns.block
         if not fused:  # A team takes part of a block, in a few rounds.
@@ -211,6 +225,26 @@ class QuantProgram(Program[DeviceSide, _Bound]):
                 source, "find_extremes", ceil_div(tiling.items * team, lanes), lanes, tiling.pack(), offsets
             )
 
+    def _strips_across(self, chunk: int, lanes: int) -> int:
+        most = TRANSPOSED_ACROSS if self._plan.is_transposed else STRIPS_ACROSS
+        return min(most, _power_over(ceil_div(self._plan.columns.extent, chunk)), lanes)
+
+    def _suits_strips(self, chunk: int, lanes: int) -> bool:
+        """Whether a block has a row for each lane that lies down a group."""
+        return self._plan.rows.block >= max(2, lanes // self._strips_across(chunk, lanes))
+
+    def _in_strips(self, plan: QuantPlan, source: KernelSource, chunk: int, lanes: int) -> Iterator[Start]:
+        """Launches of the source's first kernel. Strips are shorter where cores would otherwise be idle."""
+        across, batch = self._strips_across(chunk, lanes), self._batch(chunk)
+        batches = plan.value_count // (STRIP_WAVES * self._device.limits.cores * lanes * chunk * batch)
+        height = min(plan.rows.block, lanes // across * min(max(1, batches) * batch, STRIP_ROWS))
+        for axes, offsets in parts_of(plan):
+            *_, rows, columns = axes
+            tiles_down = rows.blocks * ceil_div(rows.block, height)
+            tiling = tiling_of(axes, tiles_down, ceil_div(columns.extent, across * chunk))
+            tiling.log2_across, tiling.height, tiling.width = _log2(across), height, across * chunk
+            yield Start(source, source.kernels[0], tiling.items, lanes, tiling.pack(), offsets)
+
     def _team(self, chunk: int, lanes: int) -> tuple[int, int]:
         """How many lanes lie across and down a block."""
         plan = self._plan
@@ -230,7 +264,13 @@ class QuantProgram(Program[DeviceSide, _Bound]):
         return max(1, min(MOST_CHUNKS, nbytes // (chunk * plan.value_type.size)))
 
     def _dynamic_source(
-        self, plan: QuantPlan, alignment: Alignment, chunk: int, fused: bool, one_round: bool
+        self,
+        plan: QuantPlan,
+        alignment: Alignment,
+        chunk: int,
+        fused: bool,
+        one_round: bool,
+        in_strips: bool = False,
     ) -> KernelSource:
         dynamic, columns = cast(DynamicScaling, plan.dynamic), plan.columns
         smallest, largest = SCALE_RANGES[dynamic.scale_dtype]
@@ -243,9 +283,10 @@ class QuantProgram(Program[DeviceSide, _Bound]):
             "EMAX": dynamic.emax,
             "FUSED": int(fused),
             "ONE_ROUND": int(one_round),
+            "IN_STRIPS": int(in_strips),
         }
         kernels = ("find_extremes",) if fused else ("find_extremes", "clear_extremes", "choose_scales")
-        are_whole = columns.extent % chunk == 0 and columns.block % chunk == 0
+        are_whole = columns.extent % chunk == 0 and (in_strips or columns.block % chunk == 0)
         return self._source(plan, alignment, chunk, are_whole, kernels, defines)
 
     def _source(
@@ -261,8 +302,8 @@ class QuantProgram(Program[DeviceSide, _Bound]):
         outer, columns, storage, size = plan.axes[:-1], plan.columns, plan.storage, plan.value_type.size
         value_load = min(16, (4 if self._ggml and plan.quantizes else chunk) * size)
         quant_load = gcd(2, storage.nbytes) if self._ggml else min(16, storage.bytes_of(chunk))
-        values_aligned = gcd(alignment.values, *[axis.value_stride for axis in outer]) % value_load == 0
-        quants_aligned = gcd(alignment.quants, *[axis.quant_stride for axis in outer]) % quant_load == 0
+        values_grain = gcd(alignment.values, *[axis.value_stride for axis in outer])
+        quants_grain = gcd(alignment.quants, *[axis.quant_stride for axis in outer])
         a, b = plan.constants or (Scalar("float32"),) * 2
         steps_aligned = all(axis.a_stride % a.size == 0 and axis.b_stride % b.size == 0 for axis in plan.axes)
         defines: Defines = {
@@ -271,17 +312,26 @@ class QuantProgram(Program[DeviceSide, _Bound]):
             "QUANTIZES": int(plan.quantizes),
             "UNIT": plan.unit,
             "QUANT_BITS": 8 * storage.nbytes // storage.quants,
-            "VALUES_FAST": int(are_whole and columns.value_stride == size and values_aligned),
-            "QUANTS_FAST": int(are_whole and columns.quant_stride == plan.unit and quants_aligned),
+            "ARE_WHOLE": int(are_whole),
+            "VALUES_FORM": _form(are_whole, values_grain, value_load, columns.value_stride, size),
+            "QUANTS_FORM": _form(are_whole, quants_grain, quant_load, columns.quant_stride, plan.unit),
+            "IS_SYMMETRIC": int(plan.dynamic is not None and plan.dynamic.symmetric),
+            "IN_STRIPS": 0,
             "CONSTANTS_ALIGNED": int(alignment.constants and steps_aligned),
             "HAS_DOUBLES": int("float64" in (a.name, b.name)),
             "SHARED_WORDS": 2 * LANES,
             "E2M1_TYPE": defines_of("E2M1", Scalar("float4_e2m1fn"))["E2M1_TYPE"],
         }
         defines |= defines_of("A", a) | defines_of("B", b) | own
-        return KernelSource(
-            ("chunks.cl", self._file), kernels, (QuantArguments,), plan.rule, tuple(defines.items())
-        )
+        files = ("chunks.cl", self._file, "strips.cl") if defines["IN_STRIPS"] else ("chunks.cl", self._file)
+        return KernelSource(files, kernels, (QuantArguments,), plan.rule, tuple(defines.items()))
+
+
+def _form(are_whole: bool, row_grain: int, chunk_grain: int, step: int, size: int) -> str:
+    """As chunks.cl names it, for pieces of `size` bytes, `step` apart, in rows aligned to `row_grain`."""
+    if are_whole and step == size and row_grain % chunk_grain == 0:
+        return "DENSE"
+    return "ALIGNED" if gcd(row_grain, step) % size == 0 else "ANYWHERE"
 
 
 def _table_or_bits(

@@ -14,6 +14,7 @@ from armcl._plan.records import Record, typedefs
 _SIZES = (1, 2, 4, 8, 16)
 _KINDS = {"bool": "BOOLEAN", "uint": "UNSIGNED", "int": "SIGNED", "float": "IEEE", "bfloat": "BFLOAT"}
 SLOTS = {"cuda": 96, "opencl": 32}  # Its arrays. With these, OpenCL's arguments are within that 1 KB.
+CUDA_TABLE_BYTES = 3072  # With its arrays and a record, these are within CUDA's 4 KB of arguments.
 
 
 Defines = dict[str, object]

@@ -28,6 +28,10 @@ class Source(Side, Protocol):
     @property
     def arrays(self) -> Sequence[Side]: ...
 
+    @property
+    def representative(self) -> Side | None:
+        """One of several arrays, if all are known to be of its library, so that `addresses` tell the rest."""
+
 
 class Phases(NamedTuple):
     """All that a schedule depends on of two addresses: each one modulo its grain, and those grains."""

@@ -65,6 +65,8 @@ def dense(kind, shape, block, axes):
         (KINDS[0], (70, 384), (1, 128), (0, 1)),
         (KINDS[0], (300, 264), (128, 128), (0, 1)),
         (KINDS[0], (45, 101), (45, 1), (1, 0)),
+        (KINDS[0], (200, 264), (200, 1), (0, 1)),
+        (KINDS[1], (2, 300, 101), (1, 70, 1), (0, 1, 2)),
         (KINDS[1], (3, 2, 3, 2, 3, 5, 21), (2, 1, 2, 1, 2, 2, 3), tuple(range(7))),
     ],
 )
@@ -93,6 +95,21 @@ def test_scales_that_are_zero_or_not_finite_divide_as_on_the_cpu(gpu, dtype):
     x, scale = np.tile(values, (8, 1)), values[:, None]
     got = armcl.quantize(gpu.put(x), dtype, gpu.put(scale), gpu.put(np.zeros((8, 1))), block=8)
     assert gpu.get(got).tobytes() == armcl.quantize(x, dtype, scale, block=8).tobytes()
+
+
+@pytest.mark.parametrize("gpu", RAW)
+@pytest.mark.parametrize("dtype", some(["int8", "uint16", "float8_e4m3fn", "float8_e5m2"], "uint16"))
+def test_quotients_beside_a_tie_round_as_on_the_cpu(gpu, dtype):
+    """Kernels multiply by a scale's inverse, unless the scale or the quotient is extreme."""
+    rng = np.random.default_rng(0)
+    scale = np.float32(rng.uniform(1, 2, (2048, 1)) * 2.0 ** rng.integers(-70, 70, (2048, 1)))
+    scale.view("u4")[::8] |= 0x7FFFFF  # These have the worst inverses.
+    halves = rng.integers(-(1 << 20), 1 << 20, (2048, 256)) >> rng.integers(2, 19, (2048, 1))
+    ties = halves / 2 * (2.0 ** rng.integers(-18, 1, (2048, 1)) if "float" in dtype else 1)
+    x = (np.float32(ties * scale).view("i4") + rng.integers(-1, 2, ties.shape, "i4") * (ties != 0)).view("f4")
+    zero_point = np.float32(rng.integers(0, 99, scale.shape) * ("float" not in dtype))
+    got = armcl.quantize(gpu.put(x), dtype, gpu.put(scale), gpu.put(zero_point), block=256)
+    assert gpu.get(got).tobytes() == armcl.quantize(x, dtype, scale, zero_point, block=256).tobytes()
 
 
 @pytest.mark.parametrize("gpu", RAW)
