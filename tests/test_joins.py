@@ -159,7 +159,8 @@ def test_a_list_of_torch_tensors_gives_a_tensor():
     assert torch.equal(concatenate([x, x.flip(0)], 1), torch.cat([x, x.flip(0)], 1))
     assert torch.equal(pad(x, {2: 1}, constant_values=0.1), torch.nn.functional.pad(x, (1, 1), value=0.1))
     rows = [torch.arange(3), torch.arange(5)]
-    assert torch.equal(stack(rows, fill=-100), torch.nn.utils.rnn.pad_sequence(rows, True, -100))
+    for some in (rows, rows * 20):  # A long list is surveyed at once.
+        assert torch.equal(stack(some, fill=-100), torch.nn.utils.rnn.pad_sequence(some, True, -100))
     with pytest.raises(ValueError, match=r"0\.5, which int64 cannot hold"):
         stack(rows, fill=0.5)
 

@@ -37,6 +37,9 @@ _WAY_OUT = (
 # From this size NumPy asks for huge pages, and PyTorch does not: its first touch is 4 times slower.
 HUGE = 4 << 20
 _madvise = hasattr(mmap, "MADV_HUGEPAGE") and ctypes.CDLL(None).madvise
+# Fewer tensors of several layouts are quicker one by one. On Zen 3 that takes 3.3 us for each, and a survey
+# takes 73 us and 1.5 more for each.
+FEW = 32
 
 
 class TorchOperand(Operand):
@@ -93,7 +96,7 @@ class TorchOperand(Operand):
                 layouts = array("q", shape + strides).tobytes() * len(tensors)
                 if end <= min(map(_Storage.nbytes, map(_Tensor.untyped_storage, tensors))):
                     return Surveyed(array("q", [*map(_Tensor.data_ptr, tensors)]), layouts)
-            elif not (layouts := _layouts_of(tensors)):
+            elif len(tensors) < FEW or not (layouts := _layouts_of(tensors)):
                 return None
             surveyed = Surveyed(array("q", [*map(_Tensor.data_ptr, tensors)]), layouts)
             storages = [*map(_Tensor.untyped_storage, tensors)]

@@ -113,6 +113,11 @@ def pad(
     """
     number, src = MODES.index(choice("mode", mode, *MODES)), source(x)
     widths = _widths(pad_width, src.shape)
+    if type(constant_values) is int and not constant_values:  # The default, which needs no broadcasting.
+        zeros = (
+            (element("constant_values", 0, src),) * 2 * len(widths) if number == CONSTANT and widths else ()
+        )
+        return Request(src, Pad(widths, number, zeros), out)
     values = [value for pair in _pairs("constant_values", constant_values, src.shape) for value in pair]
     distinct = {id(value): value for value in values}
     if number != CONSTANT:
@@ -127,7 +132,16 @@ def _is_set(value: object) -> bool:
     return not isinstance(value, StandIn) and bool(getattr(value, "ndim", 0) or value)
 
 
+def _is_plain_pair(pair: object) -> bool:
+    if type(pair) is not tuple or len(pair) != 2:
+        return False
+    before, after = pair
+    return type(before) is int and type(after) is int and before >= 0 and after >= 0
+
+
 def _widths(given: object, shape: Shape) -> tuple[tuple[int, int], ...]:
+    if isinstance(given, (list, tuple)) and len(given) == len(shape) and all(map(_is_plain_pair, given)):
+        return tuple(given)
     if isinstance(given, dict):
         pairs: list[list[object]] = [[0, 0]] * len(shape)
         for key, pair in given.items():

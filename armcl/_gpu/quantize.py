@@ -319,7 +319,7 @@ class QuantProgram(Program[DeviceSide, _Bound]):
             "IN_STRIPS": 0,
             "CONSTANTS_ALIGNED": int(alignment.constants and steps_aligned),
             "HAS_DOUBLES": int("float64" in (a.name, b.name)),
-            "SHARED_WORDS": 2 * LANES,
+            "SHARED_WORDS": 2 * max(LANES, STRIPS_ACROSS * CHUNK),
             "E2M1_TYPE": defines_of("E2M1", Scalar("float4_e2m1fn"))["E2M1_TYPE"],
         }
         defines |= defines_of("A", a) | defines_of("B", b) | own
