@@ -1,7 +1,7 @@
 // What the kernels of quantize.cl and of GGUF share. A lane takes CHUNKS chunks of CHUNK values of a row.
 //
-// Array 0 is the result, and array 1 the source. quantize.py's `_source` has the definitions. If chunks ARE_WHOLE,
-// no row or block ends within one. VALUES_FORM and QUANTS_FORM say how the pieces of a chunk lie on that side.
+// Array 0 is the result, and array 1 the source. quant_starts.py has the definitions. If chunks ARE_WHOLE, no
+// row or block ends within one. VALUES_FORM and QUANTS_FORM say how the pieces of a chunk lie on that side.
 
 #define ANYWHERE 0
 #define ALIGNED 1  // Each by itself.

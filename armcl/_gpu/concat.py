@@ -17,7 +17,8 @@ from armcl._plan.concat import MODES, ConcatPlan, InputAxis, InputEntry
 from armcl._plan.extents import ceil_div
 from armcl._plan.records import Record
 
-LANES, WORD_BATCH, CHUNK_BATCH = 256, "((size) > 4 ? 4 : 8)", 4
+# Measured on an H100: the lanes of a group, and how many words or chunks each loads before it stores any.
+LANES, NARROW_BATCH, WIDE_BATCH = 256, 8, 4
 _WORDS = 1, 2, 4, 8, 16
 _OWN_SLOTS = 2  # The result and the table come before the inputs.
 
@@ -41,8 +42,8 @@ def _source(is_carried: bool, is_large: bool) -> KernelSource:
         (CarryingArguments if is_carried else ConcatArguments, PartAxis, InputEntry, InputAxis),
         defines=(
             *[(f"MODE_{mode.upper()}", i) for i, mode in enumerate(MODES)],
-            ("WORD_BATCH(size)", WORD_BATCH),
-            ("CHUNK_BATCH", CHUNK_BATCH),
+            ("NARROW_BATCH", NARROW_BATCH),
+            ("WIDE_BATCH", WIDE_BATCH),
             ("CARRIED_TABLE", int(is_carried)),
             ("IS_LARGE", int(is_large)),
         ),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from armcl._plan.concat import REFLECT, SYMMETRIC, WRAP, ConcatPlan, ResultAxis
+from armcl._plan.concat import REFLECT, SYMMETRIC, WRAP, ConcatPlan
 from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.records import Record, pack_all
 
@@ -105,13 +105,19 @@ class Parts:
         factor = ceil_div(1 << (63 if self.is_large else 31) + shift, value)
         return Divisor(value=value, factor=factor - (factor >> 63 << 64), shift=shift)
 
+    def period(self, axis: int) -> int:
+        """With which padding repeats the input along an axis, or 0. Only a pad does, and it has one input."""
+        extent = int(self.plan.extents[0, axis])
+        periods = {WRAP: extent, REFLECT: max(1, 2 * extent - 2), SYMMETRIC: 2 * extent}
+        return periods.get(self.plan.mode, 0)
+
     def _part(self, first: int, stop: int, table_offset: int) -> Part:
         plan = self.plan
         extents, start, edges = [axis.extent for axis in plan.axes], 0, plan.edges[first : stop + 1]
         if plan.joined >= 0:
             extents[plan.joined] = int(edges[-1] - edges[0])
             start = int(edges[0]) * plan.axes[plan.joined].stride
-        axes = pack_all(list(map(self._axis, plan.axes, extents, plan.extents[0].tolist())))
+        axes = pack_all(list(map(self._axis, range(len(extents)), extents)))
         count = 1 if self._are_alike else stop - first
         listed = slice(first, first + count)
         inputs = plan._replace(
@@ -136,10 +142,8 @@ class Parts:
         )
         return Part(slice(first, stop), extents, entry.pack(), axes + self._fills + inputs)
 
-    def _axis(self, axis: ResultAxis, extent: int, input_extent: int) -> PartAxis:
-        """Only a pad repeats its input, and it has just one."""
-        periods = {WRAP: input_extent, REFLECT: 2 * input_extent - 2, SYMMETRIC: 2 * input_extent}
-        period = max(1, periods.get(self.plan.mode, 1))
+    def _axis(self, number: int, extent: int) -> PartAxis:
+        axis, period = self.plan.axes[number], self.period(number) or 1
         return PartAxis(
             extent=self.divisor(extent),
             stride=axis.stride,

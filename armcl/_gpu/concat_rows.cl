@@ -22,9 +22,9 @@ INLINE u8 byte_at(const Line *line, offset at, ARGUMENTS) {
 // This lane's chunks from `start` to `stop`, which are `step` apart.
 INLINE void copy_chunks(GLOBAL u8 *to, GLOBAL const u8 *from, offset start, offset stop, offset step) {
     const u32 past = (u32)(size_t)(from + start) & 3;
-    ROLLED for (offset at = start; at < stop; at += CHUNK_BATCH * step) {
-        uint4 chunks[CHUNK_BATCH];
-#define EACH_CHUNK UNROLLED for (int k = 0; k < CHUNK_BATCH; k++)
+    ROLLED for (offset at = start; at < stop; at += WIDE_BATCH * step) {
+        uint4 chunks[WIDE_BATCH];
+#define EACH_CHUNK UNROLLED for (int k = 0; k < WIDE_BATCH; k++)
         // A load beyond the last chunk repeats the first, so that no branch keeps the loads apart.
         EACH_CHUNK chunks[k] = load_shifted(from - past + (at + k * step < stop ? at + k * step : at), past);
         EACH_CHUNK if (at + k * step < stop) *(GLOBAL uint4 *)(to + at + k * step) = chunks[k];

@@ -12,10 +12,14 @@ from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.records import Record
 
 WIDEST_WORD = 16  # Bytes, as in a chunk.
-LONG_ROW, NARROW_WORD, ROW_TEAM, LANE_CHUNKS = 512, 2, 32, 8
-TEAM_BYTES, TEAM_ALIGNMENT, LANE_BYTES, MOST_STEPS, LEAST_STEPS = 1024, 32, 128, 64, 8
-CORE_LANES = 2048
-FORCED = None
+# All measured on an H100, over 23 joins and pads of 8 to 400 MB.
+# Chunks are quicker than narrow words along rows of so many words. Each of a team's lanes takes a few.
+NARROW_WORD, LONG_ROW, ROW_TEAM, LANE_CHUNKS = 2, 256, 32, 4
+# A team of words covers so many bytes at once, in whole sectors. Each lane moves so many over all its steps.
+TEAM_BYTES, SECTOR, LANE_BYTES = 1024, 32, 64
+ENOUGH_STEPS = 8  # To repay a lane's divisions.
+CORE_LANES = 2048  # Those that a core of an H100 holds.
+AXIS_RULE = 0
 
 
 class Walk(Record):
@@ -30,6 +34,9 @@ class Walk(Record):
     # For words, the indices along the axis that a piece covers, and those that the team covers at once.
     piece_length: int
     step: Divisor
+    is_periodic: (
+        bool  # Whether a step is a whole number of the padding's periods, so that a lane keeps its word.
+    )
 
 
 class Chosen(NamedTuple):
@@ -43,11 +50,12 @@ class Walks:
         plan = parts.plan
         self._parts, self._cores = parts, cores
         self.widest_word = _widest_word(plan)  # Whatever the arrays' addresses.
-        self._has_long_rows = _has_long_rows(plan, skipped)
+        self._row_bytes = _dense_row_bytes(plan, skipped)
         self._strides = abs(plan.strides).max(0).tolist()
+        self._is_padded = list(map(plan.is_padded_along, range(len(plan.axes))))
 
     def choose(self, part: Part, word_bytes: int) -> Chosen:
-        if self._has_long_rows and word_bytes <= NARROW_WORD:
+        if word_bytes <= NARROW_WORD and self._row_bytes >= LONG_ROW * word_bytes:
             kernel, walk = "rows", self._along_rows(part)
         else:
             kernel, walk = f"words_{word_bytes}", self._in_words(part, word_bytes)
@@ -69,22 +77,34 @@ class Walks:
             piece_bytes=round_up(ceil_div(span_bytes, pieces), WIDEST_WORD),
             piece_length=0,
             step=divisor(1),
+            is_periodic=False,
         )
 
     def _in_words(self, part: Part, word_bytes: int) -> Walk:
-        """Lanes follow an axis that is long enough to repay their divisions, and nearest in the inputs."""
         itemsize, divisor, extents = self._parts.plan.itemsize, self._parts.divisor, part.extents
         index_bytes = [itemsize * prod(extents[i + 1 :]) for i in range(len(extents))]
-        steps = [_step(extent, each, word_bytes) for extent, each in zip(extents, index_bytes, strict=True)]
+        steps = [
+            _step(extent, index_bytes[i], word_bytes, self._parts.period(i))
+            for i, extent in enumerate(extents)
+        ]
+        is_transposed = min([stride for stride in self._strides if stride], default=0) < self._strides[-1]
 
-        def merit(axis: int) -> tuple[int, int]:
-            return min(self._room(part, axis) // steps[axis], LEAST_STEPS), -self._strides[axis]
+        def merit(axis: int) -> tuple[int, bool, int]:
+            """A good axis is long. Lanes part ways at padding, but in a transposed input it must be near."""
+            length = min(self._room(part, axis) // steps[axis], ENOUGH_STEPS)
+            if AXIS_RULE == 1:
+                return length, not self._is_padded[axis], -self._strides[axis]
+            if AXIS_RULE == 2:
+                return length, True, -self._strides[axis]
+            if AXIS_RULE == 3:
+                return length, True, -axis
+            return length, is_transposed or not self._is_padded[axis], -self._strides[axis]
 
-        axis = max(range(len(extents)), key=merit) if FORCED is None else min(FORCED, len(extents) - 1)
+        axis = max(range(len(extents)), key=merit)
         extent, step = extents[axis], steps[axis]
         # Pieces are shorter where cores would otherwise be idle.
         for_each_lane = extents[0] * index_bytes[0] // (word_bytes * self._cores * CORE_LANES)
-        most_steps = min(max(for_each_lane, LEAST_STEPS), MOST_STEPS, LANE_BYTES // word_bytes)
+        most_steps = min(max(for_each_lane, ENOUGH_STEPS), LANE_BYTES // word_bytes)
         pieces = ceil_div(extent, step * most_steps)
         piece_length = round_up(ceil_div(extent, pieces), step)
         return Walk(
@@ -96,6 +116,7 @@ class Walks:
             piece_bytes=piece_length * index_bytes[axis],
             piece_length=piece_length,
             step=divisor(step),
+            is_periodic=self._parts.period(axis) > 0 and step % self._parts.period(axis) == 0,
         )
 
     def _room(self, part: Part, axis: int) -> int:
@@ -104,23 +125,23 @@ class Walks:
         return ceil_div(part.extents[axis], sharing)
 
 
-def _step(extent: int, index_bytes: int, word_bytes: int) -> int:
-    """The indices that a team covers at once: whole words, and whole sectors if there are enough."""
-    whole = lcm(index_bytes, max(word_bytes, TEAM_ALIGNMENT)) // index_bytes
-    if whole * LEAST_STEPS > extent:
-        whole = lcm(index_bytes, word_bytes) // index_bytes
+def _step(extent: int, index_bytes: int, word_bytes: int, period: int) -> int:
+    """The indices that a team covers at once: whole words, and whole periods and sectors if it can."""
+    whole = lcm(index_bytes, word_bytes) // index_bytes
+    for wanted in (period or 1, lcm(index_bytes, SECTOR) // index_bytes):
+        if lcm(whole, wanted) * ENOUGH_STEPS <= extent:
+            whole = lcm(whole, wanted)
     return min(extent, round_up(ceil_div(TEAM_BYTES, index_bytes), whole))
 
 
-def _has_long_rows(plan: ConcatPlan, skipped: NDArray[np.bool_]) -> bool:
-    """Whether rows are dense, and long on average. Any padding that repeats must be a small part of them."""
+def _dense_row_bytes(plan: ConcatPlan, skipped: NDArray[np.bool_]) -> int:
+    """Those of a room, on average. It is 0 unless rows are dense, and little of them repeats the input."""
     row, extents, size = plan.axes[-1], plan.extents[:, -1], plan.itemsize
     if row.stride != size or not (skipped | (extents < 2) | (plan.strides[:, -1] == size)).all():
-        return False
+        return 0
     if plan.mode != CONSTANT and (skipped[0] or row.extent - extents[0] > row.extent // 8):
-        return False
-    sharing = len(extents) if plan.joined == len(plan.axes) - 1 else 1
-    return row.extent * size >= LONG_ROW * sharing
+        return 0
+    return row.extent * size // (len(extents) if plan.joined == len(plan.axes) - 1 else 1)
 
 
 def _widest_word(plan: ConcatPlan) -> int:

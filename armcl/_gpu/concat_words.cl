@@ -15,20 +15,25 @@ INLINE void store_word(GLOBAL u8 *at, uint4 word, const int size) {
     else store_aligned(at, (u64)word.y << 32 | word.x, size);
 }
 
-#define EACH_STEP UNROLLED for (int k = 0; k < WORD_BATCH(size); k++)
+#define BATCH (size > 4 ? WIDE_BATCH : NARROW_BATCH)
+#define EACH_STEP UNROLLED for (int k = 0; k < BATCH; k++)
 
 // Move a word of a line at each of its next `steps`. The loads of a batch come first, to be on their way together.
 INLINE void follow_line(Line line, offset steps, const int size, ARGUMENTS) {
     const PartAxis axis = AXES[(int)WALK.axis];
     const offset step = (offset)WALK.step.value;
-    const i64 from_step = (i64)step * line.stride, to_step = step * axis.stride;
     const uint4 line_fill = load_fill(max(line.fill, 0), line.within_element, PASSED);
     offset in_input = line.index - line.first;
     line.from += line.within_element;
-    ROLLED for (; steps > 0; steps -= WORD_BATCH(size), in_input += WORD_BATCH(size) * step) {
-        uint4 words[WORD_BATCH(1)];
+    if ((int)WALK.is_periodic) {  // Every step comes back to the same element.
+        line.from += repeated(in_input, line.extent, axis, PASSED) * line.stride;
+        in_input = line.stride = line.is_skipped = 0, line.extent = line.stop;
+    }
+    const i64 from_step = (i64)step * line.stride, to_step = step * axis.stride;
+    ROLLED for (; steps > 0; steps -= BATCH, in_input += BATCH * step) {
+        uint4 words[NARROW_BATCH];
         GLOBAL const u8 *from = line.from + (i64)in_input * line.stride;
-        const int taken = (int)min(steps, (offset)WORD_BATCH(size));
+        const int taken = (int)min(steps, (offset)BATCH);
         if (in_input >= 0 && in_input + (taken - 1) * step < line.extent) {
             if (line.is_skipped) {
                 line.to += taken * to_step;

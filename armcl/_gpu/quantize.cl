@@ -61,7 +61,7 @@ INLINE Chunk load_source(Tile tile, u32 row, u32 column, int count, ARGUMENTS) {
 #define PAIR_OF(i) pairs[pairing == PAIR_FOR_EACH ? i : 0]
 
 // Values are *tame* if they are finite, their scale is far from the ends of a float's range, their quotients are
-// small and their zero point is whole. Nearly all are, and then the same quants take half of the instructions.
+// small and their zero point is whole. Nearly all are, and then the same quants take far fewer instructions.
 #if QUANTIZES && STEP == QUANTIZE && WORK_SIZE == 4 && !DST_SWAPPED && \
     (DST_KIND == MINIFLOAT || ((DST_KIND == SIGNED || DST_KIND == UNSIGNED) && DST_SIZE <= 2))
 // The inverse is NaN unless the constants are tame.

@@ -25,8 +25,8 @@ from armcl._plan.op import Change
 # From these bytes on, an input that is strided along the result's rows takes a copy of its own, unless its
 # elements are `WIDE`. Estimated from that call's 5 us on Zen 5, against a cycle for each element.
 SEPARATE_BYTES, WIDE = 32 << 10, 32
-# The same on a GPU. An H100 gathers about so many bytes in the time that its host takes to start a copy.
-SEPARATE_DEVICE_BYTES = 4 << 20
+# The same on a GPU, in elements. On an H100, a copy wins for squares of 2048 and loses for those of 1024.
+SEPARATE_ELEMENTS = 1 << 22
 _PART_BYTES = 700  # What tracemalloc finds of a `Part` of rank 3.
 
 
@@ -289,7 +289,7 @@ class Concatenation(_FromSeveral):
     def _worth_a_copy(self, extents: Integers) -> NDArray[np.bool_]:
         """Which inputs are large, and strided along the result's rows."""
         plan, itemsize = self._plan, self.result.itemsize
-        least = SEPARATE_BYTES if self.setting.device is None else SEPARATE_DEVICE_BYTES
+        least = SEPARATE_BYTES if self.setting.device is None else SEPARATE_ELEMENTS * itemsize
         if plan.nbytes < least or plan.axes[-1].stride != plan.itemsize or plan.itemsize >= WIDE:
             return np.zeros(len(extents), bool)
         strided: NDArray[np.bool_] = (plan.extents[:, -1] > 1) & (plan.strides[:, -1] != plan.itemsize)

@@ -49,10 +49,11 @@ def test_any_views_match_numpy_and_nothing_else_is_written(gpu, changed, case, d
     with pytest.MonkeyPatch.context() as patch:
         for name in ("recent", "older", "keep"):
             patch.setattr(cache, name, lambda *_: None)
-        if changed != "nothing":
+        if (changed != "nothing" and data.draw(st.booleans())) or changed == "rows":
             patch.setattr(concat_walks, "LONG_ROW", 1)
+            patch.setattr(concat_walks, "NARROW_WORD", 16)
         if changed == "copies":
-            patch.setattr(joining, "SEPARATE_DEVICE_BYTES", 64)
+            patch.setattr(joining, "SEPARATE_ELEMENTS", 16)
         if changed == "counts":
             patch.setattr(concat_parts, "LARGE", 1)
         check(gpu, case, lambda shape, itemsize: data.draw(placings(shape, itemsize)))
@@ -65,6 +66,14 @@ def test_pixels_are_padded_whole(gpu, shape, mode):
     values = {"constant_values": [(1, 2), (3, 4), (5, 6)]} if mode == "constant" else {}
     options = {"pad_width": widths, "mode": mode, **values}
     check(gpu, ("pad", x, options, joins.padded(x, widths, mode, **values)), views.view)
+
+
+@pytest.mark.parametrize("mode", joins.MODES[1:])
+@pytest.mark.parametrize("shape", [(5,), (1, 3), (3, 7, 2)])
+def test_a_small_array_is_repeated_many_times(gpu, shape, mode):
+    x, widths = views.noise(shape, "i2"), [(31, 90)] + [(0, 37)] * (len(shape) - 1)
+    widths[0] = (310, 9000) if len(shape) == 1 else widths[0]
+    check(gpu, ("pad", x, {"pad_width": widths, "mode": mode}, joins.padded(x, widths, mode)), views.view)
 
 
 @pytest.mark.parametrize(("least", "most"), [(0, 3), (5, 5), (0, 2000), (1001, 1001)])
