@@ -26,6 +26,7 @@ class Device(ABC):
     limits: Limits
     slots: int
     has_float64 = True
+    table_bytes = 0
 
     @abstractmethod
     def build(self, key: Key = None) -> None: ...
