@@ -10,7 +10,6 @@ import numpy as np
 import armcl
 
 from .beside import levels, new_boxes, ragged_batches
-from .gpu_contenders import queued_times, wait_for_cuda
 from .tracks import lead, report, requires
 
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920), "4K": (2160, 3840), "1000x1334": (1000, 1334)}
@@ -128,31 +127,5 @@ class Loader:
         return lead(lambda: ours(next(batches)), lambda: with_torch(next(batches)))
 
 
-class Cuda:
-    """32 NV12 frames of 1080p to letterboxes, as one batch or as a list."""
-
-    params, param_names, timeout = (["batch", "list"],), ("frames",), 300
-    unit = "times torch.compile"
-
-    def track_lead(self, frames):
-        torch = requires("torch")
-        if not torch.cuda.is_available():
-            raise NotImplementedError("there is no CUDA device")
-        x = torch.from_numpy(levels(32, 1620, 1920)).cuda()
-        given = armcl.Frame("NV12", x) if frames == "batch" else [armcl.Frame("NV12", one) for one in x]
-
-        def peer(x):
-            y = (x[:, :1080].float() - 16).clamp_(min=0) * 1.164
-            chroma = x[:, 1080:].view(32, 540, 960, 2).float() - 128
-            u, v = chroma.repeat_interleave(2, 1).repeat_interleave(2, 2).unbind(-1)
-            rgb = torch.stack([y + 1.596 * v, y - 0.391 * u - 0.813 * v, y + 2.018 * u], 1).clamp_(0, 255)
-            resized = torch.nn.functional.interpolate(rgb, (360, 640), mode="bilinear")
-            return torch.nn.functional.pad(resized, (0, 0, 140, 140), value=114) * (1 / 255)
-
-        ours, compiled = partial(armcl.preprocess, given, **LETTERBOX), partial(torch.compile(peer), x)
-        torch.testing.assert_close(ours(), compiled(), atol=1.01 / 255, rtol=0)
-        return lead(ours, compiled, timer=partial(queued_times, wait_for_cuda))
-
-
 if __name__ == "__main__":
-    report(Detector, Classifier, Crops, Loader, Cuda)
+    report(Detector, Classifier, Crops, Loader)

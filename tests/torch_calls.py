@@ -85,7 +85,7 @@ CALLS = {
         pad_value=0,
     ),
     "bands": lambda x: armcl.preprocess(
-        armcl.Frame("CHW", x.detach().float()), (2, 9), interpolation="lanczos", flip=True
+        armcl.Frame("CHW", x.detach().float().transpose(0, 1)[:2]), (2, 9), interpolation="lanczos", flip=True
     ),
     "warp": lambda x: armcl.warp(levels(x)[..., None], x.detach()[:, :2, :3], 6, fill=9, channels="gray"),
     "matrix": lambda x: armcl.warp(levels(x)[0], [[1, 0.5, 0], [0, 2, 1]], (4, 20)),

@@ -18,7 +18,7 @@ from armcl._images.plan import RESAMPLED, Method
 from armcl._jobs.constants import FEW, PLAIN, Unknown, given
 from armcl._jobs.preprocessing import Look
 from armcl._plan.extents import surely
-from armcl._plan.op import SCALARS, Change, Step
+from armcl._plan.op import SCALARS, Change, Step, op_of
 from armcl._process.warning import warn
 
 _METHODS = {
@@ -194,6 +194,7 @@ def _fill_of(frames: Frames, count: int, change: Change, fill: object, pad_value
     if pad_value is not None:
         if any(_each("fill", fill, count)):
             raise ValueError(f"fill is {fill!r} and pad_value is {pad_value!r}; pass one or the other")
+        op_of(change, (), ())  # It refuses a dtype that is no number's.
         return _bits("pad_value", pad_value, count, frames.dtype_named(change.dst))
     if change.src == "uint8":
         return _levels("fill", fill, count)

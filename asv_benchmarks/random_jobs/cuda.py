@@ -11,9 +11,9 @@ from statistics import geometric_mean
 from typing import NamedTuple
 
 from ..gpu_contenders import cuda_copy, cuda_torch_module, queued_times, replayed_times, wait_for_cuda
-from . import cuda_arrays
+from . import cuda_arrays, cuda_frames
 
-FAMILIES = {family.__name__: family for family in (*cuda_arrays.FAMILIES,)}
+FAMILIES = {family.__name__: family for family in (*cuda_frames.FAMILIES, *cuda_arrays.FAMILIES)}
 SEED, COUNT = 0, 20  # Those that asv tracks.
 
 

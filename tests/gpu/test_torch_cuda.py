@@ -92,3 +92,32 @@ def test_a_job_follows_its_tensors_and_streams_and_keeps_to_its_device():
             same(job(x, out), x.permute(2, 1, 0))
     with pytest.raises(ValueError, match="is on the CPU"):
         job(x.cpu(), out.cpu())
+
+
+def test_a_detector_and_its_second_stage_are_replayed_with_new_boxes():
+    """Capturing fails if anything waits for the device."""
+    x, graph = torch.randint(256, (162, 192), dtype=torch.uint8, device="cuda"), torch.cuda.CUDAGraph()
+    placement = armcl.Placement.of((108, 192), 64, "letterbox")
+
+    def both_stages(x):
+        frame = armcl.Frame("NV12", x)
+        seen = armcl.preprocess(frame, 64, fit="letterbox")
+        corners = seen[0, 30:35, :2] // 8  # These stand for a detector's boxes.
+        boxes = placement.to_source(torch.cat([corners + 14, corners + 30], 1))
+        return armcl.preprocess(frame, 24, boxes=boxes, antialias=True, scale=0.5)
+
+    first = both_stages(x)
+    with torch.cuda.graph(graph):
+        crops = both_stages(x)
+    x.random_(256)
+    graph.replay()
+    same(crops.cpu(), both_stages(x.cpu()))
+    assert not torch.equal(crops, first)
+
+
+def test_host_frames_go_to_the_device_through_pinned_bytes():
+    frames, options = torch.randint(256, (3, 50, 70, 3), dtype=torch.uint8), {"size": 32, "fit": "letterbox"}
+    pinned = torch.empty(3, 3, 32, 32, dtype=torch.uint8, pin_memory=True)
+    armcl.preprocess(list(frames.numpy()), dtype="uint8", out=pinned, **options)
+    batch = armcl.convert(pinned.cuda(non_blocking=True), "float32", scale=1 / 255)
+    same(batch.cpu(), armcl.preprocess(frames, scale=1 / 255, **options))
