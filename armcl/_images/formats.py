@@ -1,7 +1,7 @@
 """Pixel formats as data, in the manner of FFmpeg's `AVPixFmtDescriptor`.
 
 To add one, declare it in `_DECLARED`. If no format has its `sampling` yet, each back end also needs a reader
-for that: see `_cpu/images/reading.py` and `_gpu/resize.cl`.
+for that: see `_cpu/images/reading.py` and `_gpu/pixels.cl`.
 """
 
 from collections.abc import Container
