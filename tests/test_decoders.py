@@ -178,15 +178,20 @@ def test_a_bare_image_stays_as_it_is_stored_with_a_warning():
 
 
 @pytest.mark.parametrize("degrees", [0, 90, 180, 270])
-def test_a_clip_is_turned_as_opencv_turns_it(degrees, tmp_path):
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_a_clip_is_turned_as_opencv_turns_it(degrees, mirrored, tmp_path):
+    """OpenCV takes a mirror for a turn."""
     path, picture = str(tmp_path / "clip.mp4"), Image.open(PHOTOGRAPH).convert("RGB").resize((96, 64))
     with av.open(path, "w") as container:
         stream = container.add_stream("mpeg4", 30, width=96, height=64)
-        stream.set_display_rotation(degrees)
+        stream.set_display_rotation(degrees, hflip=mirrored)
         container.mux([*stream.encode(av.VideoFrame.from_image(picture)), *stream.encode()])
     with av.open(path) as container:
-        found = preprocess(Frame.of(next(container.decode(video=0))), channels="BGR", layout="HWC")
+        frame = next(container.decode(video=0))
+    found = preprocess(Frame.of(frame), channels="BGR", layout="HWC")
     _, expected = cv2.VideoCapture(path).read()
+    if mirrored:
+        expected = np.rot90(frame.to_ndarray(format="bgr24"), degrees // 90)[:, ::-1]
     assert found.shape == expected.shape == ((96, 64, 3) if degrees % 180 else (64, 96, 3))
     assert np.abs(found - expected).max() <= 4
 

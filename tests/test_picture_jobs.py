@@ -1,6 +1,7 @@
 """Boxes, turns, warps and wide pixels as users ask for them, and what is refused."""
 
 import pickle
+from dataclasses import replace
 
 import bands
 import numpy as np
@@ -64,6 +65,10 @@ def test_a_job_takes_new_boxes_flips_and_matrices():
     assert np.array_equal(job(X, out=expected * 0, flip=True), expected[..., ::-1])
     warping = armcl.prepare(warp, X, SHIFTS, 9)
     assert np.array_equal(warping(X, matrices=SHIFTS[1:]), warp(X, SHIFTS, 9)[1:])
+    with refused(TypeError, "boxes must be one array of numbers"):
+        job(X, boxes=None)
+    with refused(ValueError, "prepared with 1 flips, but has 3 boxes"):
+        armcl.prepare(preprocess, X, 8, boxes=BOXES[:1], flip=[True])(X, boxes=BOXES)
     with refused(TypeError, "takes matrices by name, not boxes"):
         warping(X, boxes=BOXES)
     with refused(ValueError, "out has shape (3, 3, 8, 8)"):
@@ -89,6 +94,18 @@ def test_normalize_is_torchvisions(dtype, top):
 def test_a_mean_in_the_wrong_units_is_pointed_out():
     with pytest.warns(UserWarning, match=r"normalize=\(mean, std\)"):
         preprocess(X, mean=IMAGENET[0], scale=1 / np.array(IMAGENET[1]))
+    for _ in range(2):
+        with pytest.warns(UserWarning, match="scale=1 / std"):
+            preprocess(X, normalize=(123.7, 58.4))
+
+
+def test_options_that_are_changed_in_place_are_read_again():
+    for mean in ([1, 2, 3], np.array([1.0, 2, 3])):
+        for value in (5, 9):
+            mean[0] = value
+            assert np.allclose(preprocess(X, mean=mean)[0], X[..., 0] - float(value))
+            mean[0] = value / 255 if isinstance(mean, list) else 0
+            assert np.allclose(preprocess(X, normalize=(mean, 1))[0], X[..., 0] / 255 - mean[0], atol=1e-6)
 
 
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
@@ -121,6 +138,27 @@ def test_a_mask_goes_back_to_its_frame():
     small = preprocess(mask, 64, fit="letterbox", channels="GRAY")
     back = Placement.of(mask.shape, 64, "letterbox").inverse(64)
     assert np.array_equal(preprocess(Frame("CHW", small), mask.shape, fit=back)[0] > 0.4, mask > 0)
+
+
+def test_small_masks_go_back_too_and_may_be_none():
+    masks, placement = np.zeros((2, 80, 80, 1), "f4"), Placement.of((1080, 1920), 640, "letterbox")
+    masks[:, 30:] = 1
+    back = {"fit": replace(placement.inverse(640), source_size=80), "channels": "GRAY"}
+    edge = (preprocess(masks, (1080, 1920), **back)[1, 0, :, 9] < 0.5).sum()
+    assert edge == placement.to_source([0, 240])[1]
+    assert preprocess(masks[:0], (1080, 1920), **back).shape == (0, 1, 1080, 1920)
+    with refused(ValueError, "1 boxes for 0 frames"):
+        preprocess(masks[:0], 8, boxes=[[0, 1, 1, 5, 5]])
+    with refused(ValueError, "frames[0]: it is an empty batch"):
+        preprocess([masks[:0], masks], 8)
+
+
+@pytest.mark.parametrize("library", ["numpy", "dask.array", "jax.numpy", "torch"])
+def test_narrow_boxes_of_any_library_go_back_exactly(library):
+    module, placement = pytest.importorskip(library), Placement.of((1080, 1920), 640, "letterbox")
+    boxes = module.asarray(np.float16([[347, 250, 701, 404]]))
+    assert np.asarray(placement.to_source(boxes)).tolist() == [[1041, 330, 2103, 792]]
+    assert placement.to_source(boxes[0, :0]).shape == (0, 4)
 
 
 def test_points_and_boxes_may_be_clipped_to_their_frame():
@@ -186,6 +224,9 @@ def test_each_chunk_of_a_dask_batch_needs_only_its_own_frames():
         ],
         ({"boxes": BOXES, "fit": Placement((40, 60), 8, 0)}, ValueError, "name a fit instead"),
         ({"flip": [True, False]}, ValueError, "flip has shape (2,), but there are 3 results"),
+        ({"flip": "horizontal"}, TypeError, "flip must be one bool"),
+        ({"boxes": [BOXES[:1], BOXES[1:]]}, TypeError, "with the index of a frame in front"),
+        ({"matrices": [SHIFTS[0], None, None]}, TypeError, "NaN for a matrix that is missing"),
         ({"flip": -1}, TypeError, "flip is -1, but must be True or False"),
         ({"normalize": IMAGENET, "mean": 3}, ValueError, "but mean is 3"),
         ({"normalize": (0.5, (1, 0, 1))}, ValueError, "a std of (1, 0, 1)"),
@@ -209,3 +250,19 @@ def test_an_orientation_is_one_of_exifs(orientation):
     for make in (Frame.of, lambda x, **options: Frame("RGB", x, **options)):
         with refused(ValueError, f"orientation is {orientation!r}"):
             make(X, orientation=orientation)
+
+
+def test_a_fourth_band_is_no_alpha():
+    with refused(ValueError, "pass armcl.Frame('RGBA', x)"):
+        preprocess(Frame("CHW", noise(4, 5, 6)), background=255)
+
+
+@pytest.mark.parametrize("format", ["NV12", "gbrp", "BGR", "GRAY"])
+@pytest.mark.parametrize("channels", ["RGB", "GRAY"])
+def test_a_warp_has_the_same_bits_however_many_share_its_frame(format, channels):
+    """Many are made from dense pixels."""
+    planes = [plane[:, ::-1] for plane in pictures.made(format, 90, 120)[0]]
+    frame, matrix = Frame(format, *planes, orientation=7)[3:, :-5], [[0.7, 0.2, 3], [-0.1, 0.9, -4]]
+    options = {"size": 80, "channels": channels, "fill": 9}
+    alone = warp(frame, matrix, **options)
+    assert np.array_equal(warp(frame, [matrix] * 30, **options), [alone] * 30)

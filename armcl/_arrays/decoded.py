@@ -34,7 +34,17 @@ _MATRICES = {
 }
 _FULL_RANGE = 2  # FFmpeg's AVCOL_RANGE_JPEG.
 
-_ROTATIONS = {90: 8, 180: 3, 270: 6}  # EXIF's orientation, by degrees against the clock.
+# EXIF's orientations, by the first two rows and columns of FFmpeg's display matrix.
+_DISPLAYS = {
+    (1, 0, 0, 1): 1,
+    (-1, 0, 0, 1): 2,
+    (-1, 0, 0, -1): 3,
+    (1, 0, 0, -1): 4,
+    (0, 1, 1, 0): 5,
+    (0, 1, -1, 0): 6,
+    (0, -1, -1, 0): 7,
+    (0, -1, 1, 0): 8,
+}
 _ORIENTATION_TAG = 0x0112
 _HOLD_EXIF = frozenset(("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp"))  # Keys of `info`.
 
@@ -75,10 +85,18 @@ def of(image: object) -> Decoded | None:
     return from_pillow(image) if is_instance(image, "PIL.Image", "Image") else None
 
 
+def turn_of(image: "VideoFrame | Image") -> int:
+    """`orientation_of`, but quick for the many frames of a video that is not rotated."""
+    return orientation_of(image) if getattr(image, "rotation", True) else 1
+
+
 def orientation_of(image: "VideoFrame | Image") -> int:
     """EXIF's number for an image that has been decoded. A tag that makes no sense counts as none."""
     if not hasattr(image, "getexif"):
-        return _ROTATIONS.get(round(getattr(image, "rotation", 0)) % 360, 1)
+        matrix = image.side_data.get("DISPLAYMATRIX")  # Its `rotation` takes a mirror for a half turn.
+        return (
+            _DISPLAYS.get(tuple(np.sign(np.frombuffer(matrix, np.int32)[[0, 1, 3, 4]])), 1) if matrix else 1
+        )
     if _HOLD_EXIF.isdisjoint(image.info):
         return 1
     with suppress(Exception):  # Pillow raises many kinds for damaged tags.
@@ -136,7 +154,7 @@ class _Imaging(ctypes.Structure):
 
 def from_pillow(image: "Image") -> Decoded:
     image.load()  # That may change its mode.
-    if image.mode in ("L", "RGB") and "transparency" in image.info:  # One colour is transparent.
+    if image.mode in ("1", "L", "RGB") and "transparency" in image.info:  # One colour is transparent.
         image = image.convert("RGBA")
     if image.mode not in _PILLOW_FORMATS:
         if image.mode not in _PILLOW_CONVERTS:

@@ -99,6 +99,8 @@ class Frames(Group):
                     box, orientation = frame._crop, frame._orientation
                 if header is not last_header:
                     kind, count, height, width, _ = last_header = header
+                    if self.listed and count is not None and surely(count == 0):
+                        raise ValueError("it is an empty batch; leave it out of the list")
                     self._kinds.setdefault(kind, len(self._kinds))
                 whole = (0, 0, width, height) if orientation > 4 else (0, 0, height, width)
                 if box is not None:
@@ -193,7 +195,7 @@ def _check_crop(box: Box, frame_height: int, frame_width: int) -> None:
 def _seen(frame: object) -> tuple[Header, list[Operand], Box | None]:
     """Anything but a `Frame`."""
     if type(frame) is not ndarray and (found := decoded.of(frame)):
-        if (orientation := decoded.orientation_of(frame)) != 1:
+        if (orientation := decoded.turn_of(frame)) != 1:
             warn(
                 f"an image has orientation {orientation}, but is read as it is stored; pass "
                 "armcl.Frame.of(image) to turn it upright, or Frame.of(image, orientation=1) to leave it"

@@ -29,16 +29,8 @@ from armcl._plan.extents import Shape
 from armcl._process.imported import is_instance
 from armcl._process.torch_private import DYNAMO, is_compiling
 
-_PLAIN_MODES = (
-    "L",
-    "RGB",
-    "RGBA",
-    "I",
-    "F",
-    "I;16",
-    "I;16B",
-    "I;16L",
-)  # Of Pillow's: their arrays are their values.
+# Those of Pillow's whose arrays are their values.
+_PLAIN_MODES = "L", "RGB", "RGBA", "I", "F", "I;16", "I;16B", "I;16L"
 Box = tuple[int, int, int, int]  # Top, left, height and width.
 
 
@@ -61,9 +53,7 @@ class Frame:
     _crop: Box | None
     _colours: tuple[str, bool] | Signal
     _orientation = 1
-    _is_in_blocks = (
-        False  # Whether its arrays are the rows of one plane in turn, as Pillow keeps a large image.
-    )
+    _is_in_blocks = False  # Whether its arrays are one plane's rows in turn, as in a large Pillow image.
     _seen: tuple[object, Header | None] = None, None  # The planes as they last were, and their header.
     _whole: tuple[Shape | None, Box] = None, (0, 0, 0, 0)  # The first array's last shape, and its box.
 
@@ -107,7 +97,7 @@ class Frame:
     def of(cls, image: object, orientation: int | str = "auto") -> "Frame":
         """The frame of anything that `preprocess` takes, with its matrix, range and interlacing.
 
-        `"auto"` is the orientation of a Pillow image's EXIF, of a PyAV frame's `rotation`, or of a `Frame`.
+        `"auto"` is the orientation of a Pillow image's EXIF, a PyAV frame's display matrix, or a `Frame`.
         The frame shares the image's memory where `preprocess` would read that in place.
 
         >>> import numpy as np
@@ -123,11 +113,8 @@ class Frame:
             frame = image._cropped(image._crop)
         elif found := decoded.of(image):
             frame = object.__new__(cls)
-            frame._format, frame._planes, frame._crop = (
-                FORMATS[found.format].name,
-                tuple(found.arrays),
-                found.crop,
-            )
+            frame._format, frame._planes = FORMATS[found.format].name, tuple(found.arrays)
+            frame._crop = found.crop
             frame._colours, frame._is_in_blocks = found.signal, found.is_in_blocks
             orientation = decoded.orientation_of(image) if is_auto else orientation
         else:
@@ -278,7 +265,7 @@ def bare_format(shape: Shape) -> str:
 def described(header: Header, box: Box, orientation: int) -> str:
     kind, (top, left, height, width) = header.kind, box
     format, signal = FORMATS[kind.format], kind.signal
-    what = f"batch of {header.batch} frames" if header.batch else "frame"
+    what = f"batch of {header.batch} frames" if header.batch is not None else "frame"
     text = f"{f'{kind.channels}-channel' if kind.channels else format.name} {what} of {height} x {width}"
     if box != whole_box(header.height, header.width, orientation):
         text += f" from ({top}, {left})"

@@ -79,11 +79,8 @@ def style_of(frames: Frames, dtype: object, out: object, *arguments: object) -> 
         return style
     options = Options(*arguments)
     style = _checked(frames, dtype, out, options)
-    if options.mean is not None and _has_mean_of_torchvision(frames, style):
-        warn(
-            f"mean is {options.mean!r}, between 0 and 1, but it is taken from levels of 0 to 255; "
-            "for torchvision's mean and std, pass normalize=(mean, std)"
-        )
+    if doubt := _doubt_of_units(frames, options, style):
+        warn(doubt)
     elif key and not style.change.element and len(style.look.order) <= FEW and _is_plain(arguments):
         if len(_styles) >= _MOST_STYLES:
             _styles.clear()
@@ -96,9 +93,20 @@ def _is_plain(value: object) -> bool:
     return all(map(_is_plain, value)) if isinstance(value, (list, tuple)) else type(value) in _PLAIN_OPTIONS
 
 
-def _has_mean_of_torchvision(frames: Frames, style: Style) -> bool:
-    means, scales = cast(Numbers, style.mean), cast(Numbers, style.scale)
-    return 0 < min(means) <= max(means) < 1 < min(scales) and frames.key.kinds[0].dtype in ("", "uint8")
+def _doubt_of_units(frames: Frames, options: Options, style: Style) -> str:
+    if not (style.mean and style.scale) or frames.key.kinds[0].dtype not in ("", "uint8"):
+        return ""
+    if options.normalize is not None and min(style.mean) > 255:
+        return (
+            f"normalize is {options.normalize!r}, but its mean is taken from values of 0 to 1; "
+            "for a mean and std in levels, pass mean=mean and scale=1 / std"
+        )
+    if options.mean is not None and 0 < min(style.mean) <= max(style.mean) < 1 < min(style.scale):
+        return (
+            f"mean is {options.mean!r}, between 0 and 1, but it is taken from levels of 0 to 255; "
+            "for torchvision's mean and std, pass normalize=(mean, std)"
+        )
+    return ""
 
 
 def _checked(frames: Frames, dtype: object, out: object, options: Options) -> Style:
@@ -134,7 +142,8 @@ def _channels_of(frames: Frames, channels: object, method: Method) -> tuple[tupl
         if other.dtype != kind.dtype or (counts[0] != counts[1] and (name == "RGB" or {*counts} != {1, 3})):
             raise ValueError(
                 f"frames has both {counts[0]} channels of {kind.dtype or 'uint8'} and {counts[1]} of "
-                f"{other.dtype or 'uint8'}, but one result holds only one kind; pass them in separate calls"
+                f"{other.dtype or 'uint8'}, but one result holds only one kind; pass them in separate calls, "
+                "or a gray one among colours as armcl.Frame('GRAY', x)"
             )
     order = _ORDERS[name]
     if kind.channels and name == "RGB":
@@ -204,6 +213,11 @@ def _fill_of(frames: Frames, count: int, change: Change, fill: object, pad_value
 def _background_of(frames: Frames, order: tuple[int, ...], background: object) -> tuple[int, ...]:
     """Red, green and blue; or none, if no frame has alpha."""
     levels = _levels("background", background, len(order))
+    if FORMATS[frames.key.kinds[0].format].model is Model.BANDS:
+        raise ValueError(
+            f"background is {background!r}, but none of the {len(order)} channels of HWC or CHW is alpha; "
+            "pass armcl.Frame('RGBA', x), with a view of x that has its channels last"
+        )
     kinds = [kind for kind in frames.key.kinds if FORMATS[kind.format].has_alpha]
     if kinds and kinds[0].dtype:
         raise TypeError(

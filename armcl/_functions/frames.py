@@ -21,6 +21,7 @@ from armcl._jobs.frame_data import (
 )
 from armcl._jobs.preprocessing import Preprocess
 from armcl._jobs.request import Request
+from armcl._jobs.warping import Warp
 from armcl._plan.extents import surely
 from armcl._process.warning import warn
 
@@ -144,7 +145,7 @@ def warp(
     style = style_of(src, dtype, out, interpolation, False, channels, layout, mean, scale, normalize, fill)
     regions, count = matrices_of(matrices, src)
     table = None if src.traced else frame_table(src, "stretch", None, regions, NO_DATA)
-    recipe = Preprocess(pair("size", size), count, style.look, warps=True)
+    recipe = Warp(pair("size", size), count, style.look)
     return Request(src, recipe, out, style.change, Constants(style.mean, style.scale, table))
 
 

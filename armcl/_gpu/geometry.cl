@@ -81,7 +81,9 @@ CALL(make_pictures) {
     GLOBAL Picture *picture = (GLOBAL Picture *)(MADE + own);
     const int turn = whole->turn, is_transposed = (turn & TRANSPOSED) != 0;
     if (!LANE) {
-        entry.picture = own, ((GLOBAL FrameEntry *)MADE)[GROUP] = entry, *picture = *whole;
+        entry.picture = own;
+        ((GLOBAL FrameEntry *)MADE)[GROUP] = entry;
+        *picture = *whole;
         if (GIVEN.warps) make_warp(PASSED, whole, (GLOBAL Warp *)(MADE + GIVEN.warps) + GROUP);
     }
     if (GIVEN.warps) return;
@@ -102,7 +104,8 @@ CALL(make_pictures) {
     is_shown &= height > 0 && width > 0;
     const int is_resized = is_shown && (place.height != lengths[0] || place.width != lengths[1]);
     if (!LANE) {
-        picture->top = is_shown * top, picture->left = is_shown * left, picture->height = is_shown * height, picture->width = is_shown * width;
+        picture->top = is_shown * top, picture->left = is_shown * left;
+        picture->height = is_shown * height, picture->width = is_shown * width;
         picture->filter = is_resized ? GIVEN.filter : FILTER_COPY;
     }
 

@@ -2,6 +2,7 @@
 //
 // The arithmetic is that of `_cpu/images`. Every index is held within the samples that the guard has seen.
 // A pixel has three 8-bit levels; or if the frames are BANDS, one channel's value, and a kernel takes each in turn.
+// A program for USUAL frames leaves out all that `resize.py` knows them not to need, and so has half the registers.
 
 #define RESULT ARRAY(0)
 #define PICTURES ARRAY(1)
@@ -22,6 +23,12 @@ typedef int value;
 #define value_of_bits(bits) ((int)(bits))
 #endif
 
+#if USUAL
+typedef int span;  // Within one frame.
+#else
+typedef i64 span;
+#endif
+
 #define VALUES (BANDS ? 1 : 3)
 #define EACH_VALUE(c) UNROLLED for (int c = 0; c < VALUES; c++)
 #define EACH_PASS(pass) ROLLED for (int pass = 0; pass < (BANDS ? (int)GIVEN.channels : 1); pass++)
@@ -40,7 +47,7 @@ typedef struct {
     GLOBAL const Picture *picture;  // Or 0 if another launch has its arrays.
     Row planes;
     GLOBAL u8 *corner;
-    i64 column_stride;  // Negative if it is flipped here.
+    span column_stride;  // Negative if it is flipped here.
 } Frame;
 
 INLINE Frame frame_of(ARGUMENTS, i64 number) {
@@ -74,27 +81,20 @@ INLINE Frame find_tile(ARGUMENTS, int *top, int *left) {
 INLINE int clip_uint8(int level) { return min(max(level, 0), 255); }
 
 // In an interlaced frame, chroma rows alternate between the two fields as luma rows do.
-INLINE int chroma_row(const Picture *picture, int y, const int is_usual) {
-    if (is_usual || !picture->decoding.interlaced) return y >> picture->decoding.log2_chroma_h;
+INLINE int chroma_row(const Picture *picture, int y) {
+    if (USUAL || !picture->decoding.interlaced) return y >> picture->decoding.log2_chroma_h;
     const int row = (y >> 2) * 2 + (y & 1);
     return row <= (picture->frame_height - 1) >> 1 ? row : max(row - 2, 0);
 }
 
-INLINE i64 row_offset(const Samples *samples, u32 row) {
-    return (row >> 1) * samples->pair_stride + (row & 1 ? samples->row_stride : 0);
-}
-
-// Whether it is 8-bit colours alone, as most are. Those get code of their own.
-INLINE int is_usual_picture(ARGUMENTS, const Picture *picture) {
-    const Decoding *decoding = &picture->decoding;
-    const int is_plain = decoding->sample_bytes == 1 && decoding->model != MODEL_PALETTE && !decoding->has_alpha;
-    return !BANDS && is_plain && !decoding->interlaced && GIVEN.channels == 3;
+INLINE span row_offset(const Samples *samples, int row) {
+    return (row >> 1) * (span)samples->pair_stride + (row & 1 ? (span)samples->row_stride : 0);
 }
 
 // Row `y` of those that are needed, from the starts of the planes.
-INLINE Row row_at(const Picture *picture, Row planes, int y, const int is_usual) {
+INLINE Row row_at(const Picture *picture, Row planes, int y) {
     y = picture->down.origin + min(max(y, 0), picture->down.needed - 1);
-    const int chroma = chroma_row(picture, y, is_usual);
+    const int chroma = chroma_row(picture, y);
     UNROLLED for (int c = 0; c < 3; c++) planes.start[c] += row_offset(&picture->components[c], c ? chroma : y);
     if (picture->decoding.model != MODEL_PALETTE) planes.start[ALPHA] += row_offset(&picture->components[ALPHA], y);
     return planes;
@@ -110,18 +110,18 @@ INLINE Row planes_of_pass(ARGUMENTS, const Picture *picture, Row planes, int pas
 }
 
 INLINE value sample_at(GLOBAL const u8 *at) {
-    word bits = (word)load_bytes(at, SAMPLE_SIZE);
+    word bits = (word)(USUAL ? load_aligned(at, SAMPLE_SIZE) : load_bytes(at, SAMPLE_SIZE));
     if (!IN_FLOATS) return value_of_bits(bits);
     if (SAMPLE_SWAPPED) bits = swap(bits, SAMPLE_SIZE);
     if (SAMPLE_KIND >= IEEE) return (value)widen((u32)bits, SAMPLE_TYPE);
     return SAMPLE_KIND == SIGNED ? (value)(short)bits : (value)(u32)bits;
 }
 
-INLINE Pixel pixel_at(ARGUMENTS, const Picture *picture, Row row, int x, const int is_usual) {
-    const i64 offset = (picture->across.origin + min(max(x, 0), picture->across.needed - 1)) * picture->components[0].step;
+INLINE Pixel pixel_at(ARGUMENTS, const Picture *picture, Row row, int x) {
+    const span offset = (picture->across.origin + min(max(x, 0), picture->across.needed - 1)) * (span)picture->components[0].step;
     Pixel pixel = {{sample_at(row.start[0] + offset)}};
 #if IN_FLOATS
-    if (GIVEN.channels == 1 && picture->decoding.model == MODEL_RGB) {
+    if (!USUAL && GIVEN.channels == 1 && picture->decoding.model == MODEL_RGB) {
         const float green = sample_at(row.start[1] + offset), blue = sample_at(row.start[2] + offset);
         pixel.of[0] = pixel.of[0] * FLOAT_GRAY_R + green * FLOAT_GRAY_G + blue * FLOAT_GRAY_B;
     }
@@ -147,13 +147,13 @@ INLINE int gray_of(int red, int green, int blue) {
 }
 
 // The reader of every format in resize.py's READERS. Gray is the first of its levels.
-INLINE Pixel pixel_at(ARGUMENTS, const Picture *picture, Row row, int x, const int is_usual) {
+INLINE Pixel pixel_at(ARGUMENTS, const Picture *picture, Row row, int x) {
     const Decoding *decoding = &picture->decoding;
-    const int is_wide = !is_usual && decoding->sample_bytes > 1;
+    const int is_wide = !USUAL && decoding->sample_bytes > 1;
     Pixel pixel;
     x = picture->across.origin + min(max(x, 0), picture->across.needed - 1);
     EACH_VALUE(c) {
-        GLOBAL const u8 *sample = row.start[c] + (u32)(c ? x >> decoding->log2_chroma_w : x) * picture->components[c].step;
+        GLOBAL const u8 *sample = row.start[c] + (c ? x >> decoding->log2_chroma_w : x) * (span)picture->components[c].step;
         if (is_wide) {
             const int bits = sample[decoding->swapped] | sample[1 - decoding->swapped] << 8;
             pixel.of[c] = bits >> decoding->shift & ((1 << decoding->depth) - 1);
@@ -165,7 +165,7 @@ INLINE Pixel pixel_at(ARGUMENTS, const Picture *picture, Row row, int x, const i
         pixel = yuv_to_sums(&decoding->matrix, pixel.of[0], pixel.of[1], pixel.of[2]);
         EACH_VALUE(c) pixel.of[c] = clip_uint8(pixel.of[c] >> MATRIX_POINT);
     }
-    if (is_usual) return pixel;
+    if (USUAL) return pixel;
     const Samples *last = &picture->components[ALPHA];
     if (decoding->model == MODEL_PALETTE) {
         row.start[ALPHA] += row_offset(last, pixel.of[0]), x = ALPHA;
@@ -197,15 +197,15 @@ INLINE Pixel fill_of(ARGUMENTS, int pass) {
 }
 
 INLINE GLOBAL u8 *place_of(ARGUMENTS, const Frame *frame, int pass, int y, int x) {
-    return frame->corner + pass * GIVEN.strides.channel + y * GIVEN.strides.row + x * frame->column_stride;
+    return frame->corner + pass * GIVEN.strides.channel + (y * (span)GIVEN.strides.row + x * frame->column_stride);
 }
 
 INLINE void store_pixel(ARGUMENTS, GLOBAL u8 *to, int pass, Pixel pixel) {
     pixel = reordered(PASSED, pixel);
     EACH_VALUE(c) {
-        if (c && GIVEN.channels == 1) break;
+        if (c && !USUAL && GIVEN.channels == 1) break;
         const Channel channel = channel_at(PASSED, pass + c);
         const word bits = convert_element(bits_of_value(pixel.of[c]), as_work(channel.mean), as_work(channel.scale));
-        store_bytes(to + c * GIVEN.strides.channel, bits, DST_SIZE);
+        store_aligned(to + c * GIVEN.strides.channel, bits, DST_SIZE);
     }
 }

@@ -2,61 +2,71 @@
 
 INLINE int first_tap(ARGUMENTS, const Taps *taps, int pixel) { return ((GLOBAL const int *)(PICTURES + taps->first))[pixel]; }
 
+// A sum begins as `first_sum`, adds what is `weighed`, and ends as `last_sum`.
 #if IN_FLOATS
 typedef float weight;
+INLINE float first_sum(const Taps *taps) { return 0; }
+INLINE float weighed(float sample, float by) { return by != 0 ? sample * by : 0; }
+INLINE float last_sum(float sum, const Taps *taps) { return sum; }
 #else
 typedef short weight;
+INLINE int first_sum(const Taps *taps) { return 1 << taps->shift >> 1; }
+INLINE int weighed(int sample, int by) { return sample * by; }
+INLINE int last_sum(int sum, const Taps *taps) { return clip_uint8(sum >> taps->shift); }
 #endif
 
 INLINE GLOBAL const weight *weights_of(ARGUMENTS, const Taps *taps, int pixel) {
     return (GLOBAL const weight *)(PICTURES + taps->weights) + (i64)pixel * taps->filter_size;
 }
 
-// Pixel (y, x) of the picture, before that is turned.
-INLINE Pixel resized(ARGUMENTS, const Picture *picture, Row planes, int y, int x, const int is_usual) {
-    const int is_copied = picture->filter == FILTER_COPY;
-    const int top = is_copied ? y : first_tap(PASSED, &picture->down, y);
-    const int left = is_copied ? x : first_tap(PASSED, &picture->across, x);
-    if (picture->filter <= FILTER_NEAREST) return pixel_at(PASSED, picture, row_at(picture, planes, top, is_usual), left, is_usual);
-    GLOBAL const weight *down = weights_of(PASSED, &picture->down, y), *across = weights_of(PASSED, &picture->across, x);
+// A pixel's taps along one axis. If it has two weights, they have been loaded.
+typedef struct {
+    int first;
+    GLOBAL const weight *weights;
+    weight two[2];
+} Window;
+
+INLINE Window window_of(ARGUMENTS, const Picture *picture, const Taps *taps, int pixel) {
+    Window window = {pixel, weights_of(PASSED, taps, pixel), {0, 0}};
+    if (picture->filter != FILTER_COPY) window.first = first_tap(PASSED, taps, pixel);
+    if (picture->filter == FILTER_LINEAR) window.two[0] = window.weights[0], window.two[1] = window.weights[1];
+    return window;
+}
+
+INLINE Pixel resized(ARGUMENTS, const Picture *picture, Row planes, Window down, Window across) {
+    if (picture->filter <= FILTER_NEAREST) return pixel_at(PASSED, picture, row_at(picture, planes, down.first), across.first);
     Pixel sum;
-#if IN_FLOATS
-    sum.of[0] = 0;
-    ROLLED for (int j = 0; j < picture->down.filter_size; j++) {
-        if (!down[j]) continue;
-        const Row row = row_at(picture, planes, top + j, is_usual);
-        float of_row = 0;
-        _Pragma("unroll 2") for (int k = 0; k < picture->across.filter_size; k++) {
-            const float sample = pixel_at(PASSED, picture, row, left + k, is_usual).of[0];
-            of_row += across[k] != 0 ? sample * across[k] : 0;
-        }
-        sum.of[0] += of_row * down[j];
-    }
-#elif BLENDS
+#if BLENDS
     if (picture->filter == FILTER_LINEAR) {
-        const int left_weight = across[0], right_weight = across[1];
-        EACH_VALUE(c) sum.of[c] = 2;
+        EACH_VALUE(c) sum.of[c] = IN_FLOATS ? 0 : 2;
         UNROLLED for (int j = 0; j < 2; j++) {
-            const Row row = row_at(picture, planes, top + j, is_usual);
-            const Pixel a = pixel_at(PASSED, picture, row, left, is_usual), b = pixel_at(PASSED, picture, row, left + 1, is_usual);
-            EACH_VALUE(c) sum.of[c] += (down[j] * ((a.of[c] * left_weight + b.of[c] * right_weight) >> 4)) >> 16;
+            const Row row = row_at(picture, planes, down.first + j);
+            const Pixel a = pixel_at(PASSED, picture, row, across.first), b = pixel_at(PASSED, picture, row, across.first + 1);
+#if IN_FLOATS
+            sum.of[0] += weighed(0 + weighed(a.of[0], across.two[0]) + weighed(b.of[0], across.two[1]), down.two[j]);
+#else
+            EACH_VALUE(c) sum.of[c] += (down.two[j] * ((a.of[c] * across.two[0] + b.of[c] * across.two[1]) >> 4)) >> 16;
+#endif
         }
+#if !IN_FLOATS
         EACH_VALUE(c) sum.of[c] >>= 2;
+#endif
         return sum;
     }
-    EACH_VALUE(c) sum.of[c] = 1 << picture->down.shift >> 1;
+    EACH_VALUE(c) sum.of[c] = first_sum(&picture->down);
     ROLLED for (int j = 0; j < picture->down.filter_size; j++) {
-        if (!down[j]) continue;
-        const Row row = row_at(picture, planes, top + j, is_usual);
-        Pixel of_row;
-        EACH_VALUE(c) of_row.of[c] = 1 << picture->across.shift >> 1;
-        _Pragma("unroll 2") for (int k = 0; k < picture->across.filter_size; k++) {
-            const Pixel pixel = pixel_at(PASSED, picture, row, left + k, is_usual);
-            EACH_VALUE(c) of_row.of[c] += pixel.of[c] * across[k];
+        const weight of_row = down.weights[j];
+        if (!of_row) continue;
+        const Row row = row_at(picture, planes, down.first + j);
+        Pixel own;
+        EACH_VALUE(c) own.of[c] = first_sum(&picture->across);
+        _Pragma("unroll 4") for (int k = 0; k < picture->across.filter_size; k++) {
+            const Pixel pixel = pixel_at(PASSED, picture, row, across.first + k);
+            EACH_VALUE(c) own.of[c] += weighed(pixel.of[c], across.weights[k]);
         }
-        EACH_VALUE(c) sum.of[c] += clip_uint8(of_row.of[c] >> picture->across.shift) * down[j];
+        EACH_VALUE(c) sum.of[c] += last_sum(own.of[c], &picture->across) * of_row;
     }
-    EACH_VALUE(c) sum.of[c] = clip_uint8(sum.of[c] >> picture->down.shift);
+    EACH_VALUE(c) sum.of[c] = last_sum(sum.of[c], &picture->down);
 #endif
     return sum;
 }
@@ -78,43 +88,43 @@ INLINE void store_border(ARGUMENTS, const Frame *frame, int first, int x, int *s
         GLOBAL u8 *to = place_of(PASSED, frame, pass, first, x);
         ROLLED for (int y = first; y < end; y++, to += GIVEN.strides.row) {
             if (y >= *start && y < *stop) continue;
-            EACH_VALUE(c) if (!c || GIVEN.channels > 1) store_bytes(to + c * GIVEN.strides.channel, bits[c], DST_SIZE);
+            EACH_VALUE(c) if (!c || USUAL || GIVEN.channels > 1) store_aligned(to + c * GIVEN.strides.channel, bits[c], DST_SIZE);
         }
     }
 }
 
-// The pixel that is at (y, x) of the result.
-INLINE Pixel shown(ARGUMENTS, const Picture *picture, Row planes, int y, int x, const int is_usual) {
-    const int turn = picture->turn, is_transposed = !is_usual && turn & TRANSPOSED;
-    y -= picture->top, x -= picture->left;
-    if (turn & (is_transposed ? MIRRORED : UPSIDE_DOWN)) y = picture->height - 1 - y;
-    if (turn & (is_transposed ? UPSIDE_DOWN : MIRRORED)) x = picture->width - 1 - x;
-    return resized(PASSED, picture, planes, is_transposed ? x : y, is_transposed ? y : x, is_usual);
+// From a row of the result to the picture's own row, or its column if it is transposed; and the same from a column.
+INLINE Window window_of_row(ARGUMENTS, const Picture *picture, int y, int is_transposed) {
+    y -= picture->top;
+    if (picture->turn & (is_transposed ? MIRRORED : UPSIDE_DOWN)) y = picture->height - 1 - y;
+    const Taps taps = is_transposed ? picture->across : picture->down;
+    return window_of(PASSED, picture, &taps, y);
 }
 
-// It takes any picture.
-INLINE void store_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x) {
+INLINE Window window_of_column(ARGUMENTS, const Picture *picture, int x, int is_transposed) {
+    x -= picture->left;
+    if (picture->turn & (is_transposed ? UPSIDE_DOWN : MIRRORED)) x = picture->width - 1 - x;
+    const Taps taps = is_transposed ? picture->down : picture->across;
+    return window_of(PASSED, picture, &taps, x);
+}
+
+// So many pixels are read before any is stored, so that their loads overlap.
+INLINE void store_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x, const int at_once) {
+    const int is_transposed = (!USUAL || IN_TILES) && picture->turn & TRANSPOSED;
+    const Window of_column = window_of_column(PASSED, picture, x, is_transposed);
     EACH_PASS(pass) {
         const Row planes = planes_of_pass(PASSED, picture, frame->planes, pass);
         GLOBAL u8 *to = place_of(PASSED, frame, pass, start, x);
-        ROLLED for (int y = start; y < stop; y++, to += GIVEN.strides.row) {
-            store_pixel(PASSED, to, pass, shown(PASSED, picture, planes, y, x, 0));
-        }
-    }
-}
-
-// A few pixels are read before any is stored, so that their loads overlap.
-INLINE void store_usual_column(ARGUMENTS, const Frame *frame, Picture picture, int start, int stop, int x, const int filter) {
-    picture.filter = filter == FILTER_NEAREST ? min(picture.filter, FILTER_NEAREST) : filter;
-    GLOBAL u8 *to = place_of(PASSED, frame, 0, start, x);
-    const int count = filter == FILTER_NEAREST ? TAKEN_AT_ONCE : filter == FILTER_LINEAR ? BLENDED_AT_ONCE : 1;
-    ROLLED for (int y = start; y < stop; y += count) {
-        Pixel pixels[TAKEN_AT_ONCE];
-        UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) {
-            if (i < count) pixels[i] = shown(PASSED, &picture, frame->planes, min(y + i, stop - 1), x, 1);
-        }
-        UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) {
-            if (i < count && y + i < stop) store_pixel(PASSED, to, 0, pixels[i]), to += GIVEN.strides.row;
+        ROLLED for (int y = start; y < stop; y += at_once) {
+            Pixel pixels[TAKEN_AT_ONCE];
+            UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) {
+                if (i >= at_once) break;
+                const Window of_row = window_of_row(PASSED, picture, min(y + i, stop - 1), is_transposed);
+                pixels[i] = resized(PASSED, picture, planes, is_transposed ? of_column : of_row, is_transposed ? of_row : of_column);
+            }
+            UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) {
+                if (i < at_once && y + i < stop) store_pixel(PASSED, to, pass, pixels[i]), to += GIVEN.strides.row;
+            }
         }
     }
 }
@@ -127,15 +137,21 @@ CALL(resize) {
     const int x = left + LANE % (u32)GIVEN.lanes_across;
     store_border(PASSED, &frame, top + LANE / (u32)GIVEN.lanes_across * ROWS, x, &start, &stop);
     if (start >= stop) return;
-    const Picture picture = *frame.picture;
-    if (!is_usual_picture(PASSED, &picture) || picture.turn & TRANSPOSED) {
-        store_column(PASSED, &frame, &picture, start, stop, x);
+    Picture picture = *frame.picture;
+    // Two float weights are blended by the linear filter's steps, which give them the same bits.
+    if (IN_FLOATS && picture.filter == FILTER_WEIGHTED && picture.down.filter_size == 2 && picture.across.filter_size == 2) {
+        picture.filter = FILTER_LINEAR;
+    }
+    if (!USUAL) {
+        store_column(PASSED, &frame, &picture, start, stop, x, 1);
     } else if (picture.filter <= FILTER_NEAREST) {
-        store_usual_column(PASSED, &frame, picture, start, stop, x, FILTER_NEAREST);
-    } else if (picture.filter == FILTER_LINEAR) {
-        store_usual_column(PASSED, &frame, picture, start, stop, x, FILTER_LINEAR);
+        store_column(PASSED, &frame, &picture, start, stop, x, TAKEN_AT_ONCE);
+    } else if (BANDS ? picture.filter == FILTER_LINEAR : !WEIGHS) {
+        picture.filter = FILTER_LINEAR;
+        store_column(PASSED, &frame, &picture, start, stop, x, BANDS ? TAKEN_AT_ONCE : BLENDED_AT_ONCE);
     } else {
-        store_usual_column(PASSED, &frame, picture, start, stop, x, FILTER_WEIGHTED);
+        picture.filter = FILTER_WEIGHTED;
+        store_column(PASSED, &frame, &picture, start, stop, x, 1);
     }
 }
 #endif

@@ -1,7 +1,9 @@
 """A `ResizePlan` as launches of resize.cl, weighing.cl or warp.cl, each for as many arrays as fit."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from operator import or_
 from typing import Annotated, NamedTuple, cast
 
 import numpy as np
@@ -13,8 +15,8 @@ from armcl._images import plan as plans
 from armcl._images.colours import FLOAT_GRAY_WEIGHTS, GRAY_POINT, GRAY_WEIGHTS, MATRIX_POINT
 from armcl._images.formats import FORMATS, Model, Sampling
 from armcl._images.pictures import FARTHEST, WARP_POINT, FrameEntry, Picture, Pictures, Warp
-from armcl._images.plan import ALPHA, NEAREST, ResizePlan, ResultStrides
-from armcl._plan.backend import Constant, Located, Phases, Program, Rows, Source
+from armcl._images.plan import ALPHA, NEAREST, TRANSPOSED, WEIGHTED, ResizePlan, ResultStrides
+from armcl._plan.backend import Constant, Located, Misaligned, Phases, Program, Rows, Source
 from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.records import Record, pack_all
 
@@ -26,6 +28,7 @@ TILE, CHUNK_WORDS = (
     80,
 )  # The side of a tile of weighing.cl, and the words of a row that it holds at a time.
 _TILE_WORDS = 3 * (TILE // ROWS) * (4 * CHUNK_WORDS + TILE)
+_NEAR = 1 << 30  # Usual frames and results span fewer bytes.
 _OWN_SLOTS = 4  # Those that pixels.cl names come before the frames' arrays.
 
 # What `pixel_at` of pixels.cl reads.
@@ -92,18 +95,21 @@ class _Launch(NamedTuple):
     slots: slice
 
 
-class _Bound(NamedTuple):
-    table: Uploaded
-    geometry: GeometryCall | None
-    flips: DeviceSide | None
-    launches: list[_Launch]
-
-
 class _Kernel(NamedTuple):
     source: KernelSource
     lanes: int
     across: int  # Of those, in a row of a tile.
+    is_tiled: bool
     text: str
+
+
+class _Bound(NamedTuple):
+    kernel: _Kernel
+    table: Uploaded
+    geometry: GeometryCall | None
+    flips: DeviceSide | None
+    launches: list[_Launch]
+    general: "Callable[[], _Bound] | None"  # Binds it anew, if its kernel takes only aligned bands.
 
 
 class ResizeProgram(Program[DeviceSide, _Bound]):
@@ -111,11 +117,25 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
         for kind in () if plan.sample else plan.kinds:
             FORMATS[kind.format].check_reader(READERS, device.name)
         self._plan, self._device, self.nbytes = plan, device, 3000 + 16 * len(plan.order)
-        self._built: _Kernel | None = None
+        self._may_be_usual, self._kernels = _may_be_usual(plan), dict[bool, _Kernel]()
+        self._stride_bits = reduce(or_, vars(plan.strides).values())
 
     def bind(self, located: Located, dst: DeviceSide, kept: bool) -> _Bound:
-        plan, pictures = self._plan, cast(Pictures, located.pictures)
-        kernel = self._built = self._built or _built(plan, self._device)
+        plan, summary = self._plan, cast(Pictures, located.pictures).summary
+        is_usual = self._may_be_usual and summary.most_bytes < _NEAR
+        if plan.sample:
+            is_usual = is_usual and not summary.stride_bits % plan.sample.size
+        if summary.turns & TRANSPOSED:  # Tiles and warps turn a picture as they go.
+            is_usual = is_usual and (plan.warps or self._kernel(True).is_tiled)
+        return self._bound(located, dst if kept else None, is_usual)
+
+    def _kernel(self, is_usual: bool) -> _Kernel:
+        if is_usual not in self._kernels:
+            self._kernels[is_usual] = _built(self._plan, self._device, is_usual)
+        return self._kernels[is_usual]
+
+    def _bound(self, located: Located, kept_beside: DeviceSide | None, is_usual: bool) -> _Bound:
+        plan, pictures, kernel = self._plan, cast(Pictures, located.pictures), self._kernel(is_usual)
         table, geometry, flips = bytearray(pictures.table), None, NOWHERE
         if pictures.unread and plan.frame_count:
             flips = placed(pictures.unread.flips, table)
@@ -141,21 +161,24 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
         )
         if plan.sample:
             table += pack_all(channels)
-        launches, tiles, room = (
-            [],
-            arguments.tiles_across * arguments.tiles_down,
-            self._device.slots - _OWN_SLOTS,
-        )
+        launches, tiles = [], arguments.tiles_across * arguments.tiles_down
+        room = self._device.slots - _OWN_SLOTS
         for frames, first, last in self._parts(pictures, room):
             arguments.first_frame, arguments.first_slot, arguments.last_slot = frames.start, first, last
             launches.append(_Launch(arguments.pack(), len(frames) * tiles, slice(first, first + room)))
-        return _Bound(Uploaded(bytes(table), dst if kept else None), geometry, flips.side, launches)
+        general = partial(self._bound, located, None, False) if is_usual and plan.sample else None
+        return _Bound(kernel, Uploaded(bytes(table), kept_beside), geometry, flips.side, launches, general)
 
     def run(self, src: Source, dst: DeviceSide, bound: _Bound | None) -> None:
-        (table, geometry, flips, launches), kernel = cast(_Bound, bound), cast(_Kernel, self._built)
+        kernel, table, geometry, flips, launches, general = cast(_Bound, bound)
         if not launches:
             return
-        uploaded, arrays = table.beside(dst), cast("list[DeviceSide]", src.arrays)
+        if (dst.address | self._stride_bits) % self._plan.rule.dst.size:
+            raise Misaligned
+        arrays = cast("list[DeviceSide]", src.arrays)
+        if general and any(one.address % one.layout[2] for one in arrays):
+            kernel, table, geometry, flips, launches, _ = general()
+        uploaded = table.beside(dst)
         own = [dst, geometry.run(uploaded) if geometry else uploaded, flips or uploaded, uploaded]
         for arguments, groups, slots in launches:
             dst.start(Call(kernel.source, "resize", groups, kernel.lanes, arguments, own + arrays[slots]))
@@ -164,9 +187,9 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
         """Binding has built its kernels."""
 
     def describe(self, phases: Phases, bound: _Bound | None) -> Rows:
-        table, geometry, _, launches = cast(_Bound, bound)
+        kernel, table, geometry, _, launches, _ = cast(_Bound, bound)
         count = f"{len(launches) + bool(geometry)} launches, with a table of {len(table.data):,} bytes"
-        return [("device", self._device.name), ("kernel", f"{cast(_Kernel, self._built).text}; {count}")]
+        return [("device", self._device.name), ("kernel", f"{kernel.text}; {count}")]
 
     def _bits_of(self, constant: Constant) -> list[int]:
         """One value for each channel."""
@@ -187,7 +210,21 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
         return parts
 
 
-def _built(plan: ResizePlan, device: Launcher) -> _Kernel:
+def _may_be_usual(plan: ResizePlan) -> bool:
+    """Whether it has bands that are not mixed, or else plain 8-bit samples that make three colours."""
+    if abs(plan.strides.row) * plan.height + abs(plan.strides.column) * plan.width >= _NEAR:
+        return False
+    if plan.sample:
+        return not plan.mixes
+    for kind in plan.kinds:
+        format = FORMATS[kind.format]
+        is_plain = format.sample_bytes == 1 and format.model is not Model.PALETTE
+        if not is_plain or kind.signal.interlaced or (plan.background and format.has_alpha):
+            return False
+    return len(plan.order) == 3
+
+
+def _built(plan: ResizePlan, device: Launcher, is_usual: bool) -> _Kernel:
     """Building a program may lower the device's limits, and then tiles may no longer fit."""
 
     def has_tiles() -> bool:
@@ -195,28 +232,29 @@ def _built(plan: ResizePlan, device: Launcher) -> _Kernel:
         return fits and bool(plan.method.radius) and not plan.sample
 
     if has_tiles():
-        device.build(source := _source(plan, True))
+        device.build(source := _source(plan, True, is_usual))
         if has_tiles():
             return _Kernel(
-                source, LANES, TILE, f"tiles of {TILE} x {TILE}, in two passes through local memory"
+                source, LANES, TILE, True, f"tiles of {TILE} x {TILE}, in two passes through local memory"
             )
-    device.build(source := _source(plan, False))
+    device.build(source := _source(plan, False, is_usual))
     lanes = min(LANES, device.limits.lanes)
     widths = [lanes >> halvings for halvings in range(3) if lanes >> halvings >= min(TILE, lanes)]
     across = min(widths, key=lambda width: round_up(plan.width, width))
-    return _Kernel(source, lanes // across * across, across, f"a column of {ROWS} pixels for each lane")
+    return _Kernel(
+        source, lanes // across * across, across, False, f"a column of {ROWS} pixels for each lane"
+    )
 
 
-def _source(plan: ResizePlan, in_tiles: bool) -> KernelSource:
-    """All filters of 8-bit levels share one, but for tiles."""
+def _source(plan: ResizePlan, in_tiles: bool, is_usual: bool) -> KernelSource:
+    """Filters share one where that costs little."""
     sample, files = plan.sample, ("warp.cl",) if plan.warps else ("resize.cl", "weighing.cl")[: 1 + in_tiles]
-    mixes = len(plan.order) == 1 and any(FORMATS[kind.format].model is Model.RGB for kind in plan.kinds)
-    in_floats = sample is not None and (plan.has_float_weights or mixes)
-    blends = plan.filter != NEAREST or (plan.rule.src.name == "uint8" and not plan.warps)
     defines: dict[str, object] = {
-        "BANDS": bool(sample),
-        "IN_FLOATS": in_floats,
-        "BLENDS": blends,
+        "BANDS": sample,
+        "USUAL": is_usual,
+        "IN_FLOATS": sample and (plan.has_float_weights or plan.mixes),
+        "BLENDS": plan.filter != NEAREST or (plan.rule.src.name == "uint8" and not plan.warps),
+        "WEIGHS": is_usual and not sample and plan.filter == WEIGHTED,
         "IN_TILES": in_tiles,
     }
     defines = {name: int(bool(value)) for name, value in defines.items()}

@@ -18,6 +18,7 @@ INLINE double rounded(double x, int to_float) { return to_float ? (double)(float
 
 INLINE double ratio(i64 above, i64 below) { return (double)above / (double)below; }
 
+// `geometry_call` in geometry.py makes room for so many.
 INLINE int most_weights(const Axis *axis) {
     if (axis->method == NEAREST) return 0;
     if (axis->method == BILINEAR) return 2;

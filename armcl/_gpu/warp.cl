@@ -4,14 +4,14 @@ INLINE int is_inside(const Picture *picture, int y, int x) {
     return (u32)y < (u32)picture->down.needed && (u32)x < (u32)picture->across.needed;
 }
 
-INLINE Pixel tap(ARGUMENTS, const Picture *picture, Row planes, Pixel fill, int y, int x, const int is_usual) {
-    const Pixel pixel = pixel_at(PASSED, picture, row_at(picture, planes, y, is_usual), x, is_usual);
+INLINE Pixel tap(ARGUMENTS, const Picture *picture, Row planes, Pixel fill, int y, int x) {
+    const Pixel pixel = pixel_at(PASSED, picture, row_at(picture, planes, y), x);
     const int shows = is_inside(picture, y, x);
     EACH_VALUE(c) fill.of[c] = shows ? pixel.of[c] : fill.of[c];
     return fill;
 }
 
-INLINE Pixel warped(ARGUMENTS, const Picture *picture, const Warp *warp, Row planes, Pixel fill, int y, int x, const int is_usual) {
+INLINE Pixel warped(ARGUMENTS, const Picture *picture, const Warp *warp, Row planes, Pixel fill, int y, int x) {
     const float u = (float)(x - (picture->width >> 1)), v = (float)(y - (picture->height >> 1));
     float at[3];
     UNROLLED for (int i = 0; i < 3; i++) {
@@ -24,7 +24,7 @@ INLINE Pixel warped(ARGUMENTS, const Picture *picture, const Warp *warp, Row pla
     const int left = (int)((u32)(int)column + (u32)warp->origin_x), top = (int)((u32)(int)row + (u32)warp->origin_y);
     if ((u32)left + 1 > (u32)picture->across.needed || (u32)top + 1 > (u32)picture->down.needed) return fill;
 #if !BLENDS
-    return tap(PASSED, picture, planes, fill, top, left, is_usual);
+    return tap(PASSED, picture, planes, fill, top, left);
 #else
     const float right = at[0] - column, below = at[1] - row;
     Pixel sum;
@@ -38,7 +38,7 @@ INLINE Pixel warped(ARGUMENTS, const Picture *picture, const Warp *warp, Row pla
     EACH_VALUE(c) sum.of[c] = one >> 1;
 #endif
     UNROLLED for (int k = 0; k < 4; k++) {
-        const Pixel pixel = tap(PASSED, picture, planes, fill, top + k % 2, left + k / 2, is_usual);
+        const Pixel pixel = tap(PASSED, picture, planes, fill, top + k % 2, left + k / 2);
         EACH_VALUE(c) sum.of[c] += !IN_FLOATS || weights[k] != 0 ? pixel.of[c] * weights[k] : 0;
     }
 #if !IN_FLOATS
@@ -48,14 +48,14 @@ INLINE Pixel warped(ARGUMENTS, const Picture *picture, const Warp *warp, Row pla
 #endif
 }
 
-INLINE void warp_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x, const int is_usual) {
+INLINE void warp_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x) {
     const Warp warp = ((GLOBAL const Warp *)(PICTURES + GIVEN.warps))[frame->number];
     EACH_PASS(pass) {
         const Row planes = planes_of_pass(PASSED, picture, frame->planes, pass);
         const Pixel fill = fill_of(PASSED, pass);
         GLOBAL u8 *to = place_of(PASSED, frame, pass, start, x);
         ROLLED for (int y = start; y < stop; y++, to += GIVEN.strides.row) {
-            store_pixel(PASSED, to, pass, warped(PASSED, picture, &warp, planes, fill, y, x, is_usual));
+            store_pixel(PASSED, to, pass, warped(PASSED, picture, &warp, planes, fill, y, x));
         }
     }
 }
@@ -67,9 +67,5 @@ CALL(resize) {
     if (!frame.picture || x >= GIVEN.width) return;
     const Picture picture = *frame.picture;
     const int stop = min(start + ROWS, (int)GIVEN.height);
-    if (is_usual_picture(PASSED, &picture)) {
-        warp_column(PASSED, &frame, &picture, start, stop, x, 1);
-    } else {
-        warp_column(PASSED, &frame, &picture, start, stop, x, 0);
-    }
+    warp_column(PASSED, &frame, &picture, start, stop, x);
 }

@@ -57,7 +57,7 @@ INLINE void load_words(GLOBAL const u8 *at, u32 *words, const int count) {
 INLINE int way_of(ARGUMENTS, const Picture *picture) {
     const Samples *own = picture->components;
     const Decoding *decoding = &picture->decoding;
-    if (decoding->sample_bytes > 1 || decoding->model == MODEL_PALETTE || decoding->has_alpha) return ONE_BY_ONE;
+    if (!USUAL && (decoding->sample_bytes > 1 || decoding->model == MODEL_PALETTE || decoding->has_alpha)) return ONE_BY_ONE;
     if (own[1].step != own[2].step) return ONE_BY_ONE;
     if (decoding->model == MODEL_YUV) {
         const int is_dense = own[0].step == 1 && (own[1].step == 1 || own[1].step == 2);
@@ -70,14 +70,13 @@ INLINE int way_of(ARGUMENTS, const Picture *picture) {
     return are_neighbours && (own[0].step == 3 || own[0].step == 4) ? AS_PIXELS : ONE_BY_ONE;
 }
 
-// Whether words that hold columns `first` up to `stop` of a row lie within its arrays.
-INLINE int is_within(const Picture *picture, const Frame *frame, Row row, i64 in_batch, int first, int stop) {
+// Whether the words that hold columns `first` up to `stop` of a row lie within the reach that the guard has seen.
+INLINE int is_within(const Picture *picture, const Frame *frame, Row row, const int *room, int first, int stop) {
     int is_safe = 1;
     EACH_VALUE(c) {
-        const Samples *own = &picture->components[c];
-        const i64 start = row.start[c] - frame->planes.start[c] + own->offset + in_batch * own->frame_stride;
+        const span start = row.start[c] - frame->planes.start[c], step = picture->components[c].step;
         const int shift = c ? picture->decoding.log2_chroma_w : 0;
-        is_safe &= start + (first >> shift) * own->step - 3 >= own->begin && start + (stop >> shift) * own->step + 3 <= own->end;
+        is_safe &= start + (first >> shift) * step - 3 >= -room[c] && start + (stop >> shift) * step + 3 <= room[3 + c];
     }
     return is_safe;
 }
@@ -90,12 +89,12 @@ INLINE void load_four(ARGUMENTS, const Picture *picture, Row row, int x, const i
     } else if (way == AS_PIXELS) {
         u32 words[4], low, high;
         if (picture->components[0].step == 3) {
-            load_words(row.start[1] - 1 + 3 * (i64)x, words, 3);
+            load_words(row.start[1] - 1 + 3 * (span)x, words, 3);
             low = pick_bytes(pick_bytes(words[0], words[1], 0x0630), words[2], 0x5210);
             colours[1] = pick_bytes(pick_bytes(words[0], words[1], 0x0741), words[2], 0x6210);
             high = pick_bytes(pick_bytes(words[0], words[1], 0x0052), words[2], 0x7410);
         } else {
-            load_words(row.start[1] - 1 + 4 * (i64)x, words, 4);
+            load_words(row.start[1] - 1 + 4 * (span)x, words, 4);
             const u32 left = pick_bytes(words[0], words[1], 0x5140), right = pick_bytes(words[2], words[3], 0x5140);
             low = pick_bytes(left, right, 0x5410), colours[1] = pick_bytes(left, right, 0x7632);
             high = pick_bytes(pick_bytes(words[0], words[1], 0x0062), pick_bytes(words[2], words[3], 0x0062), 0x5410);
@@ -106,7 +105,7 @@ INLINE void load_four(ARGUMENTS, const Picture *picture, Row row, int x, const i
         u32 lumas;
         load_words(row.start[0] + x, &lumas, 1);
         UNROLLED for (int i = 0; i < 4; i++) {
-            const u32 chroma = (u32)(x / 2 + i / 2) * (u32)picture->components[1].step;
+            const u32 chroma = ((u32)x / 2 + i / 2) * (u32)picture->components[1].step;
             const Pixel pixel = yuv_to_sums(&picture->decoding.matrix, lumas >> 8 * i & 255, row.start[1][chroma], row.start[2][chroma]);
             EACH_VALUE(c) sums[c][i] = pixel.of[c];
         }
@@ -114,12 +113,12 @@ INLINE void load_four(ARGUMENTS, const Picture *picture, Row row, int x, const i
     } else {
         EACH_VALUE(c) colours[c] = 0;
         ROLLED for (int i = 0; i < 4; i++) {
-            const Pixel pixel = pixel_at(PASSED, picture, row, x + i - picture->across.origin, 0);
+            const Pixel pixel = pixel_at(PASSED, picture, row, x + i - picture->across.origin);
             EACH_VALUE(c) colours[c] |= (u32)pixel.of[c] << 8 * i;
         }
         return;
     }
-    if (GIVEN.channels == 1) {
+    if (!USUAL && GIVEN.channels == 1) {
         UNROLLED for (int i = 0; i < 4; i++) sums[0][i] = gray_of(colours[0] >> 8 * i & 255, colours[1] >> 8 * i & 255, colours[2] >> 8 * i & 255);
         colours[0] = four_levels(sums[0], 0);
     }
@@ -149,8 +148,7 @@ CALL(resize) {
     store_border(PASSED, &frame, top + quad * ROWS, left + lane, &start, &stop);
     Picture picture = *frame.picture;
     if (picture.filter == FILTER_COPY) {
-        picture.filter = FILTER_COPY;
-        if (start < stop) store_column(PASSED, &frame, &picture, start, stop, left + lane);
+        if (start < stop) store_column(PASSED, &frame, &picture, start, stop, left + lane, 1);
         return;
     }
 
@@ -165,19 +163,25 @@ CALL(resize) {
     const int last_first = first_tap(PASSED, across, min(first_x + TILE, width) - 1);
     const int end = across->origin + min(last_first + across->filter_size, across->needed);
     const int bottom = min(first_tap(PASSED, down, min(first_y + TILE, height) - 1) + down->filter_size, down->needed);
-    const i64 in_batch = ((GLOBAL const FrameEntry *)PICTURES)[frame.number].number;
+    int room[6];  // For each component, the bytes of its array before this frame's first sample; then those from there on.
+    EACH_VALUE(c) {
+        const Samples *own = &picture.components[c];
+        const i64 start = own->offset + ((GLOBAL const FrameEntry *)PICTURES)[frame.number].number * own->frame_stride;
+        room[c] = (int)min(start - own->begin, (i64)0x7FFFFFFF);
+        room[3 + c] = (int)min(own->end - start, (i64)0x7FFFFFFF);
+    }
     const int way = way_of(PASSED, &picture);
     int totals[ROWS][3];
-    UNROLLED for (int i = 0; i < ROWS; i++) EACH_VALUE(c) totals[i][c] = 1 << down->shift >> 1;
+    UNROLLED for (int i = 0; i < ROWS; i++) EACH_VALUE(c) totals[i][c] = first_sum(down);
 
     ROLLED for (int batch = first_tap(PASSED, down, first_y); batch < bottom; batch += 4 * QUADS) {
         const int has_rows = batch + 4 * quad < bottom;
         int sums[3][4];
-        EACH_VALUE(c) UNROLLED for (int i = 0; i < 4; i++) sums[c][i] = 1 << across->shift >> 1;
+        EACH_VALUE(c) UNROLLED for (int i = 0; i < 4; i++) sums[c][i] = first_sum(across);
         ROLLED for (int chunk = begin; chunk < end; chunk += 4 * CHUNK_WORDS) {
             const int words = has_rows ? min((end - chunk + 3) / 4, CHUNK_WORDS) : 0;
-            const Row row = row_at(&picture, frame.planes, batch + 4 * quad + lane % 4, 0);
-            if (way == ONE_BY_ONE || !is_within(&picture, &frame, row, in_batch, chunk, chunk + 4 * words)) {
+            const Row row = row_at(&picture, frame.planes, batch + 4 * quad + lane % 4);
+            if (way == ONE_BY_ONE || !is_within(&picture, &frame, row, room, chunk, chunk + 4 * words)) {
                 load_row(PASSED, &picture, row, chunk, words, ONE_BY_ONE);
             } else if (way == AS_PIXELS) {
                 load_row(PASSED, &picture, row, chunk, words, AS_PIXELS);

@@ -108,6 +108,8 @@ class Summary(Record):
     pixels_read: int = 0
     most_columns: int = 0  # That a picture needs.
     most_rows: int = 0
+    most_bytes: int = 0  # That the samples of one component span, in one frame.
+    stride_bits: int = 0  # Those of all offsets and strides within the arrays.
     most_taps_down: int = 0
     most_taps_across: int = 0
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from armcl._plan.extents import is_symbol
+from armcl._process.imported import is_instance
 
 Size = tuple[int, int]
 FITS = "stretch", "letterbox", "crop", "pad", "center_crop"
@@ -46,7 +47,8 @@ class Placement:
     def inverse(self, size: object) -> "Placement":
         """What takes the picture in a result of `size` back to the frame: for a model's masks and depth maps.
 
-        The whole result is scaled so that the picture has the frame's size, to the nearest pixel.
+        The whole result is scaled so that the picture has the frame's size, to the nearest pixel. For masks
+        that are smaller than that result, replace its `source_size` with theirs.
 
         >>> Placement.of((1080, 1920), 640, "letterbox").inverse(640)
         Placement(source_size=(640, 640), size=(1920, 1920), corner=(-420, 0))
@@ -58,7 +60,7 @@ class Placement:
             before, rest = round(start * scale), round((own[axis] - start) * scale)
             sides.append(max(before + rest, 1))
             corner.append(-before)
-        return Placement(own, pair("size", sides), pair("corner", corner, None))
+        return Placement(own, (sides[0], sides[1]), (corner[0], corner[1]))
 
     def to_source(self, coordinates: Any = None, clip: bool = False, *, boxes: Any = None) -> Any:
         """From the result to floats in the frame: boxes `(..., 4)` of x1, y1, x2, y2, or points `(..., 2)`.
@@ -73,16 +75,26 @@ class Placement:
                 raise TypeError(
                     f"{name} must be an array of x1, y1, x2, y2 or of x, y, not {given!r}"
                 ) from None
+        if tuple(given.shape) == (0,):
+            given = given.reshape(0, 4)
         if tuple(given.shape[-1:]) not in ((2,), (4,)):
             raise ValueError(
                 f"{name} has shape {tuple(given.shape)}, but its last axis must be x1, y1, x2, y2, or x, y"
             )
+        if is_instance(given, "pyopencl.array", "Array"):
+            raise TypeError(
+                f"{name} is a pyopencl array, which has no arithmetic on slices; pass {name}.get()"
+            )
         found = given * 1.0
-        for axis, part in enumerate((found[..., 1::2], found[..., ::2])):
-            part -= self.corner[axis]
-            part *= self.source_size[axis] / self.size[axis]
-            if clip:
-                part[...] = part.clip(0, self.source_size[axis])
+        if found.dtype.itemsize < 4:  # A bfloat16 counts a frame's pixels only in eights.
+            found = found.float() if hasattr(found, "float") else found.astype(np.float32)
+        for axis, own in enumerate(((..., slice(1, None, 2)), (..., slice(0, None, 2)))):
+            part = (found[own] - self.corner[axis]) * (self.source_size[axis] / self.size[axis])
+            part = part.clip(0, self.source_size[axis]) if clip else part
+            if is_instance(found, "jax", "Array"):
+                found = found.at[own].set(part)
+            else:
+                found[own] = part
         return found
 
 
@@ -99,7 +111,7 @@ def pair(name: str, value: Any, least: int | None = 1) -> Size:
         return both[0], both[1]
     try:
         first, second = map(
-            index, (value, value) if type(value) is not tuple and not np.ndim(value) else value
+            index, value if isinstance(value, (tuple, list)) or np.ndim(value) else (value, value)
         )
     except (TypeError, ValueError):
         order = "(height, width)" if least else "(top, left)"

@@ -70,6 +70,11 @@ class ResizePlan(NamedTuple):
         return self.method is not Method.NEAREST and self.rule.src.name != "uint8"
 
     @property
+    def mixes(self) -> bool:
+        """Whether red, green and blue become gray."""
+        return len(self.order) == 1 and any(FORMATS[kind.format].model is Model.RGB for kind in self.kinds)
+
+    @property
     def filter(self) -> int:
         """That of a picture which is resized."""
         if self.method is Method.NEAREST:

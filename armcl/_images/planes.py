@@ -117,7 +117,7 @@ def traced_header(name: str, shapes: Sequence[Shape], dtype: str, signal: Signal
         raise ValueError(f"{format.name} has {len(letters)} planes, {letters}{either}; not {len(shapes)}")
     first = shapes[0]
     batch, height, width = extents_of(format, first, len(shapes))
-    if surely(prod(first) == 0):
+    if surely(prod(first if batch is None else first[1:]) == 0):
         raise ValueError(f"the frame is empty: its first plane has shape {first}")
     if surely(height > LONGEST_SIDE) or surely(width > LONGEST_SIDE):
         raise ValueError(f"the frame has {height} x {width} pixels, but a side must be below 2**31; slice it")

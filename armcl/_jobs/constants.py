@@ -27,6 +27,7 @@ FEW = 32  # Up to here, Python checks and packs values sooner than NumPy does. E
 PLAIN = frozenset((float, int, bool))
 _IMMUTABLE = frozenset((*PLAIN, tuple, type(None)))
 _CODES = {"float32": "f", "float64": "d", "int32": "i", "int64": "q"}
+_PER_CHANNEL = "a number, or one for each channel"
 _ON_DEVICES = "torch", "cupy", "pyopencl"
 
 
@@ -85,7 +86,7 @@ class HostCopy(Operand):
         return HostCopy, (self.array, self.layout)
 
 
-def given(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
+def given(name: str, value: Any, src: Operand, form: str = _PER_CHANNEL) -> tuple[Values, Shape]:
     """From a number, a sequence, or an array of any library. `name` is the argument's."""
     kind = type(value)
     if kind is float or kind is int:
@@ -103,7 +104,7 @@ def given(name: str, value: Any, src: Operand) -> tuple[Values, Shape]:
         operand = None if src.on_host else _beside(value, src)
         if operand:
             return operand, operand.shape
-    found = numbers(name, value)
+    found = numbers(name, value, form)
     flat = found if found.ndim == 1 else found.reshape(-1)
     return tuple(flat.tolist()) if len(flat) <= FEW else flat, found.shape
 
@@ -177,7 +178,7 @@ def _beside(value: Any, src: Operand) -> Operand | None:
     return None
 
 
-def numbers(name: str, value: Any, form: str = "a number, or one for each channel") -> np.ndarray[Any, Any]:
+def numbers(name: str, value: Any, form: str = _PER_CHANNEL) -> np.ndarray[Any, Any]:
     plain = value
     if getattr(value, "is_cpu", False) and not value.is_complex():  # NumPy lacks some of PyTorch's floats.
         plain = (value.float() if value.dtype.itemsize < 4 else value).numpy(force=True)

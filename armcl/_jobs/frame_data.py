@@ -1,6 +1,7 @@
 """The geometry that a call brings as data: placements, boxes, flips and matrices."""
 
 from array import array
+from contextlib import suppress
 from math import prod
 
 import numpy as np
@@ -15,7 +16,12 @@ from armcl._plan.op import NARROW, SCALARS
 
 Fit = str | Placement | tuple[Placement, ...]
 _INDEX_ADVICE = "; or give each box its frame's index in front, as (N, 5)"
-_ALL_FLIPPED = Data(array("d", [1]).tobytes(), 1, 1)
+_ALL_FLIPPED = Data(array("d", [1]).tobytes(), 1, 0)  # One bool for all results has no columns.
+_FORMS = {
+    "boxes": "one array of numbers, (N, 4) or with the index of a frame in front (N, 5)",
+    "matrices": "one array of numbers, with NaN for a matrix that is missing",
+    "flip": "one bool, or one for each result",
+}
 
 
 def common_size(frames: Frames, fit: Fit) -> Size:
@@ -48,7 +54,8 @@ def check_placements(frames: Frames, fit: Placement | tuple[Placement, ...]) -> 
 def boxes_of(boxes: object, frames: Frames) -> Data:
     if type(boxes) is list and len(boxes) == 1 and _is_one_box(boxes[0]) and not frames.traced:
         _check_count("boxes", 1, frames, _INDEX_ADVICE)  # NumPy takes twice as long to read a loader's crop.
-        return Data(array("d", boxes[0]).tobytes(), 1, 4)
+        with suppress(OverflowError):
+            return Data(array("d", boxes[0]).tobytes(), 1, 4)
     values, shape = _read("boxes", boxes, frames)
     if len(shape) == 1 and surely(shape[0] == 0):  # A detector that found nothing gives an empty list.
         return Data(b"", 0, 5)
@@ -57,7 +64,9 @@ def boxes_of(boxes: object, frames: Frames) -> Data:
             f"boxes has shape {shape}, but must be (N, 4) of x1, y1, x2, y2, or (N, 5) with the "
             "frame's index in front"
         )
-    if shape[1] == 4:
+    if (format := getattr(getattr(boxes, "format", None), "name", "XYXY")) != "XYXY":  # torchvision's.
+        raise ValueError(f"boxes has the format {format}; convert it to XYXY")
+    if shape[1] == 4 or surely(frames.key.frame_count == 0):
         _check_count("boxes", shape[0], frames, _INDEX_ADVICE)
     return Data(values, shape[0], int(shape[1]))
 
@@ -90,7 +99,7 @@ def flips_of(flip: object, frames: Frames, count: int | None) -> Data:
         )
     if isinstance(values, bytes) and not {*array("d", values)} <= {0, 1}:
         raise TypeError(f"flip is {flip!r}, but must be True or False, for all results or for each")
-    return Data(values, prod(shape), 1)
+    return Data(values, prod(shape), len(shape))
 
 
 def _check_count(name: str, count: int, frames: Frames, advice: str) -> None:
@@ -108,9 +117,9 @@ def _read(name: str, value: object, frames: Frames) -> tuple[object, Shape]:
     while type(leaf) in (list, tuple) and leaf:
         leaf = leaf[0]  # type: ignore[index]
     if type(value) is np.ndarray or (type(leaf) in PLAIN and not frames.traced):
-        found = numbers(name, value, "an array of numbers")
+        found = numbers(name, value, _FORMS[name])
         return found.astype(np.float64, copy=False).tobytes(), found.shape
-    values, shape = given(name, value, frames)
+    values, shape = given(name, value, frames, _FORMS[name])
     if isinstance(values, Operand):
         dtype = values.dtype_name()
         if dtype not in SCALARS or SCALARS[dtype].swapped or dtype in NARROW or "float8" in dtype:

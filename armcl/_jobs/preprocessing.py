@@ -3,20 +3,17 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 
-from armcl._arrays.adapters import source
 from armcl._arrays.frame_lists import Frames, FramesKey
-from armcl._arrays.frames import Frame
 from armcl._arrays.operand import Operand
 from armcl._cpu.backend import picture_maker
 from armcl._images.pictures import Picture, Pictures
 from armcl._images.placement import Size
 from armcl._images.plan import (
     COPY,
-    NO_DATA,
     Data,
     FrameTable,
     Method,
@@ -26,20 +23,14 @@ from armcl._images.plan import (
 )
 from armcl._jobs.backends import backend_of
 from armcl._jobs.constants import Constants
-from armcl._jobs.frame_data import boxes_of, flips_of, frame_table, matrices_of
-from armcl._jobs.work import Outline, Recipe, Setting, Work, copy_with_strides, move, prepared
+from armcl._jobs.frame_data import boxes_of, flips_of, matrices_of
+from armcl._jobs.work import Outline, Recipe, Setting, Work, copy_with_strides
 from armcl._plan.backend import Located, Phases, Rows
 from armcl._plan.op import SCALARS, Change, Rule, Step, op_of
 from armcl._plan.records import pack_all
 from armcl._process.lazy import lazy_attribute
 
-if TYPE_CHECKING:
-    from armcl._cpu.images.program import ResizeProgram
-
 _MOST_DESCRIBED = 8  # Pictures.
-# Measured on NV12 on two Zen 3 cores: a frame's pixels that are converted in the time that one pixel of a
-# warp saves by it, and those in the time of the call that converts them.
-_STAGED_PER_PIXEL, _STAGING_CALL = 16, 400_000
 
 
 class Look(NamedTuple):
@@ -58,7 +49,7 @@ class Preprocess(Recipe[FramesKey, Outline]):
     size: Size
     count: int | None  # Of boxes or matrices, if they make a batch.
     look: Look
-    warps: bool = False
+    warps: ClassVar[bool] = False
 
     @staticmethod
     def source(x: object) -> Frames:
@@ -103,7 +94,10 @@ class Preprocess(Recipe[FramesKey, Outline]):
             rule=cast(Rule, outline.rule),
             formats=pack_all([format_entry(kind, sample, self.look.background) for kind in src.kinds]),
         )
-        return WarpOnHost(plan, setting) if self.warps and setting.device is None else Resize(plan, setting)
+        return self.work_of(plan, setting)
+
+    def work_of(self, plan: ResizePlan, setting: Setting) -> "Resize":
+        return Resize(plan, setting)
 
     def with_data(
         self, src: Operand, constants: Constants, data: Mapping[str, object]
@@ -115,11 +109,11 @@ class Preprocess(Recipe[FramesKey, Outline]):
         regions = table.regions
         if "matrices" in data:
             regions, count = matrices_of(data["matrices"], frames)
-        elif data.get("boxes") is not None:
+        elif "boxes" in data:
             regions = boxes_of(data["boxes"], frames)
             count = regions.rows
         flips = flips_of(data["flip"], frames, count) if "flip" in data else table.flips
-        if flips.rows > 1 and flips.rows != (frames.key.frame_count if count is None else count):
+        if flips.columns and flips.rows != (frames.key.frame_count if count is None else count):
             raise ValueError(
                 f"the job was prepared with {flips.rows} flips, but has {count} boxes; pass flip too"
             )
@@ -154,6 +148,10 @@ class Resize(Work):
             self._last = last, located
         return Located(located.a, located.b, self._make_pictures(cast(FrameTable, constants.frames)))
 
+    def _aligned(self, src: Operand, dst: Operand, constants: Constants | None) -> None:
+        """Frames may have any alignment."""
+        self._through_scratch(src, dst, constants)
+
     @lazy_attribute
     def _make_pictures(self) -> Callable[[FrameTable], Pictures]:
         device = self.setting.device
@@ -179,39 +177,6 @@ class Resize(Work):
         if plan.rule.src.name == "uint8" and not plan.is_fill_converted:
             values += f"; fill {plan.fill}"
         return [*rows, ("values", values), *super().describe(phases)]
-
-
-class WarpOnHost(Resize):
-    """If a warp has many taps for the size of its frames, those are converted to dense pixels first."""
-
-    def write(self, src: Operand, dst: Operand, constants: Constants | None) -> tuple[object, ...]:
-        frames, plan, setting = cast(Frames, src), self._plan, self.setting
-        if not cast("ResizeProgram", self.program).gathers_taps:
-            return super().write(src, dst, constants)
-        cost = sum(
-            [(header.batch or 1) * box[2] * box[3] + _STAGING_CALL for header, box, _, _ in frames.items]
-        )
-        if cost > _STAGED_PER_PIXEL * plan.frame_count * plan.height * plan.width:
-            return super().write(src, dst, constants)
-        each = [_as_pixels(frame, len(plan.order)) for frame in frames.as_frames()]
-        staged, own = Frames(each if frames.listed else each[0]), cast(Constants, constants)
-        planes, crops = staged.records()
-        table = cast(FrameTable, own.frames)._replace(planes=planes, crops=crops)
-        work = prepared(staged.key, setting.how, dst.layout, setting.change, None)
-        return Resize.write(cast(Resize, work), staged, dst, Constants(own.a, own.b, table))
-
-
-def _as_pixels(frame: Frame, channels: int) -> Frame:
-    """RGB or gray, as it is stored, so that a warp of it has the same bits."""
-    stored = Frames(Frame.of(frame, 1))
-    ((header, (_, _, height, width), _, _),) = stored.items
-    batch = () if header.batch is None else (header.batch,)
-    pixels = np.empty((*batch, height, width, channels), np.uint8)
-    look = Look(Method.NEAREST, (0, 1, 2)[:channels], "HWC", (0,) * channels)
-    recipe = Preprocess((height, width), None, look)
-    table = frame_table(stored, "pad", None, NO_DATA, NO_DATA)
-    move(stored, recipe, source(pixels), Change(Step.CAST, "uint8", "uint8"), Constants(frames=table))
-    return Frame.of(pixels, frame._orientation)
 
 
 def _own(data: Data) -> Data:

@@ -60,11 +60,8 @@ def transposed_bytes(columns: int, taps_across: int, channels: int) -> int:
 @cache
 def band_filter(sample: Scalar, arithmetic: int) -> int:
     """For samples of that type, once any colours are mixed."""
-    code, size, weight_bytes = (
-        code_of(Rule(sample, Scalar("float32"), Step.CAST)),
-        sample.size,
-        2 if arithmetic else 4,
-    )
+    code = code_of(Rule(sample, Scalar("float32"), Step.CAST))
+    size, weight_bytes = sample.size, 2 if arithmetic else 4
 
     def weigh_bands(state: State, y: int) -> None:
         down, scratch, rows = state.down, state.scratch, stack(_LISTED_ROWS)

@@ -110,11 +110,8 @@ class PictureMaker:
         self, frames: FrameTable, regions: Data, flips: Data, count: int, is_whole: bool
     ) -> tuple["array[int]", int]:
         """A `Geometry`, and the bytes of its table."""
-        (planes, crops, places, fit, short_side, _, _), plan, boxes = (
-            frames,
-            self._plan,
-            cast(bytes, regions.values),
-        )
+        planes, crops, places, fit, short_side, _, _ = frames
+        plan, boxes = self._plan, cast(bytes, regions.values)
         crop_count, place_count = len(crops) // Crop.nbytes, len(places) // Place.nbytes
         call = _pack_call(
             *(plan.height, plan.width, plan.source_count, fit, short_side, is_whole, crop_count, place_count),
@@ -337,8 +334,12 @@ def _locate_samples(job: Geometry, view: View, planes: int, picture: Picture) ->
         for row in (min(1, last_row), max(0, last_row - 1), last_row):  # Even and odd rows each run one way.
             start = (row >> 1) * plane.pair_stride + (row & 1) * plane.row_stride
             low, high = min(low, start), max(high, start)
-        for reach in (last_column * samples.step, (crop.batch - 1) * plane.frame_stride):
-            low, high = low + min(reach, 0), high + max(reach, 0)
+        along, through = last_column * samples.step, (crop.batch - 1) * plane.frame_stride
+        job.most_bytes = max(job.most_bytes, high - low + abs(along))
+        job.stride_bits |= (
+            samples.offset | samples.step | plane.frame_stride | plane.row_stride | plane.pair_stride
+        )
+        low, high = low + min(along, 0) + min(through, 0), high + max(along, 0) + max(through, 0)
         _guard(
             job, samples.offset + low, samples.offset + high + decoding.sample_bytes, plane.low, plane.high
         )

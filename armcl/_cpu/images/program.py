@@ -230,7 +230,7 @@ def _for_levels(plan: ResizePlan, needs: Needs, is_packed: bool) -> tuple[list[R
 
 def _for_bands(plan: ResizePlan, needs: Needs, sample: Scalar) -> tuple[list[Reader], Routines]:
     work, reader = plan.rule.src, Reader(component_count=1, sample_bytes=sample.size, always_gathers=False)
-    mixes = len(plan.order) == 1 and any(FORMATS[kind.format].model is Model.RGB for kind in plan.kinds)
+    mixes = plan.mixes
     if plan.warps:
         blend = (
             points.ONE_TAP
