@@ -12,14 +12,14 @@ from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.records import Record
 
 WIDEST_WORD = 16  # Bytes, as in a chunk.
-# All measured on an H100, over 23 joins and pads of 8 to 400 MB.
+# The next two lines were measured on an H100, over 23 joins and pads.
 # Chunks are quicker than narrow words along rows of so many words. Each of a team's lanes takes a few.
 NARROW_WORD, LONG_ROW, ROW_TEAM, LANE_CHUNKS = 2, 256, 32, 4
 # A team of words covers so many bytes at once, in whole sectors. Each lane moves so many over all its steps.
 TEAM_BYTES, SECTOR, LANE_BYTES = 1024, 32, 64
-ENOUGH_STEPS = 8  # To repay a lane's divisions.
+
+ENOUGH_STEPS = 8  # To repay a lane's divisions. An estimate.
 CORE_LANES = 2048  # Those that a core of an H100 holds.
-AXIS_RULE = 0
 
 
 class Walk(Record):
@@ -34,9 +34,7 @@ class Walk(Record):
     # For words, the indices along the axis that a piece covers, and those that the team covers at once.
     piece_length: int
     step: Divisor
-    is_periodic: (
-        bool  # Whether a step is a whole number of the padding's periods, so that a lane keeps its word.
-    )
+    is_periodic: bool  # Whether each step repeats the same elements of the input.
 
 
 class Chosen(NamedTuple):
@@ -90,14 +88,8 @@ class Walks:
         is_transposed = min([stride for stride in self._strides if stride], default=0) < self._strides[-1]
 
         def merit(axis: int) -> tuple[int, bool, int]:
-            """A good axis is long. Lanes part ways at padding, but in a transposed input it must be near."""
+            """A good axis is long, unpadded and of short stride. In a transposed input, stride comes first."""
             length = min(self._room(part, axis) // steps[axis], ENOUGH_STEPS)
-            if AXIS_RULE == 1:
-                return length, not self._is_padded[axis], -self._strides[axis]
-            if AXIS_RULE == 2:
-                return length, True, -self._strides[axis]
-            if AXIS_RULE == 3:
-                return length, True, -axis
             return length, is_transposed or not self._is_padded[axis], -self._strides[axis]
 
         axis = max(range(len(extents)), key=merit)

@@ -49,7 +49,7 @@ def test_any_views_match_numpy_and_nothing_else_is_written(gpu, changed, case, d
     with pytest.MonkeyPatch.context() as patch:
         for name in ("recent", "older", "keep"):
             patch.setattr(cache, name, lambda *_: None)
-        if (changed != "nothing" and data.draw(st.booleans())) or changed == "rows":
+        if changed == "rows" or (changed != "nothing" and data.draw(st.booleans())):
             patch.setattr(concat_walks, "LONG_ROW", 1)
             patch.setattr(concat_walks, "NARROW_WORD", 16)
         if changed == "copies":
