@@ -15,6 +15,7 @@ class Launcher(Protocol):
     name: str
     limits: Limits
     slots: int  # The most arrays of a `Call`.
+    has_float64: bool
     table_bytes: int  # The room for a table among its arguments.
 
     def build(self, key: Key = None) -> None:

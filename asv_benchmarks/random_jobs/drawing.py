@@ -12,6 +12,7 @@ class Job(NamedTuple):
     text: str
     ours: object
     peers: list
+    tolerance: float = 0  # By how much their values may differ from armcl's.
 
 
 class CudaJob(NamedTuple):
