@@ -88,7 +88,7 @@ class Walks:
         is_transposed = min([stride for stride in self._strides if stride], default=0) < self._strides[-1]
 
         def merit(axis: int) -> tuple[int, bool, int]:
-            """A good axis is long, unpadded and of short stride. In a transposed input, stride comes first."""
+            """A good axis is long, unpadded and of short stride. For a transposed input, stride wins."""
             length = min(self._room(part, axis) // steps[axis], ENOUGH_STEPS)
             return length, is_transposed or not self._is_padded[axis], -self._strides[axis]
 
