@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
@@ -15,6 +15,12 @@ if TYPE_CHECKING:
     from armcl._gpu.device import Device
 
 _CUDA_DEVICES: "dict[int, CudaDevice]" = {}
+
+
+class Resident(NamedTuple):
+    """A table that never changes, and so need not be ordered with any stream."""
+
+    address: int
 
 
 class DeviceOperand(Operand, ABC):
@@ -34,6 +40,9 @@ class DeviceOperand(Operand, ABC):
 
     @abstractmethod
     def upload(self, data: bytes) -> Operand: ...
+
+    def resident(self, data: bytes) -> "Resident | None":
+        return None
 
     def finish(self) -> None:
         """Make what has been queued for this array visible to work that is queued anywhere later."""
@@ -79,6 +88,10 @@ class CudaOperand(DeviceOperand):
         self.device.deposit(data, new.address, self.stream())
         return new
 
+    def resident(self, data: bytes) -> Resident | None:
+        address = self.device.resident(data)
+        return Resident(address) if address else None
+
     def finish(self) -> None:
         self.device.finish(self.stream())
 
@@ -91,8 +104,8 @@ class CudaOperand(DeviceOperand):
         self._in_order(sides, stream, lambda: device.launch(launch, src.address, self.address, stream, bound))
 
     def start(self, call: "Call") -> None:
-        kind, stream = type(self), self.stream()
-        others = [side for side in call.sides if not isinstance(side, kind)]
+        own, stream = (type(self), Resident), self.stream()
+        others = [side for side in call.sides if not isinstance(side, own)]
         if others:
             self._in_order(others, stream, lambda: self.device.start(call, stream))
         else:

@@ -10,6 +10,8 @@ from armcl._gpu.sources import KernelSource, Key
 from armcl._plan.backend import Side
 from armcl._plan.layout import Layout, RawLayout
 
+_RESIDENT_FROM = 8  # Uses of one table.
+
 
 class Launcher(Protocol):
     name: str
@@ -40,6 +42,9 @@ class DeviceSide(Side, Protocol):
 
     def upload(self, data: bytes) -> "DeviceSide":
         """A new array on the same device that holds `data`."""
+
+    def resident(self, data: bytes) -> "DeviceSide | None":
+        """Memory that holds `data` from now on, for any queue; or None if the device has no room for that."""
 
     def scratch(self, layout: Layout) -> "DeviceSide": ...
 
@@ -84,14 +89,19 @@ class Call(NamedTuple):
 class Uploaded:
     """A table from the host. If it is `kept_beside` an array, it goes to that one's device once.
 
-    Otherwise each call uploads it, in order with that call's work and within any graph that captures it.
+    Otherwise each call uploads it, in order with that call's work and within any graph that captures it,
+    until so many have that it is worth making resident.
     """
 
     def __init__(self, data: bytes, kept_beside: DeviceSide | None) -> None:
-        self.data, self._kept = data, None
+        self.data, self._kept, self._uses = data, None, 0
         if kept_beside is not None:
             self._kept = kept_beside.upload(data)
             self._kept.finish()
 
     def beside(self, side: DeviceSide) -> DeviceSide:
+        if self._kept is None:
+            self._uses += 1
+            if self._uses == _RESIDENT_FROM:
+                self._kept = side.resident(self.data)
         return self._kept or side.upload(self.data)

@@ -17,6 +17,7 @@ from armcl._gpu.device import Device
 from armcl._gpu.launch import Launch
 from armcl._gpu.schedule import LANES, Limits
 from armcl._gpu.sources import CUDA_TABLE_BYTES, SLOTS, Key, kernels, source
+from armcl._plan.extents import round_up
 from armcl._plan.layout import Span
 from armcl._process import forks
 
@@ -43,6 +44,7 @@ extern "C" __global__ void deposit(size_t count, unsigned *to, const Words words
     for (size_t i = threadIdx.x; i < count; i += blockDim.x) to[i] = words.word[i];
 }}
 """
+_RESIDENT_BYTES, _RESIDENT_GRAIN = 2 << 20, 256  # For the tables of about 200 sizes of frame.
 
 
 class _Arguments(threading.local):
@@ -86,6 +88,8 @@ class CudaDevice(Device):
             ) from error
         self._functions: dict[Key, dict[str, Any]] = {}
         self._deposit: Any = None
+        self._resident: dict[bytes, int] = {}
+        self._arena = self._resident_bytes = 0
         self._lock = forks.Lock()
 
     def prepare(self, launch: Launch) -> tuple[Any, ...]:
@@ -146,6 +150,40 @@ class CudaDevice(Device):
             padded = part.ljust(_DEPOSIT_BYTES)
             prepared = self._deposit, 1, _DEPOSIT_LANES, 0, _address(padded), padded
             self.launch(prepared, len(part) // 4, address + at, stream, None)
+
+    def resident(self, data: bytes) -> int:
+        """The address of memory that holds `data` for good, or 0 if there is no more room.
+
+        Nothing there is freed or written again, so any stream and any graph may read it. Filling it waits
+        for no other work, and does not disturb a capture.
+        """
+        with self._lock:
+            if data in self._resident or self._resident_bytes + len(data) > _RESIDENT_BYTES:
+                return self._resident.get(data, 0)
+            relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+            mode = _checked(driver.cuThreadExchangeStreamCaptureMode(relaxed))
+            try:
+                with self._current():
+                    self._resident[data] = self._add_resident(data)
+            finally:
+                driver.cuThreadExchangeStreamCaptureMode(mode)
+            return self._resident[data]
+
+    def _add_resident(self, data: bytes) -> int:
+        if not self._arena:
+            status, memory = driver.cuMemAlloc(_RESIDENT_BYTES)
+            if status:  # The user's arrays have filled the device.
+                return 0
+            self._arena = int(memory)
+        address = self._arena + self._resident_bytes
+        self._resident_bytes += round_up(len(data), _RESIDENT_GRAIN)
+        stream = _checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        try:
+            _checked(driver.cuMemcpyHtoDAsync(address, _address(data), len(data), stream))
+            _checked(driver.cuStreamSynchronize(stream))
+        finally:
+            driver.cuStreamDestroy(stream)
+        return address
 
     def finish(self, stream: int) -> None:
         with self._current():

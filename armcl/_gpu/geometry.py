@@ -66,10 +66,9 @@ class Placed(NamedTuple):
 
     numbers: Numbers
     scalar: Scalar
-    side: DeviceSide | None
 
 
-NOWHERE = Placed(Numbers(), _FLOAT64, None)
+NOWHERE = Placed(Numbers(), _FLOAT64)
 
 
 def placed(data: Data, table: bytearray) -> Placed:
@@ -80,14 +79,24 @@ def placed(data: Data, table: bytearray) -> Placed:
         strides = 8 * data.columns * (data.rows > 1), 24, 8
         numbers = Numbers(offset=len(table), strides=strides, size=8, is_float=True)
         table += data.values
-        return Placed(numbers, _FLOAT64, None)
+        return Placed(numbers, _FLOAT64)
     side = cast(_Typed, data.values)
     scalar, (_, given, size) = SCALARS[side.dtype_name()], side.layout
     within = given[-2:] if data.columns > 5 else (0, *given[-1:])
     numbers = Numbers(
         strides=(given[0] if data.rows > 1 else 0, *within), size=size, is_float=scalar.floating
     )
-    return Placed(numbers, scalar, side)
+    return Placed(numbers, scalar)
+
+
+def form_of(data: Data) -> object:
+    """Equal for data that are placed alike."""
+    side = cast(_Typed, data.values)
+    return (side.layout, side.dtype_name()) if data.is_on_device else data
+
+
+def side_of(data: Data, table: DeviceSide) -> DeviceSide:
+    return cast(DeviceSide, data.values) if data.is_on_device else table
 
 
 class GeometryCall(NamedTuple):
@@ -97,11 +106,10 @@ class GeometryCall(NamedTuple):
     warps: int
     groups: int
     lanes: int
-    regions: DeviceSide | None
 
-    def run(self, whole: DeviceSide) -> DeviceSide:
-        made = whole.scratch(self.layout)
-        sides = made, whole, self.regions or whole
+    def run(self, beside: DeviceSide, whole: DeviceSide, regions: DeviceSide) -> DeviceSide:
+        made = beside.scratch(self.layout)
+        sides = made, whole, regions
         made.start(Call(self.source, "make_pictures", self.groups, self.lanes, self.arguments, sides))
         return made
 
@@ -141,7 +149,7 @@ def geometry_call(plan: ResizePlan, pictures: Pictures, table: bytearray, device
     device.build(source)
     layout = Layout.dense((after + count * (Warp.nbytes if plan.warps else 2 * axis_bytes),), 1)
     lanes = 1 if plan.warps else min(LANES, device.limits.lanes)
-    return GeometryCall(source, arguments.pack(), layout, arguments.warps, count, lanes, regions.side)
+    return GeometryCall(source, arguments.pack(), layout, arguments.warps, count, lanes)
 
 
 @cache

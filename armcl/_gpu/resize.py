@@ -1,20 +1,29 @@
 """A `ResizePlan` as launches of resize.cl, weighing.cl or warp.cl, each for as many arrays as fit."""
 
 from array import array
-from collections.abc import Callable, Sequence
-from functools import partial, reduce
+from collections.abc import Sequence
+from functools import reduce
 from operator import or_
 from typing import Annotated, NamedTuple, cast
 
 import numpy as np
 
 from armcl._gpu.calls import Call, DeviceSide, Launcher, Uploaded
-from armcl._gpu.geometry import NOWHERE, TURN_DEFINES, GeometryCall, Numbers, geometry_call, placed
+from armcl._gpu.geometry import (
+    NOWHERE,
+    TURN_DEFINES,
+    GeometryCall,
+    Numbers,
+    form_of,
+    geometry_call,
+    placed,
+    side_of,
+)
 from armcl._gpu.sources import KernelSource, defines_of
 from armcl._images import plan as plans
 from armcl._images.colours import FLOAT_GRAY_WEIGHTS, GRAY_POINT, GRAY_WEIGHTS, MATRIX_POINT
 from armcl._images.formats import FORMATS, Model, Sampling
-from armcl._images.pictures import FARTHEST, WARP_POINT, FrameEntry, Picture, Pictures, Warp
+from armcl._images.pictures import FARTHEST, WARP_POINT, FrameEntry, Picture, Pictures, Summary, Warp
 from armcl._images.plan import ALPHA, NEAREST, TRANSPOSED, WEIGHTED, ResizePlan, ResultStrides
 from armcl._plan.backend import Constant, Located, Misaligned, Phases, Program, Rows, Source
 from armcl._plan.extents import ceil_div, round_up
@@ -103,13 +112,19 @@ class _Kernel(NamedTuple):
     text: str
 
 
-class _Bound(NamedTuple):
+class _Launches(NamedTuple):
+    """They serve any boxes, matrices and flips on the device that have the same layouts."""
+
     kernel: _Kernel
     table: Uploaded
     geometry: GeometryCall | None
-    flips: DeviceSide | None
-    launches: list[_Launch]
-    general: "Callable[[], _Bound] | None"  # Binds it anew, if its kernel takes only aligned bands.
+    each: list[_Launch]
+    needs_aligned: bool  # Frames.
+
+
+class _Bound(NamedTuple):
+    launches: _Launches
+    located: Located
 
 
 class ResizeProgram(Program[DeviceSide, _Bound]):
@@ -118,23 +133,35 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
             FORMATS[kind.format].check_reader(READERS, device.name)
         self._plan, self._device, self.nbytes = plan, device, 3000 + 16 * len(plan.order)
         self._may_be_usual, self._kernels = _may_be_usual(plan), dict[bool, _Kernel]()
+        self._last: tuple[object, _Launches | None] = None, None  # For data on the device, with their key.
+        self._element_size = plan.rule.dst.size
         self._stride_bits = reduce(or_, vars(plan.strides).values())
 
     def bind(self, located: Located, dst: DeviceSide, kept: bool) -> _Bound:
-        plan, summary = self._plan, cast(Pictures, located.pictures).summary
-        is_usual = self._may_be_usual and summary.most_bytes < _NEAR
-        if plan.sample:
-            is_usual = is_usual and not summary.stride_bits % plan.sample.size
-        if summary.turns & TRANSPOSED:  # Tiles and warps turn a picture as they go.
-            is_usual = is_usual and (plan.warps or self._kernel(True).is_tiled)
-        return self._bound(located, dst if kept else None, is_usual)
+        pictures, key = cast(Pictures, located.pictures), None
+        if pictures.unread and pictures.unread.is_on_device and not kept:
+            _, _, _, fit, short_side, regions, flips = pictures.unread
+            key = pictures.table, located.a, located.b, fit, short_side, form_of(regions), form_of(flips)
+        last_key, launches = self._last
+        if launches is None or key is None or key != last_key:
+            launches = self._launches(located, dst if kept else None, self._is_usual(pictures.summary))
+            self._last = (key, launches) if key else (None, None)
+        return _Bound(launches, located)
+
+    def _is_usual(self, summary: Summary) -> bool:
+        plan = self._plan
+        if not self._may_be_usual or summary.most_bytes >= _NEAR:
+            return False
+        if plan.sample and summary.stride_bits % plan.sample.size:
+            return False
+        return not summary.turns & TRANSPOSED or plan.warps or self._kernel(True).is_tiled
 
     def _kernel(self, is_usual: bool) -> _Kernel:
         if is_usual not in self._kernels:
             self._kernels[is_usual] = _built(self._plan, self._device, is_usual)
         return self._kernels[is_usual]
 
-    def _bound(self, located: Located, kept_beside: DeviceSide | None, is_usual: bool) -> _Bound:
+    def _launches(self, located: Located, kept_beside: DeviceSide | None, is_usual: bool) -> _Launches:
         plan, pictures, kernel = self._plan, cast(Pictures, located.pictures), self._kernel(is_usual)
         table, geometry, flips = bytearray(pictures.table), None, NOWHERE
         if pictures.unread and plan.frame_count:
@@ -166,20 +193,24 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
         for frames, first, last in self._parts(pictures, room):
             arguments.first_frame, arguments.first_slot, arguments.last_slot = frames.start, first, last
             launches.append(_Launch(arguments.pack(), len(frames) * tiles, slice(first, first + room)))
-        general = partial(self._bound, located, None, False) if is_usual and plan.sample else None
-        return _Bound(kernel, Uploaded(bytes(table), kept_beside), geometry, flips.side, launches, general)
+        uploaded = Uploaded(bytes(table), kept_beside)
+        return _Launches(kernel, uploaded, geometry, launches, is_usual and bool(plan.sample))
 
     def run(self, src: Source, dst: DeviceSide, bound: _Bound | None) -> None:
-        kernel, table, geometry, flips, launches, general = cast(_Bound, bound)
+        (kernel, table, geometry, launches, needs_aligned), located = cast(_Bound, bound)
         if not launches:
             return
-        if (dst.address | self._stride_bits) % self._plan.rule.dst.size:
+        if (dst.address | self._stride_bits) % self._element_size:
             raise Misaligned
-        arrays = cast("list[DeviceSide]", src.arrays)
-        if general and any(one.address % one.layout[2] for one in arrays):
-            kernel, table, geometry, flips, launches, _ = general()
-        uploaded = table.beside(dst)
-        own = [dst, geometry.run(uploaded) if geometry else uploaded, flips or uploaded, uploaded]
+        arrays, unread = cast("list[DeviceSide]", src.arrays), cast(Pictures, located.pictures).unread
+        if needs_aligned and any(one.address % one.layout[2] for one in arrays):
+            kernel, table, geometry, launches, _ = self._launches(located, None, False)
+        pictures = flips = uploaded = table.beside(dst)
+        if unread:
+            flips = side_of(unread.flips, uploaded)
+            if geometry:
+                pictures = geometry.run(dst, uploaded, side_of(unread.regions, uploaded))
+        own = [dst, pictures, flips, uploaded]
         for arguments, groups, slots in launches:
             dst.start(Call(kernel.source, "resize", groups, kernel.lanes, arguments, own + arrays[slots]))
 
@@ -187,7 +218,7 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
         """Binding has built its kernels."""
 
     def describe(self, phases: Phases, bound: _Bound | None) -> Rows:
-        kernel, table, geometry, _, launches, _ = cast(_Bound, bound)
+        kernel, table, geometry, launches, _ = cast(_Bound, bound).launches
         count = f"{len(launches) + bool(geometry)} launches, with a table of {len(table.data):,} bytes"
         return [("device", self._device.name), ("kernel", f"{kernel.text}; {count}")]
 

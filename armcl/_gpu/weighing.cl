@@ -4,15 +4,19 @@
 // and adds them to the sums of the tile's rows that they reach. Wide rows go in chunks, so any scale fits.
 // A word holds four neighbouring levels of one colour, and is weighed at once. A quad is four rows.
 
+#define WIDEST (1 << 28)  // The columns whose bytes an int counts.
+#define OVERREACH 32  // Words reach fewer bytes than this beyond the ends of a row.
 #define QUADS (TILE / ROWS)  // Of a batch. Each has TILE lanes.
 #define SOURCE(c, quad, column) (shared + 4 * (((c) * QUADS + (quad)) * CHUNK_WORDS + (column)))  // A word for each row.
 #define SCALED(c, quad, x) shared[12 * QUADS * CHUNK_WORDS + ((c) * QUADS + (quad)) * TILE + (x)]  // A byte for each.
 
-// How four pixels are loaded.
+// How four pixels are loaded: pixels have 3 or 4 bytes, and YUV's chroma samples lie 1 or 2 bytes apart.
 #define ONE_BY_ONE 0
 #define AS_PLANES 1
-#define AS_PIXELS 2
-#define AS_YUV 3
+#define AS_THREES 2
+#define AS_FOURS 3
+#define AS_I420 4
+#define AS_NV12 5
 
 #if __CUDA_ARCH__ >= 750
 #define pick_bytes __byte_perm
@@ -45,12 +49,12 @@ INLINE u32 four_levels(const int *sums, int shift) {
 }
 #endif
 
-// So many words at any address, through the aligned ones that hold them.
-INLINE void load_words(GLOBAL const u8 *at, u32 *words, const int count) {
-    const u32 skipped = (u32)(size_t)at & 3;
-    GLOBAL const u32 *aligned = (GLOBAL const u32 *)(at - skipped);
+// So many words from word `first` on of a row at any address, through the aligned ones that hold them.
+INLINE void load_words(GLOBAL const u8 *row, int first, u32 *words, const int count) {
+    const u32 skipped = (u32)(size_t)row & 3;
+    GLOBAL const u32 *aligned = (GLOBAL const u32 *)(row - skipped) + first;
     u32 loaded[5];
-    UNROLLED for (int i = 0; i < 5; i++) loaded[i] = i < count || (i == count && skipped) ? aligned[i] : 0;
+    UNROLLED for (int i = 0; i < 5; i++) if (i <= count) loaded[i] = aligned[i];
     UNROLLED for (int i = 0; i < 4; i++) if (i < count) words[i] = (u32)(((u64)loaded[i + 1] << 32 | loaded[i]) >> 8 * skipped);
 }
 
@@ -58,16 +62,16 @@ INLINE int way_of(ARGUMENTS, const Picture *picture) {
     const Samples *own = picture->components;
     const Decoding *decoding = &picture->decoding;
     if (!USUAL && (decoding->sample_bytes > 1 || decoding->model == MODEL_PALETTE || decoding->has_alpha)) return ONE_BY_ONE;
-    if (own[1].step != own[2].step) return ONE_BY_ONE;
+    if (own[1].step != own[2].step || picture->across.origin + picture->across.needed > WIDEST) return ONE_BY_ONE;
     if (decoding->model == MODEL_YUV) {
-        const int is_dense = own[0].step == 1 && (own[1].step == 1 || own[1].step == 2);
-        return is_dense && decoding->log2_chroma_w == 1 ? AS_YUV : ONE_BY_ONE;
+        if (own[0].step != 1 || decoding->log2_chroma_w != 1) return ONE_BY_ONE;
+        return own[1].step == 1 ? AS_I420 : own[1].step == 2 ? AS_NV12 : ONE_BY_ONE;
     }
     if (own[0].step != own[1].step) return ONE_BY_ONE;
     if (own[0].step == 1) return AS_PLANES;
     const i64 apart = own[1].offset - own[0].offset;
     const int are_neighbours = own[0].array == own[2].array && own[2].offset - own[1].offset == apart && apart * apart == 1;
-    return are_neighbours && (own[0].step == 3 || own[0].step == 4) ? AS_PIXELS : ONE_BY_ONE;
+    return !are_neighbours ? ONE_BY_ONE : own[0].step == 3 ? AS_THREES : own[0].step == 4 ? AS_FOURS : ONE_BY_ONE;
 }
 
 // Whether the words that hold columns `first` up to `stop` of a row lie within the reach that the guard has seen.
@@ -76,44 +80,45 @@ INLINE int is_within(const Picture *picture, const Frame *frame, Row row, const 
     EACH_VALUE(c) {
         const span start = row.start[c] - frame->planes.start[c], step = picture->components[c].step;
         const int shift = c ? picture->decoding.log2_chroma_w : 0;
-        is_safe &= start + (first >> shift) * step - 3 >= -room[c] && start + (stop >> shift) * step + 3 <= room[3 + c];
+        is_safe &= start + (first >> shift) * step - 3 >= -room[c] && start + (stop >> shift) * step + 4 <= room[3 + c];
     }
     return is_safe;
 }
 
-// A word of each colour, from column `x` of the frame on, which is a multiple of 4.
-INLINE void load_four(ARGUMENTS, const Picture *picture, Row row, int x, const int way, u32 *colours) {
+// A word of each colour, for the four columns of the frame from `4 * column` on.
+INLINE void load_four(ARGUMENTS, const Picture *picture, Row row, int column, const int way, u32 *colours) {
     int sums[3][4];
     if (way == AS_PLANES) {
-        EACH_VALUE(c) load_words(row.start[c] + x, colours + c, 1);
-    } else if (way == AS_PIXELS) {
+        EACH_VALUE(c) load_words(row.start[c], column, colours + c, 1);
+    } else if (way == AS_THREES || way == AS_FOURS) {
         u32 words[4], low, high;
-        if (picture->components[0].step == 3) {
-            load_words(row.start[1] - 1 + 3 * (span)x, words, 3);
+        if (way == AS_THREES) {
+            load_words(row.start[1] - 1, 3 * column, words, 3);
             low = pick_bytes(pick_bytes(words[0], words[1], 0x0630), words[2], 0x5210);
             colours[1] = pick_bytes(pick_bytes(words[0], words[1], 0x0741), words[2], 0x6210);
             high = pick_bytes(pick_bytes(words[0], words[1], 0x0052), words[2], 0x7410);
         } else {
-            load_words(row.start[1] - 1 + 4 * (span)x, words, 4);
+            load_words(row.start[1] - 1, 4 * column, words, 4);
             const u32 left = pick_bytes(words[0], words[1], 0x5140), right = pick_bytes(words[2], words[3], 0x5140);
             low = pick_bytes(left, right, 0x5410), colours[1] = pick_bytes(left, right, 0x7632);
             high = pick_bytes(pick_bytes(words[0], words[1], 0x0062), pick_bytes(words[2], words[3], 0x0062), 0x5410);
         }
         const int is_red_low = picture->components[0].offset < picture->components[2].offset;
         colours[0] = is_red_low ? low : high, colours[2] = is_red_low ? high : low;
-    } else if (way == AS_YUV) {
+    } else if (way != ONE_BY_ONE) {
+        const int step = way == AS_NV12 ? 2 : 1;
+        GLOBAL const u8 *u = row.start[1] + 2 * step * column, *v = row.start[2] + 2 * step * column;
         u32 lumas;
-        load_words(row.start[0] + x, &lumas, 1);
+        load_words(row.start[0], column, &lumas, 1);
         UNROLLED for (int i = 0; i < 4; i++) {
-            const u32 chroma = ((u32)x / 2 + i / 2) * (u32)picture->components[1].step;
-            const Pixel pixel = yuv_to_sums(&picture->decoding.matrix, lumas >> 8 * i & 255, row.start[1][chroma], row.start[2][chroma]);
+            const Pixel pixel = yuv_to_sums(&picture->decoding.matrix, lumas >> 8 * i & 255, u[i / 2 * step], v[i / 2 * step]);
             EACH_VALUE(c) sums[c][i] = pixel.of[c];
         }
         EACH_VALUE(c) colours[c] = four_levels(sums[c], MATRIX_POINT);
     } else {
         EACH_VALUE(c) colours[c] = 0;
         ROLLED for (int i = 0; i < 4; i++) {
-            const Pixel pixel = pixel_at(PASSED, picture, row, x + i - picture->across.origin);
+            const Pixel pixel = pixel_at(PASSED, picture, row, 4 * column + i - picture->across.origin);
             EACH_VALUE(c) colours[c] |= (u32)pixel.of[c] << 8 * i;
         }
         return;
@@ -128,7 +133,7 @@ INLINE void load_four(ARGUMENTS, const Picture *picture, Row row, int x, const i
 INLINE void load_row(ARGUMENTS, const Picture *picture, Row row, int chunk, int words, const int way) {
     _Pragma("unroll 2") for (int column = LANE % TILE / 4; column < words; column += TILE / 4) {
         u32 colours[3];
-        load_four(PASSED, picture, row, chunk + 4 * column, way, colours);
+        load_four(PASSED, picture, row, chunk / 4 + column, way, colours);
         EACH_VALUE(c) SOURCE(c, LANE / TILE, column)[LANE % 4] = colours[c];
     }
 }
@@ -171,8 +176,16 @@ CALL(resize) {
         room[3 + c] = (int)min(own->end - start, (i64)0x7FFFFFFF);
     }
     const int way = way_of(PASSED, &picture);
-    int totals[ROWS][3];
-    UNROLLED for (int i = 0; i < ROWS; i++) EACH_VALUE(c) totals[i][c] = first_sum(down);
+    // A row with four more on each side needs no check, since no load reaches as far as those lie.
+    const int first_inner = max(4 - down->origin, 0);
+    u32 inner_rows = max(min(picture.frame_height - 4 - down->origin, down->needed) - first_inner, 0);
+    EACH_VALUE(c) if ((u64)(picture.components[c].pair_stride + OVERREACH) < 2 * OVERREACH) inner_rows = 0;
+    if (picture.decoding.interlaced) inner_rows = 0;
+    int totals[ROWS][3], firsts[ROWS];
+    UNROLLED for (int i = 0; i < ROWS; i++) {
+        firsts[i] = first_tap(PASSED, down, min(first_y + quad + QUADS * i, height - 1));
+        EACH_VALUE(c) totals[i][c] = first_sum(down);
+    }
 
     ROLLED for (int batch = first_tap(PASSED, down, first_y); batch < bottom; batch += 4 * QUADS) {
         const int has_rows = batch + 4 * quad < bottom;
@@ -180,15 +193,12 @@ CALL(resize) {
         EACH_VALUE(c) UNROLLED for (int i = 0; i < 4; i++) sums[c][i] = first_sum(across);
         ROLLED for (int chunk = begin; chunk < end; chunk += 4 * CHUNK_WORDS) {
             const int words = has_rows ? min((end - chunk + 3) / 4, CHUNK_WORDS) : 0;
-            const Row row = row_at(&picture, frame.planes, batch + 4 * quad + lane % 4);
-            if (way == ONE_BY_ONE || !is_within(&picture, &frame, row, room, chunk, chunk + 4 * words)) {
-                load_row(PASSED, &picture, row, chunk, words, ONE_BY_ONE);
-            } else if (way == AS_PIXELS) {
-                load_row(PASSED, &picture, row, chunk, words, AS_PIXELS);
-            } else if (way == AS_YUV) {
-                load_row(PASSED, &picture, row, chunk, words, AS_YUV);
-            } else {
-                load_row(PASSED, &picture, row, chunk, words, AS_PLANES);
+            const int y = batch + 4 * quad + lane % 4;
+            const Row row = row_at(&picture, frame.planes, y);
+            const int is_inner = (u32)(y - first_inner) < inner_rows;
+            const int own_way = is_inner || is_within(&picture, &frame, row, room, chunk, chunk + 4 * words) ? way : ONE_BY_ONE;
+            UNROLLED for (int each = ONE_BY_ONE; each <= AS_NV12; each++) {
+                if (each == own_way) load_row(PASSED, &picture, row, chunk, words, each);
             }
             BARRIER();
             const int own = (own_first - chunk) >> 2, count = ((own_first & 3) + across->filter_size + 3) >> 2;
@@ -204,7 +214,8 @@ CALL(resize) {
             BARRIER();
         }
         UNROLLED for (int i = 0; i < ROWS; i++) {
-            const int y = min(first_y + quad + QUADS * i, height - 1), first = first_tap(PASSED, down, y) - batch;
+            const int y = min(first_y + quad + QUADS * i, height - 1), first = firsts[i] - batch;
+            if (first >= 4 * QUADS || first + down->filter_size <= 0) continue;
             const int last = min((first + down->filter_size - 1) >> 2, QUADS - 1);
             ROLLED for (int own = max(first >> 2, 0); own <= last; own++) {
                 const u64 weights = four_weights(weights_of(PASSED, down, y), down->filter_size, own - (first >> 2), first & 3);

@@ -135,3 +135,15 @@ def test_interlaced_chroma(gpu, height):
     frame._colours, frame._seen = (*frame._colours, True), (None, None)
     expected = pictures.fixed_colours(y, pictures.by_fields(u), pictures.by_fields(v))
     assert np.array_equal(gpu.get(armcl.preprocess(frame, layout="HWC", dtype="uint8")), expected)
+
+
+def test_repeated_calls_read_new_frames_and_new_boxes(gpu):
+    """Their tables come to stay on the device."""
+    for i in range(12):
+        x, boxes = bands.noise((30, 40, 3), "u1", i), np.array([[i, 1, 35, 20 + i], [3, i, 30, 29]], "f4")
+        own, options = gpu.put(x), {"size": 9, "mean": 1 + i // 10}
+        assert is_same(gpu, armcl.preprocess(own, **options), armcl.preprocess(x, **options))
+        given = gpu.put(boxes.T).T if i == 11 else gpu.put(boxes)
+        assert is_same(
+            gpu, armcl.preprocess(own, boxes=given, **options), armcl.preprocess(x, boxes=boxes, **options)
+        )

@@ -108,7 +108,8 @@ def test_a_detector_and_its_second_stage_are_replayed_with_new_boxes():
 
     first = both_stages(x)
     with torch.cuda.graph(graph):
-        crops = both_stages(x)
+        for _ in range(10):  # Tables become resident meanwhile.
+            crops = both_stages(x)
     x.random_(256)
     graph.replay()
     same(crops.cpu(), both_stages(x.cpu()))
