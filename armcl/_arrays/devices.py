@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from armcl._arrays.operand import Operand
 from armcl._plan.guard import check_bounds
-from armcl._plan.layout import Layout
+from armcl._plan.layout import Layout, reach
 from armcl._process.loading import importing
 
 if TYPE_CHECKING:
@@ -48,7 +48,8 @@ class DeviceOperand(Operand, ABC):
         """Make what has been queued for this array visible to work that is queued anywhere later."""
 
     def scratch(self, layout: Layout) -> Operand:
-        new = self.like(Layout.dense((layout.span().stop,), 1), "C", self.dtype_named("uint8"))
+        _, nbytes = reach(layout)
+        new = self.like(Layout((nbytes,), (1,), 1), "C", self.dtype_named("uint8"))
         new.layout = layout
         return new
 

@@ -31,13 +31,16 @@ typedef struct {
 #define ARRAY(slot) ((u8 *)call->place[slot])
 #define CALL(name)                                          \
     INLINE void name##_body(ARGUMENTS);                     \
-    extern "C" __global__ void name(BY_VALUE Call value) {  \
+    extern "C" __global__ void BOUNDS name(BY_VALUE Call value) {  \
         __shared__ uint4 shared[SHARED_WORDS / 4];          \
         name##_body(&value, (u32 *)shared);                 \
     }                                                       \
     INLINE void name##_body(ARGUMENTS)
 #endif
 #define GIVEN (call->given)
+#ifndef BOUNDS  // CUDA's `__launch_bounds__`, which limit a kernel's registers.
+#define BOUNDS
+#endif
 #ifndef SHARED_WORDS
 #define SHARED_WORDS 4
 #endif

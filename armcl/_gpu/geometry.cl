@@ -123,7 +123,8 @@ CALL(make_pictures) {
         axis.filter_size = most_weights(&axis), axis.shift = MOST_SHIFT;
         shared[LANE] = is_resized ? own_shift(&axis) : 0;
         BARRIER();
-        ROLLED for (int lane = 0; lane < LANES; lane++) axis.shift = min(axis.shift, (int)shared[lane]);
+        const int lanes = shifts_differ(&axis) ? LANES : 1;
+        _Pragma("unroll 8") for (int lane = 0; lane < lanes; lane++) axis.shift = min(axis.shift, (int)shared[lane]);
         BARRIER();
         if (is_resized) make_taps(&axis);
         const int start = (is_across_result ? starts[1] : starts[0]) + (is_resized ? 0 : (int)axis.start);

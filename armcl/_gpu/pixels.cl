@@ -31,7 +31,7 @@ typedef i64 span;
 
 #define VALUES (BANDS ? 1 : 3)
 #define EACH_VALUE(c) UNROLLED for (int c = 0; c < VALUES; c++)
-#define EACH_PASS(pass) ROLLED for (int pass = 0; pass < (BANDS ? (int)GIVEN.channels : 1); pass++)
+#define EACH_PASS(pass, frame) ROLLED for (int pass = frame->first_pass; pass < frame->stop_pass; pass++)
 
 typedef struct {
     value of[VALUES];
@@ -48,6 +48,7 @@ typedef struct {
     Row planes;
     GLOBAL u8 *corner;
     span column_stride;  // Negative if it is flipped here.
+    int first_pass, stop_pass;  // The bands that this work-group makes.
 } Frame;
 
 INLINE Frame frame_of(ARGUMENTS, i64 number) {
@@ -74,8 +75,12 @@ INLINE Frame frame_of(ARGUMENTS, i64 number) {
 // The frame of this work-group, and the corner of its tile in that.
 INLINE Frame find_tile(ARGUMENTS, int *top, int *left) {
     const u32 columns = (u32)GIVEN.tiles_across, rows = (u32)GIVEN.tiles_down, across = (u32)GIVEN.lanes_across;
-    *top = GROUP / columns % rows * (LANES / across * ROWS), *left = GROUP % columns * across;
-    return frame_of(PASSED, GIVEN.first_frame + GROUP / columns / rows);
+    const u32 parts = BANDS ? (u32)GIVEN.band_parts : 1, tile = GROUP / parts;
+    *top = tile / columns % rows * (LANES / across * ROWS), *left = tile % columns * across;
+    Frame frame = frame_of(PASSED, GIVEN.first_frame + tile / columns / rows);
+    frame.first_pass = BANDS ? GROUP % parts * (int)GIVEN.part_bands : 0;
+    frame.stop_pass = BANDS ? min(frame.first_pass + (int)GIVEN.part_bands, (int)GIVEN.channels) : 1;
+    return frame;
 }
 
 INLINE int clip_uint8(int level) { return min(max(level, 0), 255); }
@@ -200,12 +205,14 @@ INLINE GLOBAL u8 *place_of(ARGUMENTS, const Frame *frame, int pass, int y, int x
     return frame->corner + pass * GIVEN.strides.channel + (y * (span)GIVEN.strides.row + x * frame->column_stride);
 }
 
+INLINE word converted(value own, Channel channel) {
+    return convert_element(bits_of_value(own), as_work(channel.mean), as_work(channel.scale));
+}
+
 INLINE void store_pixel(ARGUMENTS, GLOBAL u8 *to, int pass, Pixel pixel) {
     pixel = reordered(PASSED, pixel);
     EACH_VALUE(c) {
         if (c && !USUAL && GIVEN.channels == 1) break;
-        const Channel channel = channel_at(PASSED, pass + c);
-        const word bits = convert_element(bits_of_value(pixel.of[c]), as_work(channel.mean), as_work(channel.scale));
-        store_aligned(to + c * GIVEN.strides.channel, bits, DST_SIZE);
+        store_aligned(to + c * GIVEN.strides.channel, converted(pixel.of[c], channel_at(PASSED, pass + c)), DST_SIZE);
     }
 }

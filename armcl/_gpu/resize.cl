@@ -78,7 +78,7 @@ INLINE void store_border(ARGUMENTS, const Frame *frame, int first, int x, int *s
     *start = max(first, picture->top);
     *stop = (u32)(x - picture->left) < (u32)picture->width ? min(end, picture->top + picture->height) : 0;
     if (*start == first && *stop == end) return;
-    EACH_PASS(pass) {
+    EACH_PASS(pass, frame) {
         word bits[VALUES];
         EACH_VALUE(c) {
             const Channel channel = channel_at(PASSED, pass + c);
@@ -112,22 +112,102 @@ INLINE Window window_of_column(ARGUMENTS, const Picture *picture, int x, int is_
 INLINE void store_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x, const int at_once) {
     const int is_transposed = (!USUAL || IN_TILES) && picture->turn & TRANSPOSED;
     const Window of_column = window_of_column(PASSED, picture, x, is_transposed);
-    EACH_PASS(pass) {
-        const Row planes = planes_of_pass(PASSED, picture, frame->planes, pass);
-        GLOBAL u8 *to = place_of(PASSED, frame, pass, start, x);
-        ROLLED for (int y = start; y < stop; y += at_once) {
+    ROLLED for (int y = start; y < stop; y += at_once) {
+        Window of_rows[TAKEN_AT_ONCE];
+        UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) {
+            if (i < at_once) of_rows[i] = window_of_row(PASSED, picture, min(y + i, stop - 1), is_transposed);
+        }
+        EACH_PASS(pass, frame) {
+            const Row planes = planes_of_pass(PASSED, picture, frame->planes, pass);
             Pixel pixels[TAKEN_AT_ONCE];
             UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) {
                 if (i >= at_once) break;
-                const Window of_row = window_of_row(PASSED, picture, min(y + i, stop - 1), is_transposed);
-                pixels[i] = resized(PASSED, picture, planes, is_transposed ? of_column : of_row, is_transposed ? of_row : of_column);
+                const Window down = is_transposed ? of_column : of_rows[i], across = is_transposed ? of_rows[i] : of_column;
+                pixels[i] = resized(PASSED, picture, planes, down, across);
             }
             UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) {
-                if (i < at_once && y + i < stop) store_pixel(PASSED, to, pass, pixels[i]), to += GIVEN.strides.row;
+                if (i < at_once && y + i < stop) store_pixel(PASSED, place_of(PASSED, frame, pass, y + i, x), pass, pixels[i]);
             }
         }
     }
 }
+
+#if IN_FLOATS
+INLINE float blended_across(ARGUMENTS, const Picture *picture, Row planes, int y, Window across) {
+    const Row row = row_at(picture, planes, y);
+    const float a = pixel_at(PASSED, picture, row, across.first).of[0], b = pixel_at(PASSED, picture, row, across.first + 1).of[0];
+    return 0 + weighed(a, across.two[0]) + weighed(b, across.two[1]);
+}
+
+// `store_column` with two weights, where several rows of the result lie between the same two of the frame.
+INLINE void store_grown_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x) {
+    const Window of_column = window_of_column(PASSED, picture, x, 0);
+    ROLLED for (int y = start; y < stop; y += ROWS / 2) {
+        Window of_rows[ROWS / 2];
+        UNROLLED for (int i = 0; i < ROWS / 2; i++) of_rows[i] = window_of_row(PASSED, picture, min(y + i, stop - 1), 0);
+        EACH_PASS(pass, frame) {
+            const Row planes = planes_of_pass(PASSED, picture, frame->planes, pass);
+            const Channel channel = channel_at(PASSED, pass);
+            GLOBAL u8 *to = place_of(PASSED, frame, pass, y, x);
+            float upper = 0, lower = 0;
+            UNROLLED for (int i = 0; i < ROWS / 2; i++, to += (span)GIVEN.strides.row) {
+                const int first = of_rows[i].first, last = i ? of_rows[i ? i - 1 : 0].first : -2;
+                if (first != last) {
+                    upper = i && first == last + 1 ? lower : blended_across(PASSED, picture, planes, first, of_column);
+                    lower = blended_across(PASSED, picture, planes, first + 1, of_column);
+                }
+                const float sum = 0 + weighed(upper, of_rows[i].two[0]) + weighed(lower, of_rows[i].two[1]);
+                if (y + i < stop) store_aligned(to, converted(sum, channel), DST_SIZE);
+            }
+        }
+    }
+}
+#endif
+
+#if WEIGHS && !IN_TILES
+// Of the rows from `y` on, the first that any of these windows reads; or else `stop`.
+INLINE int next_row(const Taps *down, const int *firsts, int y, int stop) {
+    UNROLLED for (int i = 0; i < ROWS; i++) if (y < firsts[i] + down->filter_size) stop = min(stop, max(y, firsts[i]));
+    return stop;
+}
+
+// `store_column` with weights, in the same order. It scales each row across once, and a few with each weight.
+INLINE void store_weighed_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x) {
+    const Taps *down = &picture->down, *across = &picture->across;
+    const Window of_column = window_of_column(PASSED, picture, x, 0);
+    int firsts[ROWS];
+    UNROLLED for (int i = 0; i < ROWS; i++) firsts[i] = window_of_row(PASSED, picture, min(start + i, stop - 1), 0).first;
+    EACH_PASS(pass, frame) {
+        const Row planes = planes_of_pass(PASSED, picture, frame->planes, pass);
+        Pixel totals[ROWS];
+        UNROLLED for (int i = 0; i < ROWS; i++) EACH_VALUE(c) totals[i].of[c] = first_sum(down);
+        ROLLED for (int y = 0; (y = next_row(down, firsts, y, down->needed)) < down->needed; y += WEIGHED_AT_ONCE) {
+            Pixel own[WEIGHED_AT_ONCE];
+            UNROLLED for (int j = 0; j < WEIGHED_AT_ONCE; j++) EACH_VALUE(c) own[j].of[c] = first_sum(across);
+            _Pragma("unroll 2") for (int k = 0; k < across->filter_size; k++) {
+                const weight by = of_column.weights[k];
+                UNROLLED for (int j = 0; j < WEIGHED_AT_ONCE; j++) {
+                    const Pixel pixel = pixel_at(PASSED, picture, row_at(picture, planes, y + j), of_column.first + k);
+                    EACH_VALUE(c) own[j].of[c] += weighed(pixel.of[c], by);
+                }
+            }
+            UNROLLED for (int i = 0; i < ROWS; i++) {
+                if (y + WEIGHED_AT_ONCE <= firsts[i] || y >= firsts[i] + down->filter_size) continue;
+                GLOBAL const weight *weights = window_of_row(PASSED, picture, min(start + i, stop - 1), 0).weights;
+                UNROLLED for (int j = 0; j < WEIGHED_AT_ONCE; j++) {
+                    const int k = y + j - firsts[i];
+                    const weight by = (u32)k < (u32)down->filter_size ? weights[k] : 0;
+                    EACH_VALUE(c) totals[i].of[c] += weighed(last_sum(own[j].of[c], across), by);
+                }
+            }
+        }
+        UNROLLED for (int i = 0; i < ROWS; i++) {
+            EACH_VALUE(c) totals[i].of[c] = last_sum(totals[i].of[c], down);
+            if (start + i < stop) store_pixel(PASSED, place_of(PASSED, frame, pass, start + i, x), pass, totals[i]);
+        }
+    }
+}
+#endif
 
 #if !IN_TILES
 CALL(resize) {
@@ -146,12 +226,18 @@ CALL(resize) {
         store_column(PASSED, &frame, &picture, start, stop, x, 1);
     } else if (picture.filter <= FILTER_NEAREST) {
         store_column(PASSED, &frame, &picture, start, stop, x, TAKEN_AT_ONCE);
-    } else if (BANDS ? picture.filter == FILTER_LINEAR : !WEIGHS) {
-        picture.filter = FILTER_LINEAR;
-        store_column(PASSED, &frame, &picture, start, stop, x, BANDS ? TAKEN_AT_ONCE : BLENDED_AT_ONCE);
-    } else {
+#if IN_FLOATS
+    } else if (picture.filter == FILTER_LINEAR && picture.down.needed < picture.height) {
+        store_grown_column(PASSED, &frame, &picture, start, stop, x);
+#endif
+#if WEIGHS
+    } else if (!IN_FLOATS || picture.filter == FILTER_WEIGHTED) {
         picture.filter = FILTER_WEIGHTED;
-        store_column(PASSED, &frame, &picture, start, stop, x, 1);
+        store_weighed_column(PASSED, &frame, &picture, start, stop, x);
+#endif
+    } else {
+        picture.filter = FILTER_LINEAR;
+        store_column(PASSED, &frame, &picture, start, stop, x, TAKEN_AT_ONCE);
     }
 }
 #endif

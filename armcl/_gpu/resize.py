@@ -24,19 +24,22 @@ from armcl._images import plan as plans
 from armcl._images.colours import FLOAT_GRAY_WEIGHTS, GRAY_POINT, GRAY_WEIGHTS, MATRIX_POINT
 from armcl._images.formats import FORMATS, Model, Sampling
 from armcl._images.pictures import FARTHEST, WARP_POINT, FrameEntry, Picture, Pictures, Summary, Warp
-from armcl._images.plan import ALPHA, NEAREST, TRANSPOSED, WEIGHTED, ResizePlan, ResultStrides
+from armcl._images.plan import ALPHA, NEAREST, TRANSPOSED, WEIGHTED, Method, ResizePlan, ResultStrides
 from armcl._plan.backend import Constant, Located, Misaligned, Phases, Program, Rows, Source
 from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.records import Record, pack_all
 
-# Measured on an H100: the lanes of a work-group, the rows that one lane makes, and of those, how many it
-# reads before it stores any.
-LANES, ROWS, TAKEN_AT_ONCE, BLENDED_AT_ONCE = 128, 8, 4, 2
-TILE, CHUNK_WORDS = (
-    32,
-    80,
-)  # The side of a tile of weighing.cl, and the words of a row that it holds at a time.
-_TILE_WORDS = 3 * (TILE // ROWS) * (4 * CHUNK_WORDS + TILE)
+# All these were measured on an H200.
+LANES, BUSY_GROUPS = 128, 16  # Of a work-group; and the groups that keep a multiprocessor busy.
+ROWS, BAND_ROWS = 8, 16  # That one lane makes.
+TAKEN_AT_ONCE, WEIGHED_AT_ONCE = (
+    4,
+    4,
+)  # The pixels that it reads before it stores any; the rows that share a weight.
+TILE = 32  # The side of a tile of weighing.cl, and the lanes of a CUDA warp.
+# For tiles: the words of a row that are held, and those that a lane loads at once; the
+# quads of a band; the words of each pixel's weights that are kept; and the groups on a multiprocessor.
+CHUNK_WORDS, LOADED_AT_ONCE, BAND_QUADS, KEPT_WORDS, TILES_AT_ONCE = 80, 3, 24, 12, 3
 _NEAR = 1 << 30  # Usual frames and results span fewer bytes.
 _OWN_SLOTS = 4  # Those that pixels.cl names come before the frames' arrays.
 
@@ -90,6 +93,8 @@ class ResizeArguments(Part):
     tiles_across: int
     tiles_down: int
     channels: int
+    band_parts: int  # So many work-groups share the bands of a tile, and each takes so many.
+    part_bands: int
     is_fill_converted: bool
     strides: ResultStrides
     colours: Annotated[Sequence[Channel], 3]
@@ -172,13 +177,21 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
             Channel(order=order, fill=fill, mean=mean, scale=scale)
             for order, fill, mean, scale in zip(plan.order, plan.fill, means, scales, strict=True)
         ]
+        tiles_across = ceil_div(plan.width, kernel.across)
+        tiles_down = ceil_div(plan.height, kernel.lanes // kernel.across * _rows_of(plan))
+        wanted = ceil_div(
+            BUSY_GROUPS * self._device.limits.cores, tiles_across * tiles_down * plan.frame_count or 1
+        )
+        part_bands = max(len(channels) // wanted, 1) if plan.sample else len(channels)
         arguments = ResizeArguments(
             height=plan.height,
             width=plan.width,
             lanes_across=kernel.across,
-            tiles_across=ceil_div(plan.width, kernel.across),
-            tiles_down=ceil_div(plan.height, kernel.lanes // kernel.across * ROWS),
+            tiles_across=tiles_across,
+            tiles_down=tiles_down,
             channels=len(channels),
+            band_parts=ceil_div(len(channels), part_bands),
+            part_bands=part_bands,
             is_fill_converted=plan.is_fill_converted,
             strides=plan.strides,
             colours=channels[:3],
@@ -188,7 +201,7 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
         )
         if plan.sample:
             table += pack_all(channels)
-        launches, tiles = [], arguments.tiles_across * arguments.tiles_down
+        launches, tiles = [], tiles_across * tiles_down * arguments.band_parts
         room = self._device.slots - _OWN_SLOTS
         for frames, first, last in self._parts(pictures, room):
             arguments.first_frame, arguments.first_slot, arguments.last_slot = frames.start, first, last
@@ -259,7 +272,7 @@ def _built(plan: ResizePlan, device: Launcher, is_usual: bool) -> _Kernel:
     """Building a program may lower the device's limits, and then tiles may no longer fit."""
 
     def has_tiles() -> bool:
-        fits = device.limits.lanes >= LANES and device.limits.local_bytes >= 4 * _TILE_WORDS
+        fits = device.limits.lanes >= LANES and device.limits.local_bytes >= 4 * _tile_words()
         return fits and bool(plan.method.radius) and not plan.sample
 
     if has_tiles():
@@ -273,8 +286,18 @@ def _built(plan: ResizePlan, device: Launcher, is_usual: bool) -> _Kernel:
     widths = [lanes >> halvings for halvings in range(3) if lanes >> halvings >= min(TILE, lanes)]
     across = min(widths, key=lambda width: round_up(plan.width, width))
     return _Kernel(
-        source, lanes // across * across, across, False, f"a column of {ROWS} pixels for each lane"
+        source, lanes // across * across, across, False, f"a column of {_rows_of(plan)} pixels for each lane"
     )
+
+
+def _rows_of(plan: ResizePlan) -> int:
+    """A band has one value for each pixel, so a lane makes more of those for its start."""
+    return BAND_ROWS if plan.sample and plan.method is Method.BILINEAR and not plan.warps else ROWS
+
+
+def _tile_words() -> int:
+    """Of local memory."""
+    return 12 * (TILE // ROWS) * CHUNK_WORDS + (3 * BAND_QUADS + 4 * KEPT_WORDS + 1) * TILE
 
 
 def _source(plan: ResizePlan, in_tiles: bool, is_usual: bool) -> KernelSource:
@@ -285,13 +308,15 @@ def _source(plan: ResizePlan, in_tiles: bool, is_usual: bool) -> KernelSource:
         "USUAL": is_usual,
         "IN_FLOATS": sample and (plan.has_float_weights or plan.mixes),
         "BLENDS": plan.filter != NEAREST or (plan.rule.src.name == "uint8" and not plan.warps),
-        "WEIGHS": is_usual and not sample and plan.filter == WEIGHTED,
+        "WEIGHS": is_usual and plan.filter == WEIGHTED and plan.method is not Method.BILINEAR,
         "IN_TILES": in_tiles,
     }
     defines = {name: int(bool(value)) for name, value in defines.items()}
-    defines |= {"ROWS": ROWS, "TAKEN_AT_ONCE": TAKEN_AT_ONCE, "BLENDED_AT_ONCE": BLENDED_AT_ONCE}
+    defines |= {"ROWS": _rows_of(plan), "TAKEN_AT_ONCE": TAKEN_AT_ONCE, "WEIGHED_AT_ONCE": WEIGHED_AT_ONCE}
     if in_tiles:
-        defines |= {"TILE": TILE, "CHUNK_WORDS": CHUNK_WORDS, "SHARED_WORDS": _TILE_WORDS}
+        defines |= {"TILE": TILE, "CHUNK_WORDS": CHUNK_WORDS, "LOADED_AT_ONCE": LOADED_AT_ONCE}
+        defines |= {"BAND_QUADS": BAND_QUADS, "KEPT_WORDS": KEPT_WORDS, "SHARED_WORDS": _tile_words()}
+        defines["BOUNDS"] = f"__launch_bounds__({LANES}, {TILES_AT_ONCE})"
     if sample:
         defines |= defines_of("SAMPLE", sample)
     records = ResizeArguments, FrameEntry, Picture, Warp

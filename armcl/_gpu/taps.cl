@@ -1,5 +1,6 @@
 // The steps of `_cpu/images/taps.py`, in the same order and so with the same bits. Lanes share an axis's pixels.
 
+#define LINEAR_SHIFT 11
 #define UNIT_SHIFT 14
 #define MOST_SHIFT 22
 #define SLIVER 0.001
@@ -151,10 +152,13 @@ INLINE double weighted_taps(const Axis *axis, i64 pixel, int i) {
     return axis->method == BICUBIC ? cubic_taps(axis, pixel, i) : windowed_taps(axis, pixel, i);
 }
 
+INLINE int shifts_differ(const Axis *axis) {
+    return axis->method != NEAREST && axis->method != BILINEAR && !axis->in_floats && axis->pixels < axis->samples;
+}
+
 // That which this lane's pixels allow. The axis has the least of all lanes'.
 INLINE int own_shift(const Axis *axis) {
-    if (axis->method == BILINEAR) return 11;
-    if (axis->method == NEAREST || axis->in_floats || axis->pixels >= axis->samples) return UNIT_SHIFT;
+    if (!shifts_differ(axis)) return axis->method == BILINEAR ? LINEAR_SHIFT : UNIT_SHIFT;
     double largest = 0;
     ROLLED for (i64 pixel = LANE; pixel < axis->pixels; pixel += LANES) largest = fmax(largest, weighted_taps(axis, pixel, -1));
     int shift = 0;

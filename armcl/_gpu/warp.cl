@@ -50,7 +50,7 @@ INLINE Pixel warped(ARGUMENTS, const Picture *picture, const Warp *warp, Row pla
 
 INLINE void warp_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x) {
     const Warp warp = ((GLOBAL const Warp *)(PICTURES + GIVEN.warps))[frame->number];
-    EACH_PASS(pass) {
+    EACH_PASS(pass, frame) {
         const Row planes = planes_of_pass(PASSED, picture, frame->planes, pass);
         const Pixel fill = fill_of(PASSED, pass);
         GLOBAL u8 *to = place_of(PASSED, frame, pass, start, x);

@@ -1,14 +1,26 @@
 // Antialiased colours, in two passes through local memory. A work-group makes a tile of TILE x TILE pixels.
 //
-// It goes down the frame a batch of rows at a time: it loads and converts each pixel once, scales those rows across,
-// and adds them to the sums of the tile's rows that they reach. Wide rows go in chunks, so any scale fits.
-// A word holds four neighbouring levels of one colour, and is weighed at once. A quad is four rows.
+// It goes down the frame a band of rows at a time. TILE lanes load and convert a quad, which is four rows, and scale
+// that across. Then all add the band to the sums of the tile's rows that it reaches. Wide rows go in chunks, so any
+// scale fits. A word holds four neighbouring levels of one colour, and is weighed at once.
 
 #define WIDEST (1 << 28)  // The columns whose bytes an int counts.
 #define OVERREACH 32  // Words reach fewer bytes than this beyond the ends of a row.
-#define QUADS (TILE / ROWS)  // Of a batch. Each has TILE lanes.
-#define SOURCE(c, quad, column) (shared + 4 * (((c) * QUADS + (quad)) * CHUNK_WORDS + (column)))  // A word for each row.
-#define SCALED(c, quad, x) shared[12 * QUADS * CHUNK_WORDS + ((c) * QUADS + (quad)) * TILE + (x)]  // A byte for each.
+#define QUADS (TILE / ROWS)  // That are loaded at a time.
+
+// Local memory: a word for each row of a quad; a byte for each; and the first weights of each column, then of each row.
+#define SOURCE(c, quad, column) (shared + 4 * (((c) * QUADS + (quad)) * CHUNK_WORDS + (column)))
+#define SCALED(c, quad, x) shared[12 * QUADS * CHUNK_WORDS + ((c) * BAND_QUADS + (quad)) * TILE + (x)]
+#define KEPT(is_down, n, pixel) ((LOCAL u64 *)&SCALED(3, 0, 0))[((is_down) * KEPT_WORDS + (n)) * TILE + (pixel)]
+#define FIRST_TAP(y) ((LOCAL int *)&KEPT(2, 0, 0))[y]  // After those, each row's.
+
+#ifdef __OPENCL_VERSION__
+#define QUAD_BARRIER BARRIER
+#define PREFETCH(at)
+#else
+#define QUAD_BARRIER __syncwarp
+#define PREFETCH(at) asm volatile("prefetch.global.L1 [%0];" : : "l"(at))  // No address can fault.
+#endif
 
 // How four pixels are loaded: pixels have 3 or 4 bytes, and YUV's chroma samples lie 1 or 2 bytes apart.
 #define ONE_BY_ONE 0
@@ -75,12 +87,15 @@ INLINE int way_of(ARGUMENTS, const Picture *picture) {
 }
 
 // Whether the words that hold columns `first` up to `stop` of a row lie within the reach that the guard has seen.
-INLINE int is_within(const Picture *picture, const Frame *frame, Row row, const int *room, int first, int stop) {
+// Few rows need this, so it reads the table itself, and keeps no registers.
+INLINE int is_within(ARGUMENTS, const Frame *frame, Row row, int first, int stop) {
+    const i64 number = ((GLOBAL const FrameEntry *)PICTURES)[frame->number].number;
     int is_safe = 1;
     EACH_VALUE(c) {
-        const span start = row.start[c] - frame->planes.start[c], step = picture->components[c].step;
-        const int shift = c ? picture->decoding.log2_chroma_w : 0;
-        is_safe &= start + (first >> shift) * step - 3 >= -room[c] && start + (stop >> shift) * step + 4 <= room[3 + c];
+        GLOBAL const Samples *own = &frame->picture->components[c];
+        const i64 start = row.start[c] - frame->planes.start[c] + own->offset + number * own->frame_stride;
+        const int shift = c ? frame->picture->decoding.log2_chroma_w : 0;
+        is_safe &= start + (first >> shift) * own->step - 3 >= own->begin && start + (stop >> shift) * own->step + 4 <= own->end;
     }
     return is_safe;
 }
@@ -129,12 +144,28 @@ INLINE void load_four(ARGUMENTS, const Picture *picture, Row row, int column, co
     }
 }
 
-// Every eighth word of a chunk, in this lane's row.
+// Every eighth word of a chunk, in this lane's row. A few are loaded before any is stored, so that they overlap.
 INLINE void load_row(ARGUMENTS, const Picture *picture, Row row, int chunk, int words, const int way) {
-    _Pragma("unroll 2") for (int column = LANE % TILE / 4; column < words; column += TILE / 4) {
-        u32 colours[3];
-        load_four(PASSED, picture, row, chunk / 4 + column, way, colours);
-        EACH_VALUE(c) SOURCE(c, LANE / TILE, column)[LANE % 4] = colours[c];
+    const int at_once = way == ONE_BY_ONE ? 1 : LOADED_AT_ONCE;
+    ROLLED for (int first = LANE % TILE / 4; first < words; first += at_once * TILE / 4) {
+        u32 colours[LOADED_AT_ONCE][3];
+        UNROLLED for (int i = 0; i < LOADED_AT_ONCE; i++) {
+            if (i < at_once) load_four(PASSED, picture, row, chunk / 4 + min(first + i * TILE / 4, words - 1), way, colours[i]);
+        }
+        UNROLLED for (int i = 0; i < LOADED_AT_ONCE; i++) {
+            const int column = first + i * TILE / 4;
+            if (i < at_once && column < words) EACH_VALUE(c) SOURCE(c, LANE / TILE, column)[LANE % 4] = colours[i][c];
+        }
+    }
+}
+
+// Column `x` of the row that this lane loads next.
+INLINE void prefetch_row(const Picture *picture, Row row, int x, int way) {
+    EACH_VALUE(c) {
+        const Samples *own = &picture->components[c];
+        const int pairs = 2 * QUADS >> (c ? picture->decoding.log2_chroma_h : 0);
+        if (c && (way == AS_THREES || way == AS_FOURS)) break;
+        PREFETCH(row.start[c] + (pairs * (span)own->pair_stride + (c ? x >> picture->decoding.log2_chroma_w : x) * (span)own->step));
     }
 }
 
@@ -143,6 +174,15 @@ INLINE u64 four_weights(GLOBAL const weight *weights, int count, int n, int skip
     GLOBAL const u64 *fours = (GLOBAL const u64 *)weights;
     const u64 own = 4 * n < count ? fours[n] : 0, before = n && skipped ? fours[n - 1] : 0;
     return own << 16 * skipped | before >> 16 >> (48 - 16 * skipped);
+}
+
+// Add one word of each row of this lane's quad.
+INLINE void add_quad(ARGUMENTS, int sums[3][4], int column, u64 weights) {
+    EACH_VALUE(c) {
+        const uint4 rows = *(LOCAL const uint4 *)SOURCE(c, LANE / TILE, column);
+        sums[c][0] = add_four(sums[c][0], rows.x, weights), sums[c][1] = add_four(sums[c][1], rows.y, weights);
+        sums[c][2] = add_four(sums[c][2], rows.z, weights), sums[c][3] = add_four(sums[c][3], rows.w, weights);
+    }
 }
 
 CALL(resize) {
@@ -168,69 +208,80 @@ CALL(resize) {
     const int last_first = first_tap(PASSED, across, min(first_x + TILE, width) - 1);
     const int end = across->origin + min(last_first + across->filter_size, across->needed);
     const int bottom = min(first_tap(PASSED, down, min(first_y + TILE, height) - 1) + down->filter_size, down->needed);
-    int room[6];  // For each component, the bytes of its array before this frame's first sample; then those from there on.
-    EACH_VALUE(c) {
-        const Samples *own = &picture.components[c];
-        const i64 start = own->offset + ((GLOBAL const FrameEntry *)PICTURES)[frame.number].number * own->frame_stride;
-        room[c] = (int)min(start - own->begin, (i64)0x7FFFFFFF);
-        room[3 + c] = (int)min(own->end - start, (i64)0x7FFFFFFF);
-    }
     const int way = way_of(PASSED, &picture);
     // A row with four more on each side needs no check, since no load reaches as far as those lie.
     const int first_inner = max(4 - down->origin, 0);
     u32 inner_rows = max(min(picture.frame_height - 4 - down->origin, down->needed) - first_inner, 0);
     EACH_VALUE(c) if ((u64)(picture.components[c].pair_stride + OVERREACH) < 2 * OVERREACH) inner_rows = 0;
     if (picture.decoding.interlaced) inner_rows = 0;
-    int totals[ROWS][3], firsts[ROWS];
-    UNROLLED for (int i = 0; i < ROWS; i++) {
-        firsts[i] = first_tap(PASSED, down, min(first_y + quad + QUADS * i, height - 1));
-        EACH_VALUE(c) totals[i][c] = first_sum(down);
+    const int own_y = min(first_y + lane, height - 1), first_row = first_tap(PASSED, down, first_y);
+    const int own_row = first_tap(PASSED, down, own_y), own_skipped = (own_row - first_row) & 3;
+    if (!quad) FIRST_TAP(lane) = own_row;
+    const int words_across = (across->filter_size + 6) >> 2, words_down = (down->filter_size + 6) >> 2;
+    ROLLED for (int n = quad; n < min(words_across, KEPT_WORDS); n += QUADS) {
+        KEPT(0, n, lane) = four_weights(weights_of(PASSED, across, x), across->filter_size, n, own_first & 3);
     }
+    ROLLED for (int n = quad; n < min(words_down, KEPT_WORDS); n += QUADS) {
+        KEPT(1, n, lane) = four_weights(weights_of(PASSED, down, own_y), down->filter_size, n, own_skipped);
+    }
+#ifndef __OPENCL_VERSION__
+    BARRIER();  // On OpenCL, the first QUAD_BARRIER does this.
+#endif
+    int totals[ROWS][3];
+    UNROLLED for (int i = 0; i < ROWS; i++) EACH_VALUE(c) totals[i][c] = first_sum(down);
 
-    ROLLED for (int batch = first_tap(PASSED, down, first_y); batch < bottom; batch += 4 * QUADS) {
-        const int has_rows = batch + 4 * quad < bottom;
-        int sums[3][4];
-        EACH_VALUE(c) UNROLLED for (int i = 0; i < 4; i++) sums[c][i] = first_sum(across);
-        ROLLED for (int chunk = begin; chunk < end; chunk += 4 * CHUNK_WORDS) {
-            const int words = has_rows ? min((end - chunk + 3) / 4, CHUNK_WORDS) : 0;
-            const int y = batch + 4 * quad + lane % 4;
+    ROLLED for (int band = first_row; band < bottom; band += 4 * BAND_QUADS) {
+        ROLLED for (int batch = band; batch < min(band + 4 * BAND_QUADS, bottom); batch += 4 * QUADS) {
+            const int y = batch + 4 * quad + lane % 4, is_inner = (u32)(y - first_inner) < inner_rows;
             const Row row = row_at(&picture, frame.planes, y);
-            const int is_inner = (u32)(y - first_inner) < inner_rows;
-            const int own_way = is_inner || is_within(&picture, &frame, row, room, chunk, chunk + 4 * words) ? way : ONE_BY_ONE;
-            UNROLLED for (int each = ONE_BY_ONE; each <= AS_NV12; each++) {
-                if (each == own_way) load_row(PASSED, &picture, row, chunk, words, each);
-            }
-            BARRIER();
-            const int own = (own_first - chunk) >> 2, count = ((own_first & 3) + across->filter_size + 3) >> 2;
-            ROLLED for (int n = max(-own, 0); n < min(count, words - own); n++) {
-                const u64 weights = four_weights(weights_of(PASSED, across, x), across->filter_size, n, own_first & 3);
-                EACH_VALUE(c) {
-                    const uint4 rows = *(LOCAL const uint4 *)SOURCE(c, quad, own + n);
-                    sums[c][0] = add_four(sums[c][0], rows.x, weights), sums[c][1] = add_four(sums[c][1], rows.y, weights);
-                    sums[c][2] = add_four(sums[c][2], rows.z, weights), sums[c][3] = add_four(sums[c][3], rows.w, weights);
+            int sums[3][4];
+            EACH_VALUE(c) UNROLLED for (int i = 0; i < 4; i++) sums[c][i] = first_sum(across);
+            ROLLED for (int chunk = begin; chunk < end; chunk += 4 * CHUNK_WORDS) {
+                const int words = batch + 4 * quad < bottom ? min((end - chunk + 3) / 4, CHUNK_WORDS) : 0;
+                const int is_safe = is_inner || is_within(PASSED, &frame, row, chunk, chunk + 4 * words);
+                prefetch_row(&picture, row, chunk + lane / 4 * (4 * words) / (TILE / 4 - 1), way);
+#define LOAD_IF(own_way) if (way == own_way) load_row(PASSED, &picture, row, chunk, words, own_way)
+                if (way == ONE_BY_ONE || !is_safe) load_row(PASSED, &picture, row, chunk, words, ONE_BY_ONE);
+                else LOAD_IF(AS_THREES);
+                else LOAD_IF(AS_FOURS);
+                else LOAD_IF(AS_NV12);
+                else LOAD_IF(AS_I420);
+                else LOAD_IF(AS_PLANES);
+                QUAD_BARRIER();
+                const int own = (own_first - chunk) >> 2, last = min(words_across, words - own);
+                int n = max(-own, 0);
+                ROLLED for (; n < min(last, KEPT_WORDS); n++) add_quad(PASSED, sums, own + n, KEPT(0, n, lane));
+                ROLLED for (; n < last; n++) {
+                    add_quad(PASSED, sums, own + n, four_weights(weights_of(PASSED, across, x), across->filter_size, n, own_first & 3));
                 }
+                EACH_VALUE(c) SCALED(c, (batch - band) / 4 + quad, lane) = four_levels(sums[c], across->shift);
+                QUAD_BARRIER();
             }
-            EACH_VALUE(c) SCALED(c, quad, lane) = four_levels(sums[c], across->shift);
-            BARRIER();
         }
+        BARRIER();
         UNROLLED for (int i = 0; i < ROWS; i++) {
-            const int y = min(first_y + quad + QUADS * i, height - 1), first = firsts[i] - batch;
-            if (first >= 4 * QUADS || first + down->filter_size <= 0) continue;
-            const int last = min((first + down->filter_size - 1) >> 2, QUADS - 1);
-            ROLLED for (int own = max(first >> 2, 0); own <= last; own++) {
-                const u64 weights = four_weights(weights_of(PASSED, down, y), down->filter_size, own - (first >> 2), first & 3);
-                EACH_VALUE(c) totals[i][c] = add_four(totals[i][c], SCALED(c, own, lane), weights);
+            const int y = min(first_y + quad + QUADS * i, height - 1), first = FIRST_TAP(quad + QUADS * i) - band;
+            const int own = first >> 2, last = min(((first + down->filter_size + 3) >> 2), BAND_QUADS) - own;
+            int sums[3] = {0, 0, 0}, n = max(-own, 0);
+            ROLLED for (; n < min(last, KEPT_WORDS); n++) {
+                const u64 weights = KEPT(1, n, quad + QUADS * i);
+                EACH_VALUE(c) sums[c] = add_four(sums[c], SCALED(c, own + n, lane), weights);
             }
+            ROLLED for (; n < last; n++) {
+                const u64 weights = four_weights(weights_of(PASSED, down, y), down->filter_size, n, first & 3);
+                EACH_VALUE(c) sums[c] = add_four(sums[c], SCALED(c, own + n, lane), weights);
+            }
+            EACH_VALUE(c) totals[i][c] += sums[c];
         }
+        BARRIER();
     }
 
-    UNROLLED for (int i = 0; i < ROWS; i++) {
-        const int y = first_y + quad + QUADS * i;
-        if (y >= height || first_x + lane >= width) break;
-        const int row = turn & UPSIDE_DOWN ? height - 1 - y : y, column = turn & MIRRORED ? width - 1 - x : x;
+    const int row = turn & UPSIDE_DOWN ? height - 1 - first_y - quad : first_y + quad, column = turn & MIRRORED ? width - 1 - x : x;
+    const span step = (turn & UPSIDE_DOWN ? -QUADS : QUADS) * (is_transposed ? frame.column_stride : (span)GIVEN.strides.row);
+    GLOBAL u8 *to = place_of(PASSED, &frame, 0, picture.top + (is_transposed ? column : row), picture.left + (is_transposed ? row : column));
+    UNROLLED for (int i = 0; i < ROWS; i++, to += step) {
         Pixel pixel;
-        EACH_VALUE(c) pixel.of[c] = clip_uint8(totals[i][c] >> down->shift);
-        const int down_result = picture.top + (is_transposed ? column : row), across_result = picture.left + (is_transposed ? row : column);
-        store_pixel(PASSED, place_of(PASSED, &frame, 0, down_result, across_result), 0, pixel);
+        EACH_VALUE(c) pixel.of[c] = last_sum(totals[i][c], down);
+        if (first_y + quad + QUADS * i < height && first_x + lane < width) store_pixel(PASSED, to, 0, pixel);
     }
 }

@@ -3,14 +3,16 @@
 from array import array
 from contextlib import suppress
 from math import prod
+from typing import cast
 
 import numpy as np
 
+from armcl._arrays.adapters import source
 from armcl._arrays.frame_lists import Frames
 from armcl._arrays.operand import Operand
 from armcl._images.placement import FITS, Placement, Size
 from armcl._images.plan import NO_DATA, Data, FrameTable, Place
-from armcl._jobs.constants import PLAIN, Unknown, given, numbers
+from armcl._jobs.constants import PLAIN, Unknown, Values, given, numbers
 from armcl._plan.extents import Shape, differ, largest, surely
 from armcl._plan.op import NARROW, SCALARS
 
@@ -119,7 +121,13 @@ def _read(name: str, value: object, frames: Frames) -> tuple[object, Shape]:
     if type(value) is np.ndarray or (type(leaf) in PLAIN and not frames.traced):
         found = numbers(name, value, _FORMS[name])
         return found.astype(np.float64, copy=False).tobytes(), found.shape
-    values, shape = given(name, value, frames, _FORMS[name])
+    is_beside = (
+        frames.device and type(value) is type(frames.array) and not getattr(value, "requires_grad", False)
+    )
+    if is_beside and not frames.traced and (own := source(value)).device is frames.device:
+        values, shape = cast(Values, own), own.shape  # As `given` finds it, in a third of the time.
+    else:
+        values, shape = given(name, value, frames, _FORMS[name])
     if isinstance(values, Operand):
         dtype = values.dtype_name()
         if dtype not in SCALARS or SCALARS[dtype].swapped or dtype in NARROW or "float8" in dtype:

@@ -4,6 +4,7 @@ import bands
 import numpy as np
 import pictures
 import pytest
+import views
 from gpu_tools import ALL, refused
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -26,7 +27,8 @@ def is_same(gpu, found, expected):
 @settings(max_examples=80)
 @given(data=st.data())
 def test_frames_have_the_bits_of_the_cpu(gpu, interpolation, antialias, data):
-    job = data.draw(pictures.jobs(interpolation, antialias, formats=pictures.FORMATS + pictures.MORE_FORMATS))
+    dtypes = ("uint8",) if antialias else ("float32", "uint8")  # PoCL takes 20 s for each program of tiles.
+    job = data.draw(pictures.jobs(interpolation, antialias, dtypes, pictures.FORMATS + pictures.MORE_FORMATS))
     assert is_same(gpu, armcl.preprocess(job.frame(gpu.put), **job.options), job.expected)
 
 
@@ -147,3 +149,25 @@ def test_repeated_calls_read_new_frames_and_new_boxes(gpu):
         assert is_same(
             gpu, armcl.preprocess(own, boxes=given, **options), armcl.preprocess(x, boxes=boxes, **options)
         )
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+@pytest.mark.parametrize("size", [(150, 40), (9, 13)])
+def test_holes_in_floats_spread_as_on_the_cpu(gpu, orientation, size):
+    x = bands.noise((2, 3, 30, 41), "f4")
+    x[0, 1, 5, 7], x[1, 2, -1, -1] = np.nan, np.inf
+    own, host = (armcl.Frame("CHW", one, orientation=orientation) for one in (gpu.put(x), x))
+    assert np.array_equal(gpu.get(armcl.preprocess(own, size)), armcl.preprocess(host, size), equal_nan=True)
+
+
+def test_bands_and_their_result_may_be_misaligned(gpu):
+    if not hasattr(gpu, "over"):
+        pytest.skip("PyTorch's tensors are always aligned")
+    src, dst = views.view((30, 41, 2), 4, shift=1), views.view((2, 50, 20), 4, shift=2)
+    memory, x = src.buffer(1), bands.noise(src.shape, "f4")
+    src.over(memory)[...] = x.view("V4")
+    written = gpu.put(dst.buffer(2))
+    armcl.preprocess(
+        armcl.Frame("HWC", gpu.over(gpu.put(memory), src, "f4")), (50, 20), out=gpu.over(written, dst, "f4")
+    )
+    assert dst.over(gpu.get(written)).tobytes() == armcl.preprocess(armcl.Frame("HWC", x), (50, 20)).tobytes()

@@ -40,7 +40,8 @@ from armcl._plan.records import Record
 # With more columns than this for each that a tap reads, gathering them pays. Measured as AVX2 on Emerald
 # Rapids.
 SPARSE = 1.6
-LONGEST_UPLOAD = 16_000  # Bytes. An H100 makes a longer table itself sooner than CUDA queues it.
+LONGEST_UPLOAD = 16_000  # Bytes: four of CUDA's launches. A device makes a longer table itself, in one.
+_RECURRING = 8  # Times that, for a table that is likely to be used again.
 _OUTSIDE, _MISSING, _ZERO = -1, -2, array("q", [0])
 _PALETTE, _UNSET = int(Model.PALETTE), bytes(Views.nbytes - Call.nbytes)
 _pack_call = Call.packer(
@@ -92,6 +93,7 @@ class PictureMaker:
             make_taps=0 if plan.warps else tap_maker(plan.method, plan.has_float_weights),
             make_warp=warp_maker() if plan.warps else 0,
         )
+        self._whole: tuple[object, tuple[array[int], Summary] | None] = None, None  # The last, with its key.
         self._start, self._lay_out = bytes(Geometry.offset_of("plan")) + fixed.pack(), _entry()
 
     def __call__(self, frames: FrameTable) -> Pictures:
@@ -101,10 +103,15 @@ class PictureMaker:
             geometry, nbytes = self._measured(
                 frames, regions, NO_DATA if unread else flips, plan.frame_count, plan.warps
             )
-            if nbytes <= self._longest or frames.places:
+            may_recur = not regions.rows and len(frames.crops) == Crop.nbytes  # Then it comes to stay there.
+            if nbytes <= self._longest * (_RECURRING if may_recur else 1) or frames.places:
                 return Pictures(*self._filled(geometry, nbytes, plan.frame_count), unread, False)
-        geometry, nbytes = self._measured(frames, NO_DATA, NO_DATA, plan.source_count, True)
-        return Pictures(*self._filled(geometry, nbytes, plan.source_count), frames, True)
+        key, (last_key, whole) = (frames.planes, frames.crops), self._whole
+        if whole is None or key != last_key:
+            geometry, nbytes = self._measured(frames, NO_DATA, NO_DATA, plan.source_count, True)
+            whole = self._filled(geometry, nbytes, plan.source_count)
+            self._whole = (key, whole) if nbytes <= LONGEST_UPLOAD else (None, None)
+        return Pictures(*whole, frames, True)
 
     def _measured(
         self, frames: FrameTable, regions: Data, flips: Data, count: int, is_whole: bool
