@@ -26,7 +26,8 @@ def queued_times(wait, functions, rounds=5):
         wait(result)
         return (perf_counter() - start) / calls
 
-    counts = [max(int(_TURN / turn(function, 2)), 3) for function in functions]
+    # A first turn may fill the allocator's pool. That would make turns so short that their start counts.
+    counts = [max(int(_TURN / min(turn(function, 2), turn(function, 2))), 3) for function in functions]
     turns = [list(map(turn, functions, counts)) for _ in range(rounds)]
     return np.min(turns, axis=0).tolist()
 

@@ -12,13 +12,13 @@ from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.records import Record
 
 WIDEST_WORD = 16  # Bytes, as in a chunk.
-# The next two lines were measured on an H100, over 23 joins and pads.
+# The next three lines were measured on an H100, over 36 joins and pads.
 # Chunks are quicker than narrow words along rows of so many words. Each of a team's lanes takes a few.
 NARROW_WORD, LONG_ROW, ROW_TEAM, LANE_CHUNKS = 2, 256, 32, 4
 # A team of words covers so many bytes at once, in whole sectors. Each lane moves so many over all its steps.
 TEAM_BYTES, SECTOR, LANE_BYTES = 1024, 32, 64
+ENOUGH_STEPS = 32  # To repay a lane's divisions.
 
-ENOUGH_STEPS = 8  # To repay a lane's divisions. An estimate.
 CORE_LANES = 2048  # Those that a core of an H100 holds.
 
 

@@ -27,7 +27,7 @@ LANES, LANE_SHARE, TRANSPOSED_ACROSS = 256, 512, 4
 GGML_BYTES, USUAL_BYTES, LARGE_BYTES, MOST_CHUNKS, LARGE_BLOCK = 32, 64, 128, 4, 1024
 CHUNK = 8  # Values, as a rule.
 # The same where scales are found for packed quants, so that stores are wide. On an H100, transposed bfloat16
-# becomes int4 at 0.83 of a copy's speed, against 0.53 with the usual chunk.
+# becomes int4 at 0.83 of a copy's speed, against 0.53 with the usual chunk. Rows of float32 lose by it.
 PACKED_CHUNK = 32
 # The lanes that lie across a group's strips, and the most rows of one. On an H100, from 16 to 128 lanes and
 # from 16 to 64 rows are within 4% of these. Strips are shorter unless each core gets so many groups.
@@ -139,8 +139,8 @@ class Starts:
             yield from self._in_strips(self._dynamic_source(CHUNK, in_strips=True), CHUNK)
             return
         chunk = CHUNK if fused or width >= CHUNK else 1
-        is_packed = plan.storage.quants > 1 and plan.value_type.size <= 4
-        if fused and is_packed and gcd(width, plan.columns.extent) % PACKED_CHUNK == 0:
+        is_narrow = plan.storage.quants > 1 and plan.value_type.size <= (4 if plan.is_transposed else 2)
+        if fused and is_narrow and gcd(width, plan.columns.extent) % PACKED_CHUNK == 0:
             chunk = PACKED_CHUNK
         (across, down), batch = self._team(chunk), self._batch(chunk)
         if not fused:  # A team takes part of a block, in a few rounds.
