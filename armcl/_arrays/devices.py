@@ -105,7 +105,7 @@ class CudaOperand(DeviceOperand):
         self._in_order(sides, stream, lambda: device.launch(launch, src.address, self.address, stream, bound))
 
     def start(self, call: "Call") -> None:
-        own, stream = (type(self), Resident), self.stream()
+        own, stream = (Resident, type(self)), self.stream()
         others = [side for side in call.sides if not isinstance(side, own)]
         if others:
             self._in_order(others, stream, lambda: self.device.start(call, stream))

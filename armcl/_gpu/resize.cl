@@ -142,15 +142,15 @@ INLINE float blended_across(ARGUMENTS, const Picture *picture, Row planes, int y
 // `store_column` with two weights, where several rows of the result lie between the same two of the frame.
 INLINE void store_grown_column(ARGUMENTS, const Frame *frame, const Picture *picture, int start, int stop, int x) {
     const Window of_column = window_of_column(PASSED, picture, x, 0);
-    ROLLED for (int y = start; y < stop; y += ROWS / 2) {
-        Window of_rows[ROWS / 2];
-        UNROLLED for (int i = 0; i < ROWS / 2; i++) of_rows[i] = window_of_row(PASSED, picture, min(y + i, stop - 1), 0);
+    ROLLED for (int y = start; y < stop; y += TAKEN_AT_ONCE) {
+        Window of_rows[TAKEN_AT_ONCE];
+        UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++) of_rows[i] = window_of_row(PASSED, picture, min(y + i, stop - 1), 0);
         EACH_PASS(pass, frame) {
             const Row planes = planes_of_pass(PASSED, picture, frame->planes, pass);
             const Channel channel = channel_at(PASSED, pass);
             GLOBAL u8 *to = place_of(PASSED, frame, pass, y, x);
             float upper = 0, lower = 0;
-            UNROLLED for (int i = 0; i < ROWS / 2; i++, to += (span)GIVEN.strides.row) {
+            UNROLLED for (int i = 0; i < TAKEN_AT_ONCE; i++, to += (span)GIVEN.strides.row) {
                 const int first = of_rows[i].first, last = i ? of_rows[i ? i - 1 : 0].first : -2;
                 if (first != last) {
                     upper = i && first == last + 1 ? lower : blended_across(PASSED, picture, planes, first, of_column);

@@ -30,16 +30,15 @@ from armcl._plan.extents import ceil_div, round_up
 from armcl._plan.records import Record, pack_all
 
 # All these were measured on an H200.
-LANES, BUSY_GROUPS = 128, 16  # Of a work-group; and the groups that keep a multiprocessor busy.
-ROWS, BAND_ROWS = 8, 16  # That one lane makes.
-TAKEN_AT_ONCE, WEIGHED_AT_ONCE = (
-    4,
-    4,
-)  # The pixels that it reads before it stores any; the rows that share a weight.
-TILE = 32  # The side of a tile of weighing.cl, and the lanes of a CUDA warp.
-# For tiles: the words of a row that are held, and those that a lane loads at once; the
-# quads of a band; the words of each pixel's weights that are kept; and the groups on a multiprocessor.
-CHUNK_WORDS, LOADED_AT_ONCE, BAND_QUADS, KEPT_WORDS, TILES_AT_ONCE = 80, 3, 24, 12, 3
+LANES, BUSY_GROUPS = 128, 8  # Of a work-group; and the groups that keep a multiprocessor busy.
+ROWS = 8  # That one lane makes.
+BANDS_AT_ONCE = 8  # The groups of bilinear bands on a multiprocessor, which limits their registers.
+TAKEN_AT_ONCE = 4  # The pixels that a lane reads before it stores any.
+WEIGHED_AT_ONCE = 4  # The rows that share the load of a weight.
+TILE, TILES_AT_ONCE = 32, 3  # The side of a tile of weighing.cl, which is a warp; those on a multiprocessor.
+CHUNK_WORDS, LOADED_AT_ONCE = 80, 3  # Of a row: those that a tile holds, and that a lane loads at once.
+BAND_QUADS, KEPT_WORDS = 24, 12  # In local memory: scaled quads, and the words of each pixel's weights.
+
 _NEAR = 1 << 30  # Usual frames and results span fewer bytes.
 _OWN_SLOTS = 4  # Those that pixels.cl names come before the frames' arrays.
 
@@ -178,7 +177,7 @@ class ResizeProgram(Program[DeviceSide, _Bound]):
             for order, fill, mean, scale in zip(plan.order, plan.fill, means, scales, strict=True)
         ]
         tiles_across = ceil_div(plan.width, kernel.across)
-        tiles_down = ceil_div(plan.height, kernel.lanes // kernel.across * _rows_of(plan))
+        tiles_down = ceil_div(plan.height, kernel.lanes // kernel.across * ROWS)
         wanted = ceil_div(
             BUSY_GROUPS * self._device.limits.cores, tiles_across * tiles_down * plan.frame_count or 1
         )
@@ -286,13 +285,8 @@ def _built(plan: ResizePlan, device: Launcher, is_usual: bool) -> _Kernel:
     widths = [lanes >> halvings for halvings in range(3) if lanes >> halvings >= min(TILE, lanes)]
     across = min(widths, key=lambda width: round_up(plan.width, width))
     return _Kernel(
-        source, lanes // across * across, across, False, f"a column of {_rows_of(plan)} pixels for each lane"
+        source, lanes // across * across, across, False, f"a column of {ROWS} pixels for each lane"
     )
-
-
-def _rows_of(plan: ResizePlan) -> int:
-    """A band has one value for each pixel, so a lane makes more of those for its start."""
-    return BAND_ROWS if plan.sample and plan.method is Method.BILINEAR and not plan.warps else ROWS
 
 
 def _tile_words() -> int:
@@ -312,12 +306,14 @@ def _source(plan: ResizePlan, in_tiles: bool, is_usual: bool) -> KernelSource:
         "IN_TILES": in_tiles,
     }
     defines = {name: int(bool(value)) for name, value in defines.items()}
-    defines |= {"ROWS": _rows_of(plan), "TAKEN_AT_ONCE": TAKEN_AT_ONCE, "WEIGHED_AT_ONCE": WEIGHED_AT_ONCE}
+    defines |= {"ROWS": ROWS, "TAKEN_AT_ONCE": TAKEN_AT_ONCE, "WEIGHED_AT_ONCE": WEIGHED_AT_ONCE}
     if in_tiles:
         defines |= {"TILE": TILE, "CHUNK_WORDS": CHUNK_WORDS, "LOADED_AT_ONCE": LOADED_AT_ONCE}
         defines |= {"BAND_QUADS": BAND_QUADS, "KEPT_WORDS": KEPT_WORDS, "SHARED_WORDS": _tile_words()}
         defines["BOUNDS"] = f"__launch_bounds__({LANES}, {TILES_AT_ONCE})"
     if sample:
         defines |= defines_of("SAMPLE", sample)
+    if sample and is_usual and plan.method is Method.BILINEAR and not plan.warps:
+        defines["BOUNDS"] = f"__launch_bounds__({LANES}, {BANDS_AT_ONCE})"
     records = ResizeArguments, FrameEntry, Picture, Warp
     return KernelSource(("pixels.cl", *files), ("resize",), records, plan.rule, (*_DEFINES, *defines.items()))
