@@ -65,7 +65,9 @@ def test_planes_are_interleaved_at_every_length(dtype, count):
 @pytest.mark.parametrize("shift", [0, 1, 37])
 @pytest.mark.parametrize("mode", ["constant", "reflect"])
 @pytest.mark.parametrize("shape", [(2999, 2003, 3), (41, 900, 7, 70), (18_000_001,)])
-def test_a_result_beyond_the_caches_is_whole_at_any_alignment(shape, mode, shift):
+def test_a_result_beyond_the_caches_is_whole_at_any_alignment(shape, mode, shift, monkeypatch):
+    monkeypatch.setattr(program, "HOST", program.HOST._replace(shared_cache=8 << 20))
+    schedules.forget_plans(monkeypatch)
     x = np.resize(np.arange(251, dtype="u1"), shape)
     widths = [(0, 0) if n == 3 else (2, 1) for n in shape]
     expected = np.pad(x, widths, mode)

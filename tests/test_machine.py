@@ -116,6 +116,6 @@ def test_a_tile_is_as_wide_as_a_register(width):
 
 
 def test_what_fits_the_private_caches_of_all_threads_stays_there():
-    few, many = (chosen((1500, 1500), 4, (1, 0), 64, 2 * MB, 105 * MB, threads=n) for n in (2, 16))
+    few, many = (chosen((2000, 2000), 4, (1, 0), 64, 2 * MB, 105 * MB, threads=n) for n in (2, 16))
     assert (streams(few), streams(many)) == (True, False)
     assert volume(many.walk) >= 4 * 16

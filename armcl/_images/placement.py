@@ -93,7 +93,7 @@ class Placement:
             part = part.clip(0, self.source_size[axis]) if clip else part
             if is_instance(found, "jax", "Array"):
                 found = found.at[own].set(part)
-            else:
+            elif not is_instance(found, "dask.array", "Array") or part.size:  # Dask cannot assign nothing.
                 found[own] = part
         return found
 

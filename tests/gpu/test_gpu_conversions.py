@@ -11,6 +11,7 @@ from hypothesis import given
 from model import assert_same, hard_values
 
 import armcl
+from armcl._arrays.adapters import source
 from armcl._gpu import opencl
 from armcl._gpu.launch import encode
 from armcl._gpu.schedule import Limits, make_schedule
@@ -172,11 +173,12 @@ def test_an_out_that_overlaps_x_gets_what_x_held(gpu):
 
 
 def test_a_device_without_float64_says_so(monkeypatch):
-    import pyopencl as cl
-
-    monkeypatch.setattr(cl.Device, "extensions", "cl_khr_fp16")
+    x = OPENCL.put(np.zeros((7, 11), "u1"))
+    monkeypatch.setattr(source(x).device, "has_float64", False)
     with refused(TypeError, "has no float64", "uint8 to float64"):
-        armcl.convert(OPENCL.put(np.zeros(77, "u1")), "float64")
+        armcl.convert(x, "float64")
+    with refused(TypeError, "has no float64", "cannot read boxes"):
+        armcl.preprocess(x, (3, 17), dtype="uint8", boxes=OPENCL.put(np.float32([[0, 0, 5, 5]])))
 
 
 @needs("torch")

@@ -59,9 +59,10 @@ class Ready(Generic[Choice]):
         found = made[key] if key in made else self._make(choice, phase)
         key = choice, None if found and found.suits_any_phase else phase
         unsuited = [(other, own) for other, own in made.items() if not own]
-        others = [(other, own) for other, own in made.items() if own and other != key]
+        suited = [(other, own) for other, own in made.items() if own and other != key]
+        suited = suited[bool(found) - _KEPT :]
         # A new one, since other threads may be reading the old.
-        self._made = made = dict([*unsuited, *others[1 - _KEPT :], (key, found)])
+        self._made = made = dict([*unsuited, *suited, (key, found)])
         nbytes = sum([one.nbytes for one in made.values() if one])
         if nbytes > self.nbytes:
             self._grew(nbytes - self.nbytes)
