@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from armcl._gpu.concat_parts import Divisor, Part, Parts
 from armcl._plan.concat import CONSTANT, ConcatPlan
 from armcl._plan.extents import ceil_div, round_up
+from armcl._plan.guard import check_bounds
 from armcl._plan.records import Record
 
 WIDEST_WORD = 16  # Bytes, as in a chunk.
@@ -57,6 +58,8 @@ class Walks:
             kernel, walk = "rows", self._along_rows(part)
         else:
             kernel, walk = f"words_{word_bytes}", self._in_words(part, word_bytes)
+        whole = prod(part.extents) * self._parts.plan.itemsize
+        check_bounds("a part of the result", (0, walk.spans * walk.span_bytes), (0, whole))
         return Chosen(kernel, walk.spans * walk.pieces.value * walk.team.value, walk.pack())
 
     def _along_rows(self, part: Part) -> Walk:

@@ -90,7 +90,7 @@ class CudaDevice(Device):
         self._deposit: Any = None
         self._resident: dict[bytes, int] = {}
         self._arena = self._resident_bytes = 0
-        self._lock = forks.Lock()
+        self._lock, self._resident_lock = forks.Lock(), forks.Lock()  # The first is held while compiling.
 
     def prepare(self, launch: Launch) -> tuple[Any, ...]:
         """What `launch` needs."""
@@ -142,9 +142,9 @@ class CudaDevice(Device):
 
     def deposit(self, data: bytes, address: int, stream: int) -> None:
         """Queue the writing of whole words."""
-        with self._lock:
-            if not self._deposit:
-                self._deposit = self._load(_DEPOSIT, ["deposit"])["deposit"]
+        if not self._deposit:
+            with self._lock:
+                self._deposit = self._deposit or self._load(_DEPOSIT, ["deposit"])["deposit"]
         for at in range(0, len(data), _DEPOSIT_BYTES):
             part = data[at : at + _DEPOSIT_BYTES]
             padded = part.ljust(_DEPOSIT_BYTES)
@@ -157,17 +157,19 @@ class CudaDevice(Device):
         Nothing there is freed or written again, so any stream and any graph may read it. Filling it waits
         for no other work, and does not disturb a capture.
         """
-        with self._lock:
+        with self._resident_lock:
             if data in self._resident or self._resident_bytes + len(data) > _RESIDENT_BYTES:
                 return self._resident.get(data, 0)
             relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
             mode = _checked(driver.cuThreadExchangeStreamCaptureMode(relaxed))
             try:
                 with self._current():
-                    self._resident[data] = self._add_resident(data)
+                    address = self._add_resident(data)
             finally:
                 driver.cuThreadExchangeStreamCaptureMode(mode)
-            return self._resident[data]
+            if address:
+                self._resident[data] = address
+            return address
 
     def _add_resident(self, data: bytes) -> int:
         if not self._arena:

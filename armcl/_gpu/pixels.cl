@@ -2,7 +2,7 @@
 //
 // The arithmetic is that of `_cpu/images`. Every index is held within the samples that the guard has seen.
 // A pixel has three 8-bit levels; or if the frames are BANDS, one channel's value, and a kernel takes each in turn.
-// A program for USUAL frames leaves out all that `resize.py` knows them not to need, and so has half the registers.
+// A program for USUAL frames leaves out all that `resize_kernels.py` knows them not to need, and so has half the registers.
 
 #define RESULT ARRAY(0)
 #define PICTURES ARRAY(1)
@@ -151,7 +151,7 @@ INLINE int gray_of(int red, int green, int blue) {
     return (GRAY_R * red + GRAY_G * green + GRAY_B * blue + (1 << (GRAY_POINT - 1))) >> GRAY_POINT;
 }
 
-// The reader of every format in resize.py's READERS. Gray is the first of its levels.
+// The reader of every format in resize_kernels.py's READERS. Gray is the first of its levels.
 INLINE Pixel pixel_at(ARGUMENTS, const Picture *picture, Row row, int x) {
     const Decoding *decoding = &picture->decoding;
     const int is_wide = !USUAL && decoding->sample_bytes > 1;

@@ -170,6 +170,7 @@ INLINE void prefetch_row(const Picture *picture, Row row, int x, int way) {
 }
 
 // Those for word `n` of a pixel's taps, which begin `skipped` levels into word 0.
+// Both makers of taps give these filters a multiple of four weights, at a multiple of 8 bytes.
 INLINE u64 four_weights(GLOBAL const weight *weights, int count, int n, int skipped) {
     GLOBAL const u64 *fours = (GLOBAL const u64 *)weights;
     const u64 own = 4 * n < count ? fours[n] : 0, before = n && skipped ? fours[n - 1] : 0;
@@ -212,7 +213,10 @@ CALL(resize) {
     // A row with four more on each side needs no check, since no load reaches as far as those lie.
     const int first_inner = max(4 - down->origin, 0);
     u32 inner_rows = max(min(picture.frame_height - 4 - down->origin, down->needed) - first_inner, 0);
-    EACH_VALUE(c) if ((u64)(picture.components[c].pair_stride + OVERREACH) < 2 * OVERREACH) inner_rows = 0;
+    EACH_VALUE(c) {
+        const i64 apart = picture.components[c].pair_stride;
+        if (-OVERREACH < apart && apart < OVERREACH) inner_rows = 0;
+    }
     if (picture.decoding.interlaced) inner_rows = 0;
     const int own_y = min(first_y + lane, height - 1), first_row = first_tap(PASSED, down, first_y);
     const int own_row = first_tap(PASSED, down, own_y), own_skipped = (own_row - first_row) & 3;

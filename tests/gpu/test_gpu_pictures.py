@@ -27,7 +27,7 @@ def is_same(gpu, found, expected):
 @settings(max_examples=80)
 @given(data=st.data())
 def test_frames_have_the_bits_of_the_cpu(gpu, interpolation, antialias, data):
-    dtypes = ("uint8",) if antialias else ("float32", "uint8")  # PoCL takes 20 s for each program of tiles.
+    dtypes = ("uint8",)  # PoCL takes 20 s for each program, and other tests convert.
     job = data.draw(pictures.jobs(interpolation, antialias, dtypes, pictures.FORMATS + pictures.MORE_FORMATS))
     assert is_same(gpu, armcl.preprocess(job.frame(gpu.put), **job.options), job.expected)
 
