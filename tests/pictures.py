@@ -337,10 +337,10 @@ def jobs(draw, interpolation="bilinear", antialias=False, dtypes=("float32", "ui
 METHODS = [
     pytest.param("bilinear", False, id="opencv"),
     pytest.param("nearest", False, id="pillow"),
-    pytest.param("bicubic", False, id="torch-bicubic"),
-    pytest.param("bicubic", True, id="torch-antialiased-bicubic"),
-    pytest.param("bilinear", True, id="torch-antialiased-bilinear"),
-    pytest.param("lanczos", True, id="torch-lanczos"),
+    pytest.param("bicubic", False, id="bicubic"),
+    pytest.param("bicubic", True, id="antialiased-bicubic"),
+    pytest.param("bilinear", True, id="antialiased-bilinear"),
+    pytest.param("lanczos", True, id="lanczos"),
 ]
 
 WILD = st.sampled_from([np.nan, np.inf, -np.inf, 2.0**40, -(2.0**40), 1e300, 2.0**31, -1e-30])

@@ -25,7 +25,7 @@ def test_any_job_has_the_bits_of_its_library(interpolation, antialias, data):
 
 @pytest.mark.parametrize(("interpolation", "antialias"), pictures.METHODS)
 @given(source=pictures.sizes, size=pictures.sizes)
-def test_the_reference_has_the_bits_of_its_library(interpolation, antialias, source, size):
+def test_the_reference_has_the_bits_of_opencv_pillow_or_torch(interpolation, antialias, source, size):
     """OpenCV's own bits on Arm are within 1 of those on x86, which armcl gives everywhere."""
     _, image = pictures.made("RGB", *source)
     ours, theirs = (
