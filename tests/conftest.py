@@ -7,6 +7,9 @@ from hypothesis import HealthCheck, settings
 
 import armcl
 
+# PoCL's optimiser takes longer than all the GPU tests themselves. Set this to nothing to run it.
+os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
+
 # Seeded and quick. ARMCL_TEST_EXAMPLES=5000 searches further, from a fresh seed.
 _EXAMPLES = os.environ.get("ARMCL_TEST_EXAMPLES")
 settings.register_profile(
