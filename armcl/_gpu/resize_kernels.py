@@ -22,7 +22,7 @@ from armcl._images.plan import ALPHA, NEAREST, WEIGHTED, Method, ResizePlan, Res
 from armcl._plan.extents import round_up
 from armcl._plan.records import Record
 
-# All these were measured on an H200.
+# All these were chosen on an H200.
 LANES, BUSY_GROUPS = 128, 8  # Of a work-group; and the groups that keep a multiprocessor busy.
 ROWS = 8  # That one lane makes.
 BANDS_AT_ONCE = 8  # The groups of bilinear bands on a multiprocessor, which limits their registers.

@@ -19,7 +19,7 @@ from armcl._plan.op import Change, Step
 if TYPE_CHECKING:
     from armcl._cpu.images.program import ResizeProgram
 
-# Measured on NV12 on two Zen 3 cores: a frame's pixels that are converted in the time that one pixel of a
+# Estimated on NV12 on two Zen 3 cores: a frame's pixels that are converted in the time that one pixel of a
 # warp saves by it, and those in the time of the call that converts them.
 _STAGED_PER_PIXEL, _STAGING_CALL = 16, 400_000
 

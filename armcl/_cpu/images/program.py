@@ -35,8 +35,8 @@ from armcl._plan.op import Rule, Scalar, Step
 from armcl._process.lazy import lazy_attribute
 
 # Nanoseconds of one core. On Zen 5: for a byte of the result, and for a pixel that is read. On Zen 3: for
-# that pixel's colours if it is YUV, and to begin a row. On Skylake: for a channel of a warp's pixel.
-BYTE_TIME, PIXEL_TIME, YUV_TIME, ROW_TIME, WARP_TIME = 0.04, 0.2, 0.4, 50, 1.5
+# that pixel's colours if it is YUV, to begin a row, and for a channel of a warp's pixel.
+BYTE_TIME, PIXEL_TIME, YUV_TIME, ROW_TIME, WARP_TIME = 0.04, 0.2, 0.4, 50, 1.0
 SHARE = 8  # The least rows that a thread takes, since a share may have to filter its first taps again.
 # Measured on Zen 3: the bytes that a transposed band gives each of its columns, and its least rows.
 TURNED_BYTES, TURNED_ROWS = 256, 32

@@ -28,7 +28,7 @@ from armcl._cpu.runtime.jit import routine
 from armcl._images.pictures import FARTHEST, WARP_POINT, Warp
 
 _IN_ORDER = 0, 1, 2
-# Measured on faces and lines of text, on Zen 3: the rows of the result by which prefetches lead, and the
+# Chosen on faces and lines of text, on Zen 3: the rows of the result by which prefetches lead, and the
 # pixels for each.
 _ROWS_AHEAD, _PREFETCHED_EVERY = 4, 2
 

@@ -13,7 +13,7 @@ from armcl._cpu.runtime.jit import routine
 from armcl._images.pictures import Picture
 from armcl._images.plan import MIRRORED, UPSIDE_DOWN
 
-STRIP = 32  # The columns of a band that are transposed at a time. Measured on Zen 3.
+STRIP = 32  # The columns of a band that are transposed at a time. Chosen on Zen 3.
 
 
 @inlined
