@@ -8,7 +8,16 @@ import numpy as np
 from numpy import ndarray
 
 from armcl._arrays import decoded
-from armcl._arrays.frames import Box, Frame, as_plane, bare_format, checked_planes, described, header_for
+from armcl._arrays.frames import (
+    Box,
+    Frame,
+    as_plane,
+    bare_format,
+    checked_planes,
+    described,
+    header_for,
+    whole_box,
+)
 from armcl._arrays.groups import Group, check_one_device
 from armcl._arrays.operand import Operand
 from armcl._cpu.backend import survey_images
@@ -102,7 +111,7 @@ class Frames(Group):
                     if self.listed and count is not None and surely(count == 0):
                         raise ValueError("it is an empty batch; leave it out of the list")
                     self._kinds.setdefault(kind, len(self._kinds))
-                whole = (0, 0, width, height) if orientation > 4 else (0, 0, height, width)
+                whole = whole_box(height, width, orientation)
                 if box is not None:
                     (top, left, rows, columns), (_, _, most_rows, most_columns) = box, whole
                     if operands[0].traced or top + rows > most_rows or left + columns > most_columns:

@@ -14,7 +14,7 @@ from armcl._arrays.operand import HOST
 from armcl._arrays.standins import StandIn
 from armcl._functions.arguments import cast_of, choice
 from armcl._images.formats import FORMATS, Model
-from armcl._images.plan import RESAMPLED, Method
+from armcl._images.plan import RESAMPLED, Method, mixes_to_gray
 from armcl._jobs.constants import FEW, PLAIN, Unknown, given
 from armcl._jobs.preprocessing import Look
 from armcl._plan.extents import surely
@@ -154,8 +154,7 @@ def _channels_of(frames: Frames, channels: object, method: Method) -> tuple[tupl
             "leave it unset, or pass a slice of the channels"
         )
     dtype = kind.dtype or "uint8"
-    mixes = len(order) == 1 and any(FORMATS[one.format].model is Model.RGB for one in frames.key.kinds)
-    if dtype == "uint8" or (method is Method.NEAREST and not mixes):
+    if dtype == "uint8" or (method is Method.NEAREST and not mixes_to_gray(frames.key.kinds, order)):
         return order, dtype
     if SCALARS[dtype].name not in RESAMPLED:
         raise TypeError(

@@ -47,6 +47,11 @@ class ResultStrides(Record):
     column: int
 
 
+def mixes_to_gray(kinds: Sequence[FrameKind], order: Sequence[int]) -> bool:
+    """Whether any frame's red, green and blue become the result's one channel."""
+    return len(order) == 1 and any(FORMATS[kind.format].model is Model.RGB for kind in kinds)
+
+
 class ResizePlan(NamedTuple):
     kinds: tuple[FrameKind, ...]
     source_count: int  # Of frames.
@@ -71,8 +76,7 @@ class ResizePlan(NamedTuple):
 
     @property
     def mixes(self) -> bool:
-        """Whether red, green and blue become gray."""
-        return len(self.order) == 1 and any(FORMATS[kind.format].model is Model.RGB for kind in self.kinds)
+        return mixes_to_gray(self.kinds, self.order)
 
     @property
     def filter(self) -> int:
