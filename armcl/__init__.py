@@ -23,6 +23,7 @@ from armcl._functions.prepare import prepare as prepare
 from armcl._functions.quantization import dequantize as dequantize
 from armcl._functions.quantization import quantize as quantize
 from armcl._functions.quantization import quantize_dynamic as quantize_dynamic
+from armcl._fuse.entry import fuse as fuse
 from armcl._images.placement import Placement as Placement
 from armcl._process.loading import importing as _importing
 from armcl._version import VERSION as _VERSION

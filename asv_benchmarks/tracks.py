@@ -13,7 +13,7 @@ from armcl._selfcheck.limit import best_times
 _times = []  # Of the last `lead`.
 
 
-def lead(ours, *peers, timer=None):
+def lead(ours, *peers, timer=None, turns=4):
     """The best peer's time over armcl's. Pauses let the last turn's threads stop spinning."""
 
     def turn(function):
@@ -25,7 +25,7 @@ def lead(ours, *peers, timer=None):
     times = (
         timer(functions)
         if timer
-        else [min(own) for own in zip(*[list(map(turn, functions)) for _ in range(4)], strict=True)]
+        else [min(own) for own in zip(*[list(map(turn, functions)) for _ in range(turns)], strict=True)]
     )
     _times[:] = times[0], min(times[1:])
     return _times[1] / _times[0]

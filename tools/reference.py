@@ -36,6 +36,7 @@ and `armcl.capi` list the **innermost** first. `from_numpy` and `to_numpy` cross
 def entry(package, thing):
     """griffe2md gives each member a heading and a block of code. Here it is an item of a list."""
     found = package[f"{thing.__module__}.{thing.__name__}".removeprefix("armcl.")]
+    found = found.final_target if found.is_alias else found
     head, *members = griffe2md.render_object_docs(found, STYLE).split("\n#### ")
     head = re.sub(r"(?m)^>>> (?:.+\n?)+", "", re.sub(r"(?ms)^```pycon.*?^```", "", head))
     items = []

@@ -77,11 +77,8 @@ class TorchOperand(Operand):
         new, (strides, nbytes) = _new(TorchOperand), _in_elements(layout)
         new.array = tensor = _empty(layout[0], strides, dtype)
         new.address, new.dtype, new.layout = tensor.data_ptr(), dtype, layout
-        if nbytes >= HUGE and _madvise:
-            skipped = -new.address % mmap.PAGESIZE
-            _madvise(
-                ctypes.c_void_p(new.address + skipped), ctypes.c_size_t(nbytes - skipped), mmap.MADV_HUGEPAGE
-            )
+        if nbytes >= HUGE:
+            _ask_for_huge_pages(new.address, nbytes)
         return new
 
     def survey(self, arrays: tuple[object, ...]) -> Surveyed | None:
@@ -192,6 +189,19 @@ def _layouts_of(tensors: tuple[torch.Tensor, ...]) -> bytes:
     table = np.fromiter(chain.from_iterable(both), np.int64).reshape(len(tensors), 2, first.ndim)
     table[:, 1] *= first.itemsize
     return table.tobytes()
+
+
+def empty(shape: Shape, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    tensor = torch.empty(shape, dtype=dtype, device=device)
+    if tensor.nbytes >= HUGE and tensor.is_cpu:
+        _ask_for_huge_pages(tensor.data_ptr(), tensor.nbytes)
+    return tensor
+
+
+def _ask_for_huge_pages(address: int, nbytes: int) -> None:
+    if _madvise:
+        skipped = -address % mmap.PAGESIZE
+        _madvise(ctypes.c_void_p(address + skipped), ctypes.c_size_t(nbytes - skipped), mmap.MADV_HUGEPAGE)
 
 
 def dtype_named(name: str) -> torch.dtype:

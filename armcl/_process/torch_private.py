@@ -5,7 +5,7 @@ Nothing here imports PyTorch. The public forms of these, where there are any, ta
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 if TYPE_CHECKING:
@@ -129,3 +129,9 @@ def tensor_guards(*tensors: "Tensor") -> Callable[..., bool] | None:
     """The check with which `torch.compile` tells whether other tensors are like these."""
     guards = getattr(_loaded["torch"]._C._dynamo.guards, "TensorGuards", None)
     return guards and guards(*tensors, dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+
+
+def for_stand_ins() -> "tuple[Callable[..., Tensor], Callable[[], AbstractContextManager[None]]]":
+    """What makes a subclass's tensor that has no memory; and a context with no `__torch_function__`."""
+    torch = _loaded["torch"]
+    return torch.Tensor._make_wrapper_subclass, torch._C.DisableTorchFunction
