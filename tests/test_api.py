@@ -69,8 +69,8 @@ PAGES = [ROOT / "README.md", *sorted(set(ROOT.glob("docs/*.md")) - {ROOT / "docs
 def test_every_example_that_needs_no_gpu_is_a_doctest(page):
     examples = re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
     scripts = [code for code in examples if not code.startswith(">>> ") and '"cuda"' not in code]
-    recipes = ["import dask.array as da"] * (page.name == "large-arrays.md")  # test_dask.py runs it.
-    assert [code.splitlines()[0] for code in scripts] == recipes
+    # test_dask.py and test_torch_fuse_processors.py run these.
+    assert len(scripts) == (page.name in ("large-arrays.md", "README.md"))
 
 
 def test_no_file_is_read_or_written_in_the_locales_encoding():

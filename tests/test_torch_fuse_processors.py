@@ -1,11 +1,13 @@
 """`fuse` of transformers' processors, against the originals."""
 
 import copy
+import doctest
 import pickle
 import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import av
 import numpy as np
@@ -354,3 +356,12 @@ def test_a_pipeline_sees_the_same_in_the_photograph(task, model, within):
 def test_importing_armcl_imports_none_of_them():
     code = "import sys, armcl; print({'torch', 'transformers', 'timm', 'PIL'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_examples_of_the_readme_and_the_manual():
+    root = Path(__file__).parent.parent
+    assert doctest.testfile(str(root / "docs" / "processors.md"), False, encoding="utf-8").failed == 0
+    names = {"armcl": armcl, "transformers": transformers, "photographs": [PHOTOGRAPH] * 2}
+    exec((root / "README.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0], names)
+    assert names["inputs"].pixel_values.shape == (2, 3, 224, 224)

@@ -53,7 +53,8 @@ def main():
         for kind in ("Image", "Video")
         if (own := [cells for cells in rows if cells[0].endswith(f"{kind}Processor")])
     ]
-    line = f"With their default settings in transformers {transformers.__version__}, {' and '.join(counts)} fuse."
+    line = f"With their default settings in transformers {transformers.__version__}, "
+    line += f"{' and '.join(counts)} fuse."
     PAGE.write_text(text[: text.index("With their default")] + f"{line}\n\n{HEAD}{table}", encoding="utf-8")
 
 
