@@ -3,6 +3,7 @@
 import importlib as _importlib
 import typing as _typing
 
+from armcl import checkpoints as checkpoints
 from armcl import gguf as gguf
 from armcl._arrays.frames import Frame as Frame
 from armcl._cpu.runtime.threads import get_num_threads as get_num_threads
@@ -30,7 +31,7 @@ from armcl._version import VERSION as _VERSION
 
 __version__ = _VERSION
 
-_OWN = [name for name in dir() if not name.startswith("_") and name != "gguf"]
+_OWN = [name for name in dir() if not name.startswith("_") and name not in ("checkpoints", "gguf")]
 
 if _typing.TYPE_CHECKING:
     from armcl import armnn as armnn
@@ -52,4 +53,4 @@ else:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return [*__getattr__("__all__"), "armnn", "capi", "gguf"]
+        return [*__getattr__("__all__"), "armnn", "capi", "checkpoints", "gguf"]

@@ -16,6 +16,7 @@ from .gpu_contenders import cuda_copy, cuda_share, cuda_torch_module
 from .tracks import report, requires
 
 SHAPE, FP8 = (4096, 4096), "float8_e4m3fn"
+LOW_READS = "Q2_K", "Q3_K", "IQ4_NL", "IQ4_XS", "IQ3_S"
 
 
 class Job(NamedTuple):
@@ -39,15 +40,19 @@ def gguf_written(name):
     return Job((weights(),), partial(armcl.gguf.quantize, type=name), partial(by_gguf, "quantize", name))
 
 
-def gguf_read(name, nbytes=None):
-    """Nothing here writes the K types, but bytes below 60 make blocks of ordinary numbers."""
-    rng = np.random.default_rng(0)
-    data = (
-        rng.integers(16, 60, (SHAPE[0], SHAPE[1] // 256 * nbytes), np.uint8)
-        if nbytes
-        else armcl.gguf.quantize(weights(), name)
+def gguf_read(name):
+    return Job(
+        (blocks_of(name),), partial(armcl.gguf.dequantize, type=name), partial(by_gguf, "dequantize", name)
     )
-    return Job((data,), partial(armcl.gguf.dequantize, type=name), partial(by_gguf, "dequantize", name))
+
+
+def blocks_of(name):
+    """If armcl does not write the type, bytes below 60 make blocks of ordinary numbers."""
+    if name in armcl.gguf.WRITES:
+        return armcl.gguf.quantize(weights(), name)
+    gguf = requires("gguf")
+    shape = gguf.quant_shape_to_byte_shape(SHAPE, gguf.GGMLQuantizationType[name])
+    return np.random.default_rng(0).integers(16, 60, shape, np.uint8)
 
 
 def tensor(array):
@@ -134,7 +139,7 @@ def int4_read(**how):
 WITH_PEERS = {
     **{f"quantize-{name}": partial(gguf_written, name) for name in ("Q8_0", "Q4_0")},
     **{f"dequantize-{name}": partial(gguf_read, name) for name in ("Q8_0", "Q4_0")},
-    "dequantize-Q4_K": partial(gguf_read, "Q4_K", 144),
+    "dequantize-Q4_K": partial(gguf_read, "Q4_K"),
     "fp8-blocks-to-bf16": fp8_blocks,
     "int8-groups": partial(groups, "int8", 127),
     "int4-groups": partial(groups, "int4", 7),
@@ -143,7 +148,12 @@ WITH_PEERS = {
 JOBS = WITH_PEERS | {
     "quantize-Q5_1": partial(gguf_written, "Q5_1"),
     "quantize-MXFP4": partial(gguf_written, "MXFP4"),
-    "dequantize-Q6_K": partial(gguf_read, "Q6_K", 210),
+    **{
+        f"dequantize-{name}": partial(gguf_read, name)
+        for name in ("Q6_K", *LOW_READS, "IQ2_XS", "IQ1_M", "TQ1_0")
+    },
+    "nf4": partial(found, "nf4", block=64, packed=True),
+    "int4-groups-signed": partial(found, "int4", block=128, packed=True, rule="signed"),
     "mxfp4": partial(found, "float4_e2m1fn", block=32, scale_dtype="float8_e8m0fnu", packed=True),
     "fp8-blocks": partial(found, FP8, block=(128, 128)),
     "int8-rows": partial(found, "int8", channel_axis=0),

@@ -14,7 +14,8 @@ from model import POWER, assert_same, cast
 import armcl
 
 WRITTEN = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "MXFP4"]
-READ = [*WRITTEN, "Q4_K", "Q5_K", "Q6_K", "F32", "F16", "BF16"]
+READ = sorted(armcl.gguf.READS)
+SEARCHED = "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"
 
 
 class Host:
@@ -269,6 +270,55 @@ def check_gguf_views(device, case):
         data, given = by_gguf("quantize", x.astype("f4"), name), placed(device, x, x_view, np.argsort(axes))
         got = written(device, lambda out: armcl.gguf.quantize(given, name, axes=axes, out=out), q_view, "u1")
         assert_same(got, data)
+    elif name in armcl.gguf.WRITES:  # Whatever its strides and its device, as a dense one on the CPU.
+        x, how = weights(x_view.shape, "f2"), {"importance": np.arange(x_view.shape[-1]) % 7}
+        data, given = (
+            armcl.gguf.quantize(x, name, **how).view("u1"),
+            placed(device, x, x_view, np.argsort(axes)),
+        )
+        how["axes"] = axes
+        assert_same(
+            written(device, lambda out: armcl.gguf.quantize(given, name, **how, out=out), q_view, "u1"), data
+        )
     how, given = {"dtype": "f2", "axes": axes}, placed(device, data, q_view)
     got = written(device, lambda out: armcl.gguf.dequantize(given, name, **how, out=out), x_view, "f2", axes)
     assert_same(got, cast(by_gguf("dequantize", data, name), "f2"))
+
+
+NF4 = np.float32(
+    [
+        *(-1, -0.6961928, -0.52507305, -0.3949175, -0.28444138, -0.18477343, -0.091050036, 0),
+        *(0.0795803, 0.1609302, 0.2461123, 0.33791524, 0.44070983, 0.562617, 0.72295684, 1),
+    ]
+)
+
+
+def check_nf4(device):
+    x = np.random.default_rng(0).standard_normal((33, 192)).astype("f4")
+    x[3], x[4, :15] = 0, (NF4[1:] + NF4[:-1]) / 2 * 8
+    x[4, 15] = 8
+    q, scale, _ = armcl.quantize_dynamic(placed(device, x), "NF4", block=64, packed=True)
+    amax = abs(x).reshape(33, 3, 64).max(-1)
+    amax[3] = 1
+    expected = np.searchsorted((NF4[1:] + NF4[:-1]) / 2, x / amax.repeat(64, 1)).astype("u1")
+    assert_same(device.get(scale), amax)
+    assert_same(device.get(q), expected[:, ::2] | expected[:, 1::2] << 4)
+    assert_same(
+        device.get(armcl.dequantize(q, scale, block=64, packed="nf4")), NF4[expected] * amax.repeat(64, 1)
+    )
+
+
+def check_signed_rule(device, block):
+    """Of two that are as large, the negative one counts, as in ONNX Runtime."""
+    x = np.random.default_rng(0).standard_normal((64, 128)).astype("f4")
+    x[0], x[1, :2], x[2, :2] = 0, (9, -9), (-9, 9)
+    q, scale, zero_point = map(
+        device.get, armcl.quantize_dynamic(placed(device, x), "int4", block=block, packed=True, rule="signed")
+    )
+    blocks = x.reshape(64 // block[0], block[0], -1, block[1])
+    high, low = blocks.max((1, 3)), blocks.min((1, 3))
+    peak = np.where(high > -low, high, low)
+    assert_same(scale, np.where(peak == 0, np.float32(1), peak / -8))
+    whole = np.rint(x / spread(scale, block, x.shape)).clip(-8, 7).astype("i1").view("u1") & 15
+    assert_same(q, whole[:, ::2] | whole[:, 1::2] << 4)
+    assert not zero_point.any()

@@ -10,10 +10,10 @@ from pathlib import Path
 import pytest
 
 import armcl
-from armcl import armnn, capi, gguf
+from armcl import armnn, capi, checkpoints, gguf
 
 ROOT = Path(__file__).parent.parent
-MODULES = {module.__name__: module for module in (armcl, capi, armnn, gguf)}
+MODULES = {module.__name__: module for module in (armcl, capi, armnn, gguf, checkpoints)}
 NEVER_CALLED = Enum, Exception, capi.AclContext, capi.AclTensor, capi.AclTensorPack
 
 
@@ -58,6 +58,7 @@ def test_the_package_shows_no_other_name():
         *armcl.__all__,
         "armnn",
         "capi",
+        "checkpoints",
         "gguf",
     }
 

@@ -123,8 +123,17 @@ def test_any_gguf_bytes_are_read_bit_for_bit(name):
 
 def test_gguf_takes_any_strides_and_writes_nothing_else(tiles):
     @settings(max_examples=settings().max_examples // 5)
-    @given(codes.gguf_cases(["Q5_1", "Q4_K", "F16"]))
+    @given(codes.gguf_cases(["Q5_1", "Q4_K", "IQ4_NL", "F16"]))
     def check(case):
         codes.check_gguf_views(HOST, case)
 
     check()
+
+
+def test_nf4_takes_the_nearest_of_its_values():
+    codes.check_nf4(HOST)
+
+
+@pytest.mark.parametrize("block", [(1, 32), (64, 1), (64, 128)])
+def test_the_signed_rule_gives_the_peak_the_least_code(block):
+    codes.check_signed_rule(HOST, block)

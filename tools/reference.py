@@ -10,7 +10,7 @@ import griffe
 import griffe2md
 
 ROOT = Path(__file__).parent.parent
-MODULES = "armcl", "armcl.gguf", "armcl.capi", "armcl.armnn"
+MODULES = "armcl", "armcl.gguf", "armcl.checkpoints", "armcl.capi", "armcl.armnn"
 STYLE = griffe2md.default_config | {
     "heading_level": 3,
     "show_root_full_path": False,
@@ -58,9 +58,13 @@ def main():
     package, page = griffe.load("armcl", search_paths=[ROOT]), [HEAD]
     for name in MODULES:
         module = importlib.import_module(name)
-        things = [getattr(module, key) for key in module.__all__]
+        things = [thing for key in module.__all__ if callable(thing := getattr(module, key))]
+        sets = [
+            (key, thing) for key in module.__all__ if isinstance(thing := getattr(module, key), frozenset)
+        ]
         things.sort(key=lambda thing: "._acl." in thing.__module__)  # The functions on arrays come first.
         page += f"## `{name}`", *[entry(package, thing) for thing in things if not isinstance(thing, Enum)]
+        page += [f"### `{key}`\n\nA frozenset of names: {', '.join(sorted(names))}." for key, names in sets]
     (ROOT / "docs" / "api.md").write_text(
         re.sub(r"\n{3,}", "\n\n", "\n\n".join(page)).rstrip() + "\n", encoding="utf-8"
     )

@@ -68,9 +68,16 @@ class Emitter:
         self.ir.store(value, slot)
         return slot
 
-    def array(self, count: int) -> Value:
-        """The address of so many words, which last until the kernel returns."""
-        return self.ir.ptrtoint(cgutils.alloca_once(self.ir, I64, count), I64)
+    def array(self, count: int, aligned: bool = False) -> Value:
+        """The address of so many words, which last until the kernel returns. They may begin a cache line."""
+        words = cgutils.alloca_once(self.ir, I64, count)
+        words.align = 64 if aligned else 8
+        return self.ir.ptrtoint(words, I64)
+
+    def constant_bytes(self, data: bytes) -> Value:
+        """The address of a table that is part of the kernel."""
+        module, value = self.ir.module, cgutils.make_bytearray(data)
+        return self.ir.ptrtoint(cgutils.global_constant(module, module.get_unique_name("table"), value), I64)
 
     def shuffle(self, a: Value, b: Value, picks: Iterable[int]) -> Value:
         """Elements `picks` of `a` followed by `b`."""

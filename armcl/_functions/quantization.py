@@ -10,6 +10,7 @@ from armcl._functions.arguments import (
     axes_or_unchanged,
     byte_for,
     channel_of,
+    choice,
     flag,
     is_bool,
     is_numpy_like,
@@ -26,6 +27,7 @@ from armcl._plan.extents import Shape, is_symbol, surely
 from armcl._plan.op import (
     MINIFLOATS,
     NARROW,
+    NF4,
     POWER,
     SIZES,
     Change,
@@ -38,6 +40,8 @@ from armcl._process.warning import warn
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+_PACKED = *NARROW, NF4
 
 
 def _quantize_batch(arrays: "list[Tensor]", arguments: Arguments, request: Request) -> "Tensor | None":
@@ -83,7 +87,7 @@ def quantize(
     >>> quantize(np.array([1, 2, 30, 40], np.float32), "int4", [1, 10], block=2, packed=True).tobytes().hex()
     '2143'
     """
-    if block is None and packed is False:
+    if block is None and packed is False and not _is_nf4(dtype):
         return conversion(Step.QUANTIZE, x, dtype, axes, (), channel_axis, out, scale, zero_point)
     src = source(x)
     recipe, change = _quantizing(src, dtype, axes, channel_axis, block, packed, out)
@@ -151,6 +155,7 @@ def quantize_dynamic(
     symmetric: bool = True,
     scale_dtype: object = "float32",
     packed: bool = False,
+    rule: str = "amax",
 ) -> Request:
     """`(q, scale, zero_point)`: find constants for the tensor, each channel or each block, and `quantize`.
 
@@ -158,6 +163,9 @@ def quantize_dynamic(
     Otherwise this is ONNX's DynamicQuantizeLinear. `scale_dtype="float8_e8m0fnu"` is OCP MX. A scale is
     rounded to its type first, so `q` is what `quantize` gives with these constants. Outside MX, a block of
     zeros gets scale 1. One with a NaN or an infinity gets NaN.
+
+    With `rule="signed"`, a scale is the element of largest magnitude over the least value of `dtype`, so that
+    all codes are used. `dtype` may also be "nf4", whose codes stand for bitsandbytes' 16 values from -1 to 1.
 
     >>> import numpy as np
     >>> q, scale, zero_point = quantize_dynamic(np.array([1, -254, 0, 0], np.float32), "int8", block=2)
@@ -179,13 +187,23 @@ def quantize_dynamic(
         raise ValueError(
             f"{quant.name if quant.floating else 'OCP MX'} has no zero point; leave symmetric unset"
         )
-    if symmetric and not (quant.floating or quant.signed):
+    if symmetric and not (quant.floating or quant.signed) and rule == "amax":
         warn(
             f"{quant.name} has no negative values, so with symmetric=True every negative element becomes 0; "
             f"pass symmetric=False, or quantize to {quant.name.removeprefix('u')}"
         )
+    is_signed = choice("rule", rule, "amax", "signed") == "signed"
+    if is_signed and not (symmetric and (quant.signed or quant.floating) and scale != POWER):
+        raise ValueError(
+            f"rule is 'signed', which needs symmetric=True, and signs in dtype and scale_dtype; but symmetric is "
+            f"{symmetric}, dtype is {quant.name} and scale_dtype is {scale}"
+        )
+    if quant.name == NF4 and scale == POWER:
+        raise ValueError(
+            f"scale_dtype is {scale}, which would cut off values of nf4; choose a float such as float32"
+        )
     zero_point = byte_for(quant.name) if recipe.storage.is_in_bytes else change.dst
-    dynamic = DynamicScaling.of(quant, symmetric, scale, zero_point)
+    dynamic = DynamicScaling.of(quant, symmetric, scale, zero_point, is_signed)
     return Request(
         src, Quantization(True, recipe.storage, recipe.axes, recipe.block, dynamic=dynamic), None, change
     )
@@ -200,9 +218,12 @@ def _quantizing(
     packed: object,
     out: object,
 ) -> tuple[Quantization, Change]:
-    name, channel, is_packed = dtype_name(dtype), channel_of(channel_axis), flag("packed", packed)
+    name = NF4 if _is_nf4(dtype) else dtype_name(dtype)
+    channel, is_packed = channel_of(channel_axis), flag("packed", packed)
     stored, element = (
-        ("uint8", name) if is_packed else stored_types(name, out, in_bytes=not is_numpy_like(src))
+        ("uint8", name)
+        if is_packed or name == NF4
+        else stored_types(name, out, in_bytes=not is_numpy_like(src))
     )
     order = axes_or_unchanged(axes, src)
     recipe = Quantization(True, _storage(element, is_packed), order, _block(block, channel, len(order)))
@@ -211,18 +232,26 @@ def _quantizing(
 
 def _storage(name: str, packed: bool) -> Storage:
     scalar = checked_scalar(name, "the result")
-    if packed and name not in NARROW:
-        raise ValueError(f"{name} cannot be packed; leave packed unset, or choose one of {', '.join(NARROW)}")
+    if packed and name not in _PACKED:
+        raise ValueError(
+            f"{name} cannot be packed; leave packed unset, or choose one of {', '.join(_PACKED)}"
+        )
     return Storage.of(scalar, packed)
 
 
+def _is_nf4(dtype: object) -> bool:
+    return isinstance(dtype, str) and dtype.lower() == NF4
+
+
 def _packed_type(packed: object) -> str:
+    if _is_nf4(packed):
+        return NF4
     try:
         name = dtype_name(packed).removesuffix("_x2")
     except TypeError:
         name = ""
     if name not in SIZES:
-        raise TypeError(f"packed is {packed!r}, but must name the type in x's bytes: {', '.join(NARROW)}")
+        raise TypeError(f"packed is {packed!r}, but must name the type in x's bytes: {', '.join(_PACKED)}")
     return name
 
 

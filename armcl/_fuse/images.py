@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from armcl._arrays.downloads import downloaded
 from armcl._arrays.frames import Frame
 from armcl._fuse.pictures import Filter, Picture, draw
 from armcl._fuse.record import note_left
@@ -58,11 +59,8 @@ class DeferredImage(Image.Image):  # type: ignore[misc]
 
     def levels(self) -> NDArray[np.uint8]:
         """`(H, W, C)`."""
-        levels = draw([self.picture], "NHWC")
-        on_host = (
-            levels.cpu() if hasattr(levels, "cpu") else levels.get() if hasattr(levels, "get") else levels
-        )
-        return np.asarray(on_host).reshape(*self.picture.look.size, -1)
+        levels = np.asarray(downloaded(draw([self.picture], "NHWC")))
+        return levels.reshape(*self.picture.look.size, -1)
 
     def value(self) -> Image.Image:
         if self._image is None:

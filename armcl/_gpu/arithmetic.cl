@@ -9,6 +9,7 @@
 #define BFLOAT 4
 #define MINIFLOAT 5
 #define POWER 6
+#define CODEBOOK 7  // Then CODEBOOK_VALUES lists them, and CODEBOOK_BOUNDS what lies halfway between.
 
 // The parameters for which a _TYPE stands. The last four are those of a `Minifloat`.
 #define TYPE const int kind, const int size, const int width, const int fraction, const int bias, const u32 top, const u32 nan
@@ -20,6 +21,7 @@
 #define QUANTIZE 2
 #define TRUNCATE 3
 #define WRAP 4
+#define MULTIPLY_ADD 6
 
 #ifdef __OPENCL_VERSION__
 #pragma OPENCL FP_CONTRACT OFF
@@ -108,6 +110,19 @@ INLINE float sticky(word bits) {
     return negative ? -x : x;
 }
 
+#ifdef CODEBOOK_VALUES
+FIXED float codebook[16] = {CODEBOOK_VALUES};
+
+// Ties go down, and NaN is 0.
+INLINE u32 nearest_code(work x) {
+    const float bounds[15] = {CODEBOOK_BOUNDS};
+    const int is_high = (x = x != x ? 0 : x) > bounds[7];
+    u32 code = 8 * is_high;
+    UNROLLED for (int i = 0; i < 7; i++) code += x > (is_high ? bounds[8 + i] : bounds[i]);
+    return code;
+}
+#endif
+
 // A float of at most 32 bits. Where it can, a small one moves into a float16.
 INLINE float widen(u32 bits, TYPE) {
     if (kind == IEEE) return size == 2 ? from_half((u16)bits) : as_float(bits);
@@ -157,6 +172,8 @@ INLINE u32 narrow(float x, const int step, TYPE) {
 INLINE work to_float(word bits) {
 #if SRC_KIND == IEEE && SRC_SIZE == 8
     return as_double(bits);
+#elif SRC_KIND == CODEBOOK
+    return codebook[bits & 15];
 #else
     if (SRC_KIND >= IEEE) return widen((u32)bits, SRC_TYPE);
     return SRC_KIND == SIGNED ? (work)extend(bits) : (work)bits;
@@ -164,6 +181,9 @@ INLINE work to_float(word bits) {
 }
 
 INLINE word from_float(work x) {
+#if DST_KIND == CODEBOOK
+    return nearest_code(x);
+#endif
     if (DST_SIZE > 2) return DST_SIZE == 8 ? bits_of(x) : as_uint((float)x);
     u32 bits = as_uint((float)x);
     if (WORK_SIZE == 8) {  // Rounded to odd, it rounds further as `x` does.
@@ -248,6 +268,7 @@ INLINE word convert_element(word bits, work a, work b) {
     } else {
         work x = to_float(bits);
         if (STEP == AFFINE) x = (x - a) * b;
+        if (STEP == MULTIPLY_ADD) x = x * b + a;
         if (STEP == QUANTIZE) x = divide(x, a);
         if (DST_KIND >= IEEE) {
             bits = from_float(STEP == QUANTIZE ? x - (0 - b) : x);

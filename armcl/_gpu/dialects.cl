@@ -9,6 +9,7 @@ typedef ulong u64;
 typedef long i64;
 #define GLOBAL __global
 #define LOCAL __local
+#define FIXED __constant  // A table that is part of the program.
 #define INLINE static inline __attribute__((always_inline))
 #define GROUP ((u32)get_group_id(0))
 #define LANE ((u32)get_local_id(0))
@@ -37,6 +38,7 @@ typedef unsigned long long u64;
 typedef long long i64;
 #define GLOBAL
 #define LOCAL
+#define FIXED static __device__ const
 #define CONSTANT const
 #define INLINE static __device__ __forceinline__
 #define GROUP blockIdx.x

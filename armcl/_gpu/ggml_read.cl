@@ -1,7 +1,8 @@
 // ggml's `dequantize_row_*`, with the bits of `_cpu/lowbit/ggml_read.py`.
 //
-// quantize.py defines GGML_<type>, BLOCK_VALUES, BLOCK_BYTES, and the offset of each field as FIELD_<name>.
-// Each type has a `dequantize_four(block, i, x)`, which gives values `i` to `i + 3` of a block.
+// ggml.py defines GGML_<type>, BLOCK_VALUES, BLOCK_BYTES, and the offset of each field as FIELD_<name>.
+// Each type has a `dequantize_four(block, i, x)`, which gives values `i` to `i + 3` of a block. Those of the
+// types with grids are in ggml_grids.cl.
 
 #define BYTES 0x01010101u  // A multiple of this has the same in each of four bytes.
 
@@ -23,6 +24,20 @@ INLINE float quant(u32 quants, int k, const int middle) {
 }
 
 #define EACH_OF_FOUR(k) UNROLLED for (int k = 0; k < 4; k++)
+
+// `width` bits of a field, from its bit `start`. They lie within one byte.
+INLINE u32 get_bits(Block block, int offset, u32 start, const int width) {
+    return get(block, offset + start / 8, 1) >> start % 8 & (1 << width) - 1;
+}
+
+// Of 256 quants, each 32 bytes of `qs` hold 128.
+#define TWO_BITS(block, i) (get(block, FIELD_qs + (i) / 128 * 32 + (i) % 32, 4) >> (i) / 32 % 4 * 2 & 3 * BYTES)
+
+// Byte `k` of four quants, as one of the 16 int8 in `low` and `high`.
+INLINE float looked_up(u32 quants, int k, const u64 low, const u64 high) {
+    const u32 own = quants >> 8 * k;
+    return quant((u32)((own & 8 ? high : low) >> (own & 7) * 8) ^ 128, 0, 128);
+}
 
 #if BLOCK_VALUES == 32
 // Byte j of `qs` holds quant j, and above it quant j + 16. Bit j of `qh`, if there is one, is its fifth.
@@ -96,7 +111,59 @@ INLINE void dequantize_four(Block block, u32 i, float *x) {
     const float scale = get_half(block, FIELD_d) * (float)own_scale;
     EACH_OF_FOUR(k) x[k] = quant(low | high << 4, k, 32) * scale;
 }
+
+#elif defined(GGML_Q2_K)
+INLINE void dequantize_four(Block block, u32 i, float *x) {
+    const u32 both = get(block, FIELD_scales + i / 16, 1), quants = TWO_BITS(block, i);
+    const float scale = get_half(block, FIELD_d) * (float)(both & 15), least = get_half(block, FIELD_dmin) * (float)(both >> 4);
+    EACH_OF_FOUR(k) x[k] = quant(quants, k, 0) * scale - least;
+}
+
+#elif defined(GGML_Q3_K)
+INLINE void dequantize_four(Block block, u32 i, float *x) {
+    const u32 j = i / 16, low = get_bits(block, FIELD_scales + j % 8, j / 8 * 4, 4);
+    const u32 high = get_bits(block, FIELD_scales + 8 + j % 4, j / 4 * 2, 2);
+    const float scale = get_half(block, FIELD_d) * quant(low | high << 4, 0, 32);
+    const u32 quants = TWO_BITS(block, i) | (get(block, FIELD_hmask + i % 32, 4) >> i / 32 & BYTES) << 2;
+    EACH_OF_FOUR(k) x[k] = quant(quants, k, 4) * scale;
+}
+
+#elif defined(GGML_TQ2_0)
+INLINE void dequantize_four(Block block, u32 i, float *x) {
+    const u32 quants = TWO_BITS(block, i);
+    EACH_OF_FOUR(k) x[k] = quant(quants, k, 1) * get_half(block, FIELD_d);
+}
+
+#elif defined(GGML_TQ1_0)
+// Times a power of 3, a byte loses that many digits. `qh` follows `qs`.
+INLINE void dequantize_four(Block block, u32 i, float *x) {
+    const u32 digit = i < 160 ? i / 32 : i < 240 ? (i - 160) / 16 : (i - 240) / 4;
+    const u32 packed = get(block, FIELD_qs + (i < 160 ? i % 32 : i < 240 ? 32 + i % 16 : 48), 4);
+    const u32 power = digit == 4 ? 81 : 0x1B090301 >> 8 * digit & 255;
+    EACH_OF_FOUR(k) x[k] = quant(((packed >> 8 * k) * power & 255) * 3 >> 8, 0, 1) * get_half(block, FIELD_d);
+}
+
+#elif defined(GGML_NVFP4)
+// As for MXFP4, quants are doubled. A scale's top bit counts only in that 127 is 0, and 255 is not.
+INLINE void dequantize_four(Block block, u32 i, float *x) {
+    const u32 code = get(block, FIELD_d + i / 16, 1), size = code & 127;
+    const float scale = code == 127 ? 0 : size < 8 ? (float)size * 0x1p-10f : as_float((size << 20) + (119 << 23));
+    const u32 quants = get(block, FIELD_qs + i / 16 * 8 + i % 8, 4) >> i / 8 % 2 * 4 & 15 * BYTES;
+    EACH_OF_FOUR(k) x[k] = (widen(quants >> 8 * k & 255, E2M1_TYPE) * 2 + 0.0f) * scale;
+}
+
+#elif defined(GGML_IQ4_NL) || defined(GGML_IQ4_XS)
+INLINE void dequantize_four(Block block, u32 i, float *x) {
+    float scale = get_half(block, FIELD_d);
+#ifdef FIELD_scales_l
+    scale *= quant(get_bits(block, FIELD_scales_l, i / 32 * 4, 4) | get_bits(block, FIELD_scales_h, i / 32 * 2, 2) << 4, 0, 32);
 #endif
+    const u32 quants = get(block, FIELD_qs + i / 32 * 16 + i % 16, 4) >> i / 16 % 2 * 4;
+    EACH_OF_FOUR(k) x[k] = looked_up(quants, k, IQ4_LEVELS) * scale;
+}
+#endif
+
+INLINE void dequantize_four(Block block, u32 i, float *x);
 
 CALL(convert) {
     const Tile tile = tile_numbered(GROUP, PASSED);

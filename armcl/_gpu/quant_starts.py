@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from math import gcd, prod
 from typing import NamedTuple, cast
 
+from armcl._gpu.ggml import ggml_defines
+from armcl._gpu.ggml_search import HEADER_BYTES
 from armcl._gpu.quant_tiling import Offsets, Tiling, parts_of, tiling_of
 from armcl._gpu.schedule import Limits
 from armcl._gpu.sources import Defines, KernelSource, defines_of
@@ -65,10 +67,10 @@ class Start(NamedTuple):
 
 @dataclass
 class Starts:
-    """The launches of a plan whose `convert` kernel is in `file`. GGUF's kernels take blocks of `ggml`."""
+    """The launches of a plan whose `convert` kernel is in `files`. GGUF's kernels take blocks of `ggml`."""
 
     plan: QuantPlan
-    file: str
+    files: tuple[str, ...]
     ggml: GgmlType | None
     alignment: Alignment
     limits: Limits
@@ -109,6 +111,10 @@ class Starts:
     def _converting(self) -> Iterator[Start]:
         plan, columns, lanes = self.plan, self.plan.columns, self._lanes
         chunk = CHUNK if plan.quantizes or plan.value_type.size < 4 or plan.is_transposed else CHUNK // 2
+        team = 1  # The lanes that must lie side by side.
+        if plan.packing:
+            chunk = plan.packing.search.size
+            team = plan.storage.quants // chunk
         has_one_block = columns.blocks == 1 or columns.block % chunk == 0
         are_whole = columns.extent % chunk == 0
         if not (self.ggml or has_one_block) and self._suits_strips(chunk):
@@ -117,16 +123,16 @@ class Starts:
             )
             return
         batch, chunks = self._batch(chunk), ceil_div(columns.extent, chunk)
-        across = min(TRANSPOSED_ACROSS if plan.is_transposed else lanes, _power_over(chunks), lanes)
+        across = min(
+            max(TRANSPOSED_ACROSS, team) if plan.is_transposed else lanes, _power_over(chunks), lanes
+        )
         down = lanes // across
         while across > 32 and -chunks % (across * batch) > chunks // 8 and plan.rows.extent > down:
             across, down = across // 2, down * 2  # Or too many lanes would be idle.
         height, width = (down, across * chunk * batch) if chunks > across else (down * batch, across * chunk)
         defines: Defines = {"ONE_BLOCK_IN_CHUNK": int(has_one_block)}
         if self.ggml:
-            defines = {f"GGML_{self.ggml.name}": 1}
-            defines |= {"BLOCK_VALUES": self.ggml.values, "BLOCK_BYTES": self.ggml.block.nbytes}
-            defines |= {f"FIELD_{name}": field.offset for name, field in self.ggml.block.fields.items()}
+            defines = ggml_defines(self.ggml, plan.quantizes, bool(plan.constants))
         source = self._source(chunk, are_whole, ("convert",), defines)
         for axes, offsets in parts_of(plan):
             tiling = tiling_of(axes, ceil_div(axes[-2].extent, height), ceil_div(axes[-1].extent, width))
@@ -192,6 +198,8 @@ class Starts:
 
     def _batch(self, chunk: int) -> int:
         plan, nbytes = self.plan, USUAL_BYTES
+        if plan.packing:
+            return 1
         if self.ggml:
             nbytes = GGML_BYTES
         elif plan.dynamic and (plan.is_transposed or prod([axis.block for axis in plan.axes]) > LARGE_BLOCK):
@@ -211,6 +219,7 @@ class Starts:
             "SMALLEST_BITS": _float_bits(smallest),
             "LARGEST_BITS": _float_bits(largest),
             "EMAX": dynamic.emax,
+            "IS_SIGNED": int(dynamic.is_signed),
             "FUSED": int(fused),
             "ONE_ROUND": int(one_round),
         }
@@ -224,12 +233,13 @@ class Starts:
         """If chunks `are_whole`, no row or block ends within one, and so they may be loaded in one piece."""
         plan, alignment = self.plan, self.alignment
         outer, columns, storage, size = plan.axes[:-1], plan.columns, plan.storage, plan.value_type.size
-        value_load = min(16, (4 if self.ggml and plan.quantizes else chunk) * size)
+        value_load = min(16, (4 if self.ggml and plan.quantizes and not plan.packing else chunk) * size)
         quant_load = gcd(2, storage.nbytes) if self.ggml else min(16, storage.bytes_of(chunk))
         values_grain = gcd(alignment.values, *[axis.value_stride for axis in outer])
         quants_grain = gcd(alignment.quants, *[axis.quant_stride for axis in outer])
         a, b = plan.constants or (Scalar("float32"),) * 2
         steps_aligned = all(axis.a_stride % a.size == 0 and axis.b_stride % b.size == 0 for axis in plan.axes)
+        code_words = self._lanes * (chunk + HEADER_BYTES) // 4 if plan.packing else 0
         defines: Defines = {
             "CHUNK": chunk,
             "CHUNKS": self._batch(chunk),
@@ -243,11 +253,13 @@ class Starts:
             "IN_STRIPS": int(in_strips),
             "CONSTANTS_ALIGNED": int(alignment.constants and steps_aligned),
             "HAS_DOUBLES": int("float64" in (a.name, b.name)),
-            "SHARED_WORDS": 2 * max(LANES, STRIPS_ACROSS * CHUNK),
+            "SHARED_WORDS": 2 * max(LANES, STRIPS_ACROSS * CHUNK) + code_words,
+            "SWAPS_NIBBLES": int(storage.swaps_nibbles),
+            "GROUPS": plan.groups,
             "E2M1_TYPE": defines_of("E2M1", Scalar("float4_e2m1fn"))["E2M1_TYPE"],
         }
         defines |= defines_of("A", a) | defines_of("B", b) | own
-        files = ("chunks.cl", self.file, "strips.cl") if in_strips else ("chunks.cl", self.file)
+        files = "chunks.cl", *self.files, *["strips.cl"] * in_strips
         return KernelSource(files, kernels, (QuantArguments,), plan.rule, tuple(defines.items()))
 
 

@@ -33,6 +33,12 @@ typedef struct {
 // One number travels with the launch.
 INLINE Pair pair_at(Tile tile, u32 row, u32 column, ARGUMENTS) {
     Pair pair = {as_work(GIVEN.carried.a), as_work(GIVEN.carried.b), 0};
+#if GROUPS
+    const u32 group = min(*(GLOBAL const u32 *)(ARRAY(2) + tile.a + column * COLUMNS.a_stride), (u32)GROUPS - 1);
+    GLOBAL const float *own = (GLOBAL const float *)(ARRAY(3) + tile.b + row * ROWS.b_stride) + 2 * group;
+    pair.a = own[0], pair.b = own[1];
+    return pair;
+#endif
     row = divided(row, ROWS.block_divider), column = divided(column, COLUMNS.block_divider);
     if (STEP != CAST && !GIVEN.carried.has_a) {
         pair.a = constant_at(ARRAY(2) + tile.a + row * ROWS.a_stride + column * COLUMNS.a_stride, 0, A_SWAPPED, A_TYPE);
@@ -51,7 +57,11 @@ INLINE GLOBAL u8 *quants_at(Tile tile, u32 row, u32 column, ARGUMENTS) {
 
 INLINE Chunk load_source(Tile tile, u32 row, u32 column, int count, ARGUMENTS) {
     if (QUANTIZES) return load_values(tile, row, column, count, CHUNK, PASSED);
-    return load_chunk(quants_at(tile, row, column, PASSED), COLUMNS.quant_stride, UNITS(count), UNIT, CHUNK_BYTES, QUANTS_FORM);
+    Chunk chunk = load_chunk(quants_at(tile, row, column, PASSED), COLUMNS.quant_stride, UNITS(count), UNIT, CHUNK_BYTES, QUANTS_FORM);
+    UNROLLED for (int i = 0; i < SWAPS_NIBBLES * (CHUNK_BYTES + 3) / 4; i++) {
+        chunk.word[i] = (chunk.word[i] >> 4 & 0x0F0F0F0F) | (chunk.word[i] << 4 & 0xF0F0F0F0);
+    }
+    return chunk;
 }
 
 // Which pairs come with a chunk.
@@ -66,7 +76,8 @@ INLINE Chunk load_source(Tile tile, u32 row, u32 column, int count, ARGUMENTS) {
     (DST_KIND == MINIFLOAT || ((DST_KIND == SIGNED || DST_KIND == UNSIGNED) && DST_SIZE <= 2))
 // The inverse is NaN unless the constants are tame.
 INLINE Pair with_inverse(Pair pair) {
-    const int is_tame = pair.a > 0x1p-60f && pair.a < 0x1p60f && pair.b == rint(pair.b) && fabs(pair.b) < 0x1p20f;
+    const float size = DST_KIND == MINIFLOAT ? pair.a : fabs(pair.a);  // An integer's zero has no sign to lose.
+    const int is_tame = size > 0x1p-60f && size < 0x1p60f && pair.b == rint(pair.b) && fabs(pair.b) < 0x1p20f;
     pair.inverse = is_tame ? nearest_quotient(1, pair.a) : as_float(NAN_BITS);
     return pair;
 }
@@ -179,12 +190,13 @@ INLINE Extremes including(Extremes found, u32 bits) {
 // Choose a block's constants from its extremes, and return them. One lane of a team also `stores` them.
 INLINE Pair choose_scale(int high, int low, int stores, i64 a, i64 b, ARGUMENTS) {
     int amax = max(high, low), finite = amax < (int)INFINITY_BITS;
-    u32 exact = as_uint(nearest_quotient(as_float(high) + as_float(low), as_float(LEVELS_BITS)));
+    u32 exact = as_uint(nearest_quotient(IS_SIGNED ? as_float(amax) : as_float(high) + as_float(low), as_float(LEVELS_BITS)));
     u32 stored = narrow(amax ? as_float(min(max(exact, SMALLEST_BITS), LARGEST_BITS)) : 1, CAST, A_TYPE);
     if (A_KIND == POWER) stored = max((amax >> 23) - EMAX, 0);
+    if (IS_SIGNED && high > low) stored |= 1u << (A_BITS - 1);
     if (!finite) stored = A_KIND == IEEE && A_SIZE == 2 ? 0x7E00 : narrow(as_float(NAN_BITS), CAST, A_TYPE);
     float scale = widen(stored, A_TYPE), zero_point = 0;
-    if (EXTREMES == 2 && finite) {
+    if (EXTREMES == 2 && !IS_SIGNED && finite) {
         zero_point = rint(fmin(as_float(QMIN_BITS) + nearest_quotient(as_float(low), scale), as_float(QMIN_BITS) + as_float(LEVELS_BITS)));
     }
     if (stores) {

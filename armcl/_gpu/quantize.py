@@ -1,11 +1,11 @@
-"""A `QuantPlan` as launches of quantize.cl, strips.cl, ggml_read.cl or ggml_write.cl."""
+"""A `QuantPlan` as launches of quantize.cl, of strips.cl, or of one of GGUF's files."""
 
 from math import gcd
 from typing import NamedTuple, cast
 
 from armcl._gpu.calls import Call, DeviceSide, Launcher, Uploaded
+from armcl._gpu.ggml import ggml_files
 from armcl._gpu.quant_starts import Alignment, Carried, Start, Starts
-from armcl._gpu.sources import text_of
 from armcl._lowbit.plan import EXTREME_BYTES, QuantPlan
 from armcl._plan.backend import Constant, Located, Phases, Program, Rows, Source
 from armcl._plan.layout import Layout
@@ -23,13 +23,11 @@ _NO_CONSTANTS = _Bound(Carried().pack(), [None, None])
 
 class QuantProgram(Program[DeviceSide, _Bound]):
     def __init__(self, plan: QuantPlan, device: Launcher) -> None:
-        ggml, self._file = plan.storage.ggml, "quantize.cl"
-        if ggml and ggml.dtype and not plan.quantizes:  # Reading floats is a plain cast.
-            plan, ggml = plan._replace(rule=plan.rule._replace(src=Scalar(ggml.dtype))), None
-        if ggml:
-            self._file = "ggml_write.cl" if plan.quantizes else "ggml_read.cl"
-            if f"defined(GGML_{ggml.name})" not in text_of(self._file):
-                ggml.refuse(device.name, plan.quantizes)
+        ggml = plan.storage.ggml
+        if ggml and ggml.dtype:  # The plain floats are a cast.
+            rule = plan.rule if plan.quantizes else plan.rule._replace(src=Scalar(ggml.dtype))
+            plan, ggml = plan._replace(rule=rule), None
+        self._files = ggml_files(ggml, plan, device.name) if ggml else ("quantize.cl",)
         self._plan, self._ggml, self._device, self.nbytes = plan, ggml, device, 6000
         self._starts: dict[Alignment, list[Start]] = {}
 
@@ -91,7 +89,7 @@ class QuantProgram(Program[DeviceSide, _Bound]):
                 return self._starts.setdefault(alignment, starts)
 
     def _planned(self, alignment: Alignment) -> list[Start]:
-        return Starts(self._plan, self._file, self._ggml, alignment, self._device.limits).in_order()
+        return Starts(self._plan, self._files, self._ggml, alignment, self._device.limits).in_order()
 
 
 def _table_or_bits(

@@ -4,6 +4,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from armcl._gpu.schedule import MOST_CONVERTED, TAG
 from armcl._gpu.tables import CARRIED, CarriedConstants, CopyTable
 from armcl._gpu.tiles import BATCH, MARGIN, NARROW, SPREAD
@@ -54,9 +56,17 @@ def defines_of(side: str, scalar: Scalar) -> Defines:
         kind = "MINIFLOAT"
     elif name == op.POWER:
         kind = "POWER"
+    elif name in op.CODEBOOKS:
+        kind = "CODEBOOK"
     else:
         kind = _KINDS[name.split()[0].rstrip("0123456789")]
+    tables = (
+        {"CODEBOOK_VALUES": op.CODEBOOKS[name], "CODEBOOK_BOUNDS": op.NF4_BOUNDS}
+        if kind == "CODEBOOK"
+        else {}
+    )
     return {
+        **{key: ", ".join(map(literal, table)) for key, table in tables.items()},
         f"{side}_KIND": kind,
         f"{side}_SIZE": size,
         f"{side}_BITS": bits,
@@ -64,6 +74,11 @@ def defines_of(side: str, scalar: Scalar) -> Defines:
         f"{side}_SWAPPED": int(scalar.swapped),
         f"{side}_TYPE": ", ".join(map(str, [kind, size, bits, *op.MINIFLOATS.get(name, (0, 0, 0, 0))])),
     }
+
+
+def literal(number: float) -> str:
+    """The nearest float32, exactly."""
+    return f"({float(np.float32(number)).hex()}f)"
 
 
 @cache

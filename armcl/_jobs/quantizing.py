@@ -63,6 +63,9 @@ class Quantization(Recipe[RawLayout, QuantOutline]):
     tables: tuple[Table | None, Table | None] = None, None  # For `a` and `b`, if read where they lie.
     dynamic: DynamicScaling | None = None
     row_length: int | None = None  # The quants in a packed row of `x`, if `out` tells.
+    groups: int = (
+        0  # As in `QuantPlan`. Then `x` is a matrix, and `tables` are (1, columns) and (rows, groups, 2).
+    )
 
     def request(self, src: Operand, change: Change, out: object, a: object, b: object) -> Request:
         """With the caller's constants."""
@@ -140,16 +143,22 @@ class Quantization(Recipe[RawLayout, QuantOutline]):
             change = self._with_quant_type(change)
             return cast(Rule, checked_rule(change.step, change.src, change.dst))
         if self.quantizes:
-            return Rule(checked_scalar(change.src, "x"), _FLOAT32, Step.CAST)
+            return Rule(
+                checked_scalar(change.src, "x"), Scalar(self.storage.ggml.dtype or "float32"), Step.CAST
+            )
         return Rule(_FLOAT32, Scalar(change.dst), Step.CAST)
 
     def _blocks(self, values: Shape, change: Change) -> tuple[Shape, Shape]:
         """The shape of a block, and that of the scales."""
+        if self.groups:
+            return (1, 1), values
         if self.block is not None:
             return self.block, self._count_blocks(values, self.block, change)
         channel = None
         if self.dynamic and change.channel_axis is not None:
             channel = checked_axis("channel_axis", change.channel_axis, values)
+        elif change.step is Step.WEIGH:
+            channel = len(values) - 1
         elif not self.storage.ggml:
             channel = op_of(self._with_quant_type(change), values, unchanged(values)).channel_axis
         block = tuple([1 if axis == channel else WHOLE for axis in range(len(values))])
@@ -164,7 +173,7 @@ class Quantization(Recipe[RawLayout, QuantOutline]):
         if self.dynamic:
             return counts
         for name, have in zip(CONSTANT_NAMES[change.step], (change.a_shape, change.b_shape), strict=True):
-            may_be_one = name == "zero_point" or not surely(prod(counts) != 1)
+            may_be_one = name != "scale" or not surely(prod(counts) != 1)
             if differ(have, counts) and (not may_be_one or surely(prod(have) != 1)):
                 raise ValueError(
                     f"{name} has shape {have}, but a result of shape {values} in blocks of {block} needs "
@@ -207,6 +216,7 @@ class Quantize(Work):
             block_count=prod(outline.scales),
             dynamic=recipe.dynamic,
             fractional=recipe.quantizes and recipe.tables[1] is not None and types[1].floating,
+            groups=recipe.groups,
         )
         if plan.value_count:
             plan.check(reach(values), reach(quants), [reach(one.layout) for one in self._tables])
@@ -216,7 +226,7 @@ class Quantize(Work):
     def _all_tables(self) -> list[Table]:
         """`a` and `b`. Values that came from the host are dense, in the type of the arithmetic."""
         recipe, outline, change = self._recipe, self._outline, cast(Change, self.setting.change)
-        if recipe.storage.ggml:
+        if recipe.storage.ggml and change.step is not Step.WEIGH:
             return []
         dense = outline.further or zip(
             (change.a_shape, change.b_shape), cast(Rule, outline.rule).constant_types, strict=True
@@ -242,6 +252,8 @@ class Quantize(Work):
             )
             for i, (extent, block) in enumerate(zip(outline.values, outline.block, strict=True))
         ]
+        if recipe.groups:
+            return tuple(axes)
         if not recipe.quantizes:  # Rows of quants run along the last axis of `x`.
             axes = [axes[outline.axes.index(axis)] for axis in range(len(axes))]
         return merged(axes, recipe.storage, values.itemsize, quants.itemsize)
@@ -250,6 +262,8 @@ class Quantize(Work):
         """From one block's constant to the next, along each axis of the result."""
         shape, strides, _ = Layout.of(*table.layout)
         steps = [stride if extent > 1 else 0 for extent, stride in zip(shape, strides, strict=True)]
+        if self._recipe.groups:
+            return steps[0], steps[1] if len(steps) == 2 else 0
         if self._recipe.block is not None and any(steps):
             return tuple(steps)
         return tuple([sum(steps) if block == 1 else 0 for block in self._outline.block])
@@ -299,7 +313,9 @@ class Quantize(Work):
             _FLOAT32 if plan.storage.ggml else plan.rule.work,
         )
         rows = [("values", f"{verb} {ends[0]} to {ends[1]}, in {work.name}")]
-        if plan.constants:
+        if plan.packing:
+            rows.append(("scales", f"found by a search{', weighed by importance' * bool(plan.constants)}"))
+        elif plan.constants:
             block = tuple(
                 [each or extent for each, extent in zip(outline.block, outline.values, strict=True)]
             )

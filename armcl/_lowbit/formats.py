@@ -17,6 +17,7 @@ class Storage(NamedTuple):
     quants: int
     nbytes: int
     ggml: GgmlType | None = None
+    swaps_nibbles: bool = False  # Whether the halves of each byte trade places as it is read.
 
     @classmethod
     def of(cls, scalar: Scalar, packed: bool) -> "Storage":
@@ -60,7 +61,7 @@ class DynamicScaling(NamedTuple):
     The block reaches `high` above 0 and `low` below it. If `symmetric`, `high` is its amax and `low` is 0.
     The scale is `(high + low) / levels`, held to `SCALE_RANGES` and rounded to its type. The zero point is
     `round(qmin + low / scale)`, and at most `qmin + levels`. OCP MX's scale is `2 ** (floor(log2 high) -
-    emax)`.
+    emax)`. If it `is_signed`, the scale is `low / levels`, or where `high` is the greater, `-high / levels`.
     """
 
     symmetric: bool
@@ -70,10 +71,18 @@ class DynamicScaling(NamedTuple):
     qmin: int
     scale_dtype: str
     zero_point_dtype: str
+    is_signed: bool = False
 
     @classmethod
-    def of(cls, quant: Scalar, symmetric: bool, scale_dtype: str, zero_point_dtype: str) -> "DynamicScaling":
-        qmin, qmax = (0, MINIFLOATS[quant.name].largest) if quant.floating else quant.limits
+    def of(
+        cls, quant: Scalar, symmetric: bool, scale_dtype: str, zero_point_dtype: str, is_signed: bool
+    ) -> "DynamicScaling":
+        if quant.floating:
+            qmin, qmax = 0, MINIFLOATS[quant.name].largest if quant.name in MINIFLOATS else 1.0
+        else:
+            qmin, qmax = quant.limits
+        if is_signed:
+            return cls(True, float(-qmin or qmax), 0, scale_dtype, zero_point_dtype, True)
         if symmetric:
             qmin = 0
         return cls(symmetric, float(qmax - qmin), qmin, scale_dtype, zero_point_dtype)
@@ -85,4 +94,4 @@ class DynamicScaling(NamedTuple):
     @property
     def extremes(self) -> int:
         """How many each block has."""
-        return 1 if self.symmetric else 2
+        return 1 if self.symmetric and not self.is_signed else 2

@@ -4,6 +4,7 @@ from math import prod
 from typing import NamedTuple
 
 from armcl._lowbit.formats import DynamicScaling, Storage
+from armcl._lowbit.packings import Packing, packing_of
 from armcl._plan.extents import ceil_div
 from armcl._plan.guard import check_bounds
 from armcl._plan.layout import span_of
@@ -14,6 +15,7 @@ LONGEST = 1 << 30  # Axes merge up to this extent, since GPUs count along one in
 # Rows of `LONG_ROW` values or more stay apart if, end to end, their blocks would split vectors of so many.
 WHOLE_VECTORS, LONG_ROW = 16, 64
 EXTREME_BYTES = 4  # An extreme is the bits of a float32.
+GROUP_BYTES = 8  # A zero point and a scale.
 
 
 class BlockAxis(NamedTuple):
@@ -59,10 +61,13 @@ class QuantPlan(NamedTuple):
     rule: Rule
     storage: Storage
     unit: int
-    constants: tuple[Scalar, ...]  # The types of `a` and `b`. GGUF has none.
+    constants: tuple[Scalar, ...]  # The types of `a` and `b`. GGUF has none, unless `a` is an importance.
     block_count: int
     dynamic: DynamicScaling | None  # With this, `a` and `b` are dense results.
     fractional: bool  # Whether zero points are floats that nothing has checked to be whole.
+    # If columns name their groups, how many there are. Then `a` has each column's, as an int32 that kernels
+    # hold below this, and `b` has for each row the zero point and the scale of each group, as float32.
+    groups: int = 0
 
     @property
     def rows(self) -> BlockAxis:
@@ -71,6 +76,12 @@ class QuantPlan(NamedTuple):
     @property
     def columns(self) -> BlockAxis:
         return self.axes[-1]
+
+    @property
+    def packing(self) -> Packing | None:
+        """If it writes one of GGUF's types by a search."""
+        ggml = self.storage.ggml
+        return packing_of(ggml, bool(self.constants)) if ggml and self.quantizes else None
 
     @property
     def value_type(self) -> Scalar:
@@ -113,7 +124,8 @@ class QuantPlan(NamedTuple):
         check_bounds("a walk over quants", span_of(reaches, self.unit), quants)
         for side, (kind, owned) in enumerate(zip(self.constants, constants, strict=True)):
             reaches = [(axis.blocks - 1) * (axis.b_stride if side else axis.a_stride) for axis in self.axes]
-            check_bounds("a walk over constants", span_of(reaches, kind.size), owned)
+            size = self.groups * GROUP_BYTES if side and self.groups else kind.size
+            check_bounds("a walk over constants", span_of(reaches, size), owned)
 
 
 def merged(axes: list[BlockAxis], storage: Storage, value_size: int, unit: int) -> tuple[BlockAxis, ...]:

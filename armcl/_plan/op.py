@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -35,7 +36,31 @@ POWER = "float8_e8m0fnu"  # 2 ** (byte - 127), and NaN for 255.
 # The bits of the types that lie in the low bits of a byte. ml_dtypes clears the others.
 NARROW = {"float4_e2m1fn": 4, "int4": 4, "uint4": 4, "int2": 2, "uint2": 2}
 WIDENED = {"int4": "int4 in int8", "int2": "int2 in int8"}  # The same, with the sign in the other bits.
-_BITS = {**NARROW, **{wide: NARROW[name] for name, wide in WIDENED.items()}, "bool": 1}
+# Types of four bits whose values are a table: bitsandbytes' two. No array has them as its dtype.
+NF4, BITSANDBYTES_FP4 = "nf4", "bitsandbytes' fp4"
+_NF4_BELOW = -1, -0.6961928009986877, -0.5250730514526367, -0.39491748809814453, -0.28444138169288635
+_NF4_NEAR = -0.18477343022823334, -0.09105003625154495, 0, 0.07958029955625534, 0.16093020141124725
+_NF4_ABOVE = (
+    0.24611230194568634,
+    0.33791524171829224,
+    0.44070982933044434,
+    0.5626170039176941,
+    0.7229568362236023,
+    1,
+)
+CODEBOOKS = {
+    NF4: _NF4_BELOW + _NF4_NEAR + _NF4_ABOVE,
+    BITSANDBYTES_FP4: tuple(
+        [sign * size / 12 for sign in (1, -1) for size in (0, 0.0625, 8, 12, 4, 6, 2, 3)]
+    ),
+}
+NF4_BOUNDS = tuple([float(np.float32((low + high) / 2)) for low, high in pairwise(CODEBOOKS[NF4])])
+_BITS = {
+    **NARROW,
+    **dict.fromkeys(CODEBOOKS, 4),
+    **{wide: NARROW[name] for name, wide in WIDENED.items()},
+    "bool": 1,
+}
 
 OF_ML_DTYPES = {"bfloat16": 2, **dict.fromkeys([*MINIFLOATS, POWER, *NARROW], 1)}
 SIZES = {
@@ -44,12 +69,12 @@ SIZES = {
     **{f"float{8 * size}": size for size in (2, 4, 8)},
     **OF_ML_DTYPES,
 }
-_QUANTIZED = tuple(dict.fromkeys(["int8", "uint8", "int16", "uint16", "int32", *MINIFLOATS, *NARROW]))
+_QUANTIZED = tuple(dict.fromkeys(["int8", "uint8", "int16", "uint16", "int32", *MINIFLOATS, *NARROW, NF4]))
 _FLOATS = "float16", "bfloat16", "float32", "float64"
 
 
 class Scalar(NamedTuple):
-    """An element type: one of `SIZES` or `WIDENED`, in this machine's byte order or `swapped`."""
+    """An element type: one of `SIZES`, `WIDENED` or `CODEBOOKS`, in this machine's byte order or `swapped`."""
 
     name: str
     swapped: bool = False
@@ -64,7 +89,7 @@ class Scalar(NamedTuple):
 
     @property
     def floating(self) -> bool:
-        return "float" in self.name
+        return "float" in self.name or self.name in CODEBOOKS
 
     @property
     def signed(self) -> bool:
@@ -80,7 +105,7 @@ class Scalar(NamedTuple):
 # By the names that `Operand.dtype_name` gives.
 SCALARS = {
     **{str(np.dtype(name).newbyteorder()): Scalar(name, True) for name in SIZES if name not in OF_ML_DTYPES},
-    **{name: Scalar(name) for name in [*SIZES, *WIDENED.values()]},
+    **{name: Scalar(name) for name in [*SIZES, *WIDENED.values(), *CODEBOOKS]},
 }
 
 
@@ -96,12 +121,16 @@ class Step(IntEnum):
     TRUNCATE = 3  # x, rounded towards zero: from a float to an integer
     WRAP = 4  # The low bits of x: from an integer to an integer
     DEQUANTIZE = 5  # As it is asked for and checked. Its `Rule` is AFFINE.
+    MULTIPLY_ADD = 6  # x * b + a
+    WEIGH = 7  # As it is asked for: to one of GGUF's types, with a weight `a` for each column.
 
 
 CONSTANT_NAMES = {
     Step.AFFINE: ("mean", "scale"),
     Step.QUANTIZE: ("scale", "zero_point"),
     Step.DEQUANTIZE: ("zero_point", "scale"),
+    Step.MULTIPLY_ADD: ("bias", "scale"),
+    Step.WEIGH: ("importance", "nothing"),
 }
 
 
@@ -178,7 +207,7 @@ def checked_rule(step: Step, src_name: str, dst_name: str) -> Rule | None:
         raise TypeError(
             f"cannot quantize {src.name} to {dst.name}; numbers are quantized to {', '.join(_QUANTIZED)}"
         )
-    if step is Step.DEQUANTIZE and not (src.name in _QUANTIZED and dst.name in _FLOATS):
+    if step is Step.DEQUANTIZE and not (src.name in (*_QUANTIZED, *CODEBOOKS) and dst.name in _FLOATS):
         raise TypeError(
             f"cannot dequantize {src.name} to {dst.name}; "
             f"{', '.join(_QUANTIZED)} are dequantized to {', '.join(_FLOATS)}"

@@ -2,6 +2,7 @@
 
 import os
 
+import checkpoints
 import codes
 import model
 import numpy as np
@@ -205,3 +206,43 @@ def test_a_captured_graph_finds_new_scales_at_each_replay():
         graph.replay()
         assert scale.item() == x.abs().max().cpu().numpy() / np.float32(448)
         assert torch.equal(q.float(), (x / scale).to(q.dtype).float())
+
+
+@pytest.mark.parametrize("gpu", RAW)
+@pytest.mark.parametrize(
+    ("name", "has_importance"),
+    some(
+        [
+            (name, weighed)
+            for name in (*codes.SEARCHED, *codes.WRITTEN[1:5], "BF16")
+            for weighed in (False, True)
+        ],
+        ("Q2_K", False),
+        ("Q6_K", True),
+        ("IQ4_XS", False),
+    ),
+)
+def test_a_search_finds_the_bytes_that_it_does_on_the_cpu(gpu, name, has_importance):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((19, 768)) * 10.0 ** rng.integers(-9, 6, (19, 1))
+    x = np.r_[x.astype("f4"), np.nan_to_num(rng.permutation(np.resize(hard_values("f4"), (4, 768))))]
+    importance = rng.exponential(size=768).astype("f4") ** 4 if has_importance else None
+    there = None if importance is None else gpu.put(importance)
+    got = armcl.gguf.quantize(gpu.put(x), name, importance=there)
+    assert_same(gpu.get(got), armcl.gguf.quantize(x, name, importance=importance))
+
+
+@pytest.mark.parametrize("gpu", RAW)
+def test_nf4_and_the_signed_rule(gpu):
+    codes.check_nf4(gpu)
+    for block in some([(1, 32), (64, 1), (64, 128)], (1, 32)):
+        codes.check_signed_rule(gpu, block)
+
+
+@pytest.mark.parametrize("gpu", RAW)
+@pytest.mark.parametrize("name", some(checkpoints.EXAMPLES, "awq", "gptq in any order", "nf4, nested", "mlx"))
+def test_a_checkpoint_is_read_on_its_device(gpu, name):
+    tensors, config, expected = checkpoints.EXAMPLES[name]()
+    there = {key: codes.placed(gpu, one) for key, one in tensors.items()}
+    ((_, got),) = armcl.checkpoints.dequantize(there, config, "float32")
+    assert_same(gpu.get(got), expected)

@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from armcl._cpu.emit import Emitter, Value, vector
 from armcl._cpu.isa import ISA
-from armcl._plan.op import MINIFLOATS, NARROW, POWER, SCALARS, Rule, Scalar, Step
+from armcl._plan.op import CODEBOOKS, MINIFLOATS, NARROW, NF4, NF4_BOUNDS, POWER, SCALARS, Rule, Scalar, Step
 
 _FLOATS = {2: ir.HalfType(), 4: ir.FloatType(), 8: ir.DoubleType()}
 NAN, INFINITY = 0x7FC00000, 0x7F800000  # As float32.
@@ -74,6 +74,7 @@ class Lanes:
                 if step is Step.AFFINE
                 else x
             )
+            x = self.ir.fadd(self.ir.fmul(x, b), a) if step is Step.MULTIPLY_ADD else x
             x = self.ir.fdiv(x, a) if step is Step.QUANTIZE else x
             if dst.floating:  # Taking the zero point's negative away keeps the sign of a zero.
                 x = self.ir.fsub(x, self.ir.fsub(self.all(b, 0.0), b)) if step is Step.QUANTIZE else x
@@ -97,6 +98,8 @@ class Lanes:
             return (self.ir.sitofp if src.signed else self.ir.uitofp)(bits, self.floats(size))
         if src.name in MINIFLOATS:
             bits = self.widen_minifloat(bits, src)
+        elif src.name in CODEBOOKS:
+            bits = ISA.look_up_floats(self.emit, CODEBOOKS[src.name], bits)
         elif src.name == POWER:
             wide = self.greatest(self.apply("shl", self.resize(bits, 4), 23), 1 << 22)
             bits = self.pick(self.compare("==", bits, 255), NAN, wide)
@@ -110,6 +113,8 @@ class Lanes:
     def from_float(self, x: Value, dst: Scalar, step: Step = Step.CAST) -> Value:
         if dst.size > 2:
             return self.as_bits(x if _size(x) == dst.size else self.ir.fptrunc(x, self.floats(dst.size)))
+        if dst.name == NF4:
+            return self.nearest_nf4(x)
         x = self.round_to_odd(x) if _size(x) == 8 else x
         if dst.size == 1:
             return self.resize(
@@ -200,6 +205,13 @@ class Lanes:
             signs = self.pick(self.compare("==", self.apply("and_", code, 0x7F), 0), 0, signs)
         nan = self.apply("or_", signs, kind.nan) if step is Step.CAST else kind.nan
         return self.pick(self.is_nan(x), nan, self.ir.or_(code, signs))
+
+    def nearest_nf4(self, x: Value) -> Value:
+        """Ties go down, and NaN is 0."""
+        x, code = self.pick(self.is_nan(x), 0.0, x), self.ints(_size(x))(None)
+        for bound in NF4_BOUNDS:
+            code = self.ir.sub(code, self.ir.sext(self.compare(">", x, bound), code.type))
+        return self.resize(code, 1)
 
     def nearest_power(self, x: Value) -> Value:
         """Ties go up, both ends saturate, and what is negative becomes NaN."""

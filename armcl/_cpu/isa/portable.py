@@ -1,5 +1,6 @@
 """What kernels ask of an instruction set, and how any processor can do it."""
 
+import struct
 from collections.abc import Callable, Sequence
 
 from armcl._cpu.emit import I32, Emitter, Value, filled, vector
@@ -57,6 +58,24 @@ class Portable:
             byte = build.extract_element(windows, build.extract_element(places, i))
             picked = build.insert_element(picked, byte, i)
         return build.select(build.icmp_signed("<", picks, kind(None)), found or kind(None), picked)
+
+    def look_up_bytes(self, emit: Emitter, table: Sequence[int], picks: Value) -> Value:
+        """Entries of a table of 16 bytes, for any multiple of 16 picks."""
+        size, count = self.register_bytes, picks.type.count
+        windows = vector(size)([*table] * (size // LANE))
+        parts = [
+            emit.shuffle(picks, picks, [(at + i) % count for i in range(size)])
+            for at in range(0, count, size)
+        ]
+        found = emit.join([self.look_up(emit, windows, part) for part in parts])
+        return emit.shuffle(found, found, range(count))
+
+    def look_up_floats(self, emit: Emitter, table: Sequence[float], picks: Value) -> Value:
+        """The same for a table of 16 float32, whose bits it gives."""
+        packed, count = struct.pack("<16f", *table), picks.type.count
+        planes = emit.join([self.look_up_bytes(emit, packed[k::4], picks) for k in range(4)])
+        woven = emit.shuffle(planes, planes, [i % 4 * count + i // 4 for i in range(4 * count)])
+        return emit.ir.bitcast(woven, vector(count, 4))
 
     def arrange_byte_pairs(self, emit: Emitter, pairs: Value) -> Value:
         """From pairs that lie side by side to the order in which `blend_byte_pairs` takes them."""

@@ -3,73 +3,24 @@
 The bits are those of the `gguf` package.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import cast
+from zlib import crc32
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
-from armcl._cpu.emit import Emitter, Value, emitted, vector, word
+from armcl._cpu.emit import Emitter, Value, emitted, word
+from armcl._cpu.lowbit import ggml_grids  # noqa: F401  # It has more readers.
+from armcl._cpu.lowbit.ggml_block import READERS, Block, reads
 from armcl._cpu.lowbit.rows import Band, each_row, store_values
 from armcl._cpu.runtime.jit import routine
 from armcl._lowbit.formats import Storage
-from armcl._lowbit.ggml import QK, QK_K, GgmlType, type_numbered
+from armcl._lowbit.ggml import IQ4_LEVELS, QK, QK_K, GgmlType, type_numbered
+from armcl._lowbit.grids import grid_of
 from armcl._plan.op import Rule, Scalar
 
-_HALF, _E2M1 = Scalar("float16"), Scalar("float4_e2m1fn")
-
-
-class Block(Lanes):
-    """One block at `address`, in registers of 32 lanes of 32 bits. It loads nothing outside a named field."""
-
-    def __init__(self, emit: Emitter, kind: GgmlType, address: Value) -> None:
-        super().__init__(emit, QK)
-        self.kind, self.address = kind, address
-
-    def bytes(self, field: str, start: int = 0, count: int = QK, signed: bool = False) -> Value:
-        """So many bytes of a field, each widened."""
-        return Lanes(self.emit, count).resize(self._load(field, start, count, 1), 4, signed)
-
-    def bits(self, field: str, start: int, shift: int, width: int) -> Value:
-        """`width` bits from `shift` up, of each of 32 bytes."""
-        return self.apply("and_", self.apply("lshr", self.bytes(field, start), shift), (1 << width) - 1)
-
-    def half(self, field: str, count: int = QK) -> Value:
-        """A float16, widened, in so many lanes."""
-        return Lanes(self.emit, count).repeated(
-            Lanes(self.emit, 1).to_float(self._load(field, 0, 1, 2), _HALF, 4)
-        )
-
-    def nibbles(self) -> Value:
-        """The low halves of the 16 bytes of `qs`, and then the high halves."""
-        qs, sixteen = self.bytes("qs", 0, QK // 2), Lanes(self.emit, QK // 2)
-        return self.emit.join([sixteen.apply("and_", qs, 15), sixteen.apply("lshr", qs, 4)])
-
-    def five_bits(self) -> Value:
-        """`nibbles`, each under its bit of `qh`."""
-        qh = self.repeated(self._load("qh", 0, 1, 4))
-        own_bit, low = self.ir.and_(qh, self.ints(4)([1 << i for i in range(QK)])), self.nibbles()
-        return self.pick(self.compare("!=", own_bit, 0), self.apply("or_", low, 16), low)
-
-    def real(self, whole: Value) -> Value:
-        return self.ir.sitofp(whole, Lanes(self.emit, whole.type.count).floats(4))
-
-    def _load(self, field: str, start: int, count: int, size: int) -> Value:
-        block = self.kind.block
-        if not 0 <= start <= block.dtype[field].itemsize - count * size:
-            raise IndexError(f"the reader of {self.kind.name} leaves {field}, from its byte {start} on")
-        return self.emit.load(vector(count, size), self.address, block.offset_of(field) + start)
-
-
-Reader = Callable[[Block], Iterator[Value]]
-READERS: dict[str, Reader] = {}
-
-
-def reads(*names: str) -> Callable[[Reader], Reader]:
-    def register(reader: Reader) -> Reader:
-        READERS.update(dict.fromkeys(names, reader))
-        return reader
-
-    return register
+_E2M1 = Scalar("float4_e2m1fn")
+_DOUBLED_E2M1 = 0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12
 
 
 @reads("F32", "F16", "BF16")
@@ -148,19 +99,93 @@ def _q6_k(block: Block) -> Iterator[Value]:
         low = block.bits("ql", 2 * QK * half + QK * (quarter % 2), 4 * (quarter // 2), 4)
         high = block.bits("qh", QK * half, 2 * quarter, 2)
         quants = block.apply("sub", build.or_(low, block.apply("shl", high, 4)), 32)
-        own_scales = block.emit.shuffle(scales, scales, [2 * j + i // 16 for i in range(QK)])
-        yield build.fmul(block.real(quants), own_scales)
+        yield build.fmul(block.real(quants), block.spread(scales, j))
+
+
+def _two_bits(block: Block, j: int) -> Value:
+    return block.bits("qs", QK * (j // 4), 2 * (j % 4), 2)
+
+
+@reads("Q2_K")
+def _q2_k(block: Block) -> Iterator[Value]:
+    build, sixteen, both = block.ir, Lanes(block.emit, 16), block.bytes("scales", 0, 16)
+    scales = build.fmul(block.real(sixteen.apply("and_", both, 15)), block.half("d", 16))
+    mins = build.fmul(block.real(sixteen.apply("lshr", both, 4)), block.half("dmin", 16))
+    for j in range(QK_K // QK):
+        yield build.fsub(
+            build.fmul(block.real(_two_bits(block, j)), block.spread(scales, j)), block.spread(mins, j)
+        )
+
+
+@reads("Q3_K")
+def _q3_k(block: Block) -> Iterator[Value]:
+    build, sixteen, eight = block.ir, Lanes(block.emit, 16), Lanes(block.emit, 8)
+    low, high = block.bytes("scales", 0, 8), block.emit.join([block.bytes("scales", 8, 4)] * 4)
+    low = block.emit.join([eight.apply("and_", low, 15), eight.apply("lshr", low, 4)])
+    high = sixteen.apply("and_", build.shl(high, high.type([6 - i // 4 * 2 for i in range(16)])), 0xC0)
+    whole = sixteen.apply("sub", build.or_(low, sixteen.apply("lshr", high, 2)), 32)
+    scales = build.fmul(block.real(whole), block.half("d", 16))
+    for j in range(QK_K // QK):
+        quants = build.or_(_two_bits(block, j), block.apply("shl", block.bits("hmask", 0, j, 1), 2))
+        yield build.fmul(block.real(block.apply("sub", quants, 4)), block.spread(scales, j))
+
+
+@reads("TQ2_0")
+def _tq2_0(block: Block) -> Iterator[Value]:
+    for j in range(QK_K // QK):
+        yield block.ir.fmul(block.real(block.apply("sub", _two_bits(block, j), 1)), block.half("d"))
+
+
+@reads("TQ1_0")
+def _tq1_0(block: Block) -> Iterator[Value]:
+    """Times a power of 3, a byte loses that many digits. The first 32 bytes give five runs, and the next 16."""
+    build, rest = block.ir, block.bytes("qs", QK, 16)
+    runs = [(block.bytes("qs"), [3**j] * QK) for j in range(5)]
+    runs += [(block.emit.join([rest, rest]), [3 ** (j + i // 16) for i in range(QK)]) for j in (0, 2)]
+    last = block.emit.join([rest, block.emit.join([block.bytes("qh", 0, 4)] * 4)])
+    for packed, powers in [*runs, (last, [81] * 16 + [3 ** (i // 4) for i in range(16)])]:
+        fraction = block.apply("and_", build.mul(packed, packed.type(powers)), 255)
+        digits = block.apply("lshr", block.apply("mul", fraction, 3), 8)
+        yield build.fmul(block.real(block.apply("sub", digits, 1)), block.half("d"))
+
+
+@reads("NVFP4")
+def _nvfp4(block: Block) -> Iterator[Value]:
+    """As for MXFP4, quants are doubled. A scale's top bit counts only in that 127 is 0, and 255 is not."""
+    build, four, codes = block.ir, Lanes(block.emit, 4), block.bytes("d", 0, 4)
+    size = four.apply("and_", codes, 127)
+    normal = four.as_floats(four.apply("add", four.apply("shl", size, 20), 119 << 23))
+    halved = four.pick(four.compare("<", size, 8), four.apply("fmul", block.real(size), 2.0**-10), normal)
+    scales = four.pick(four.compare("==", codes, 127), 0.0, halved)
+    for j in range(2):
+        yield build.fmul(block.looked_up(_DOUBLED_E2M1, 16 * j, run=8), block.spread(scales, j))
+
+
+@reads("IQ4_NL")
+def _iq4_nl(block: Block) -> Iterator[Value]:
+    yield block.ir.fmul(block.looked_up(IQ4_LEVELS, 0), block.half("d"))
+
+
+@reads("IQ4_XS")
+def _iq4_xs(block: Block) -> Iterator[Value]:
+    build, eight = block.ir, Lanes(block.emit, 8)
+    whole = build.or_(
+        block.fields("scales_l", 0, 4, 4, 8), eight.apply("shl", block.fields("scales_h", 0, 2, 2, 8), 4)
+    )
+    scales = build.fmul(block.real(eight.apply("sub", whole, 32)), block.half("d", 8))
+    for j in range(QK_K // QK):
+        yield build.fmul(block.looked_up(IQ4_LEVELS, 16 * j), block.spread(scales, j))
 
 
 @cache
 def band_kernel(rule: Rule, kind: GgmlType) -> int:
     """A kernel like those of `rows`. `rule` casts from float32 to the values' type."""
-    code, number = code_of(rule), kind.number
+    code, number, grid = code_of(rule), kind.number, crc32(grid_of(kind))
 
     def dequantize_band(band: Band, values: int, quants: int) -> None:
         dequantize_rows(code, number, band, values, quants)
 
-    return routine(dequantize_band, code, number)
+    return routine(dequantize_band, code, number, grid)
 
 
 @emitted(constants=2)

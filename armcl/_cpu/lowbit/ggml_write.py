@@ -208,7 +208,7 @@ WRITERS = {
 
 @cache
 def band_kernel(rule: Rule, kind: GgmlType) -> int:
-    """A kernel like those of `rows`. `rule` casts from the values' type to float32."""
+    """A kernel like those of `rows`. `rule` casts from the values' type to float32, or to a plain float type."""
     code, number = code_of(rule), kind.number
 
     def quantize_band(band: Band, values: int, quants: int) -> None:
@@ -217,9 +217,22 @@ def band_kernel(rule: Rule, kind: GgmlType) -> int:
     return routine(quantize_band, code, number)
 
 
+def _write_floats(emit: Emitter, rule: Rule, band: Band, values: Value, quants: Value) -> None:
+    build, lanes = emit.ir, Lanes(emit, QK)
+    with (
+        each_row(emit, band, values, quants) as (value_row, quant_row),
+        emit.walk(word(0), band.count, QK) as i,
+    ):
+        bits = emit.load(lanes.ints(rule.src.size), value_row, build.mul(i, word(rule.src.size)))
+        emit.store(lanes.convert(rule, bits), quant_row, build.mul(i, word(rule.dst.size)))
+
+
 @emitted(constants=2)
 def quantize_rows(emit: Emitter, code: int, number: int, band: Band, values: Value, quants: Value) -> None:
     rule, kind, build = rule_of(code), cast(GgmlType, type_numbered(number)), emit.ir
+    if kind.dtype:
+        _write_floats(emit, rule, band, values, quants)
+        return
     writer, size, ahead = WRITERS[kind.name], rule.src.size, band.ahead
     count = build.udiv(band.count, word(QK))
     factor_bytes = 4 * len(Factors._fields)  # Of one block.

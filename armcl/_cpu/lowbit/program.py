@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from armcl._cpu.lowbit import ggml_read, ggml_write, rows, scales, tiles
+from armcl._cpu.lowbit import ggml_read, ggml_search, ggml_write, rows, scales, tiles
 from armcl._cpu.lowbit.rows import VECTOR
 from armcl._cpu.lowbit.tiles import (
+    BY_GROUP,
     CHOSEN,
     EXTREMES,
     GIVEN,
@@ -24,7 +25,7 @@ from armcl._cpu.runtime.jit import routine
 from armcl._cpu.runtime.launch import NO_CONSTANTS, Bound, BoundLaunch, CpuProgram, Launch, threads_for
 from armcl._cpu.runtime.store import Store
 from armcl._cpu.walk.loops import pitch
-from armcl._lowbit.ggml import QK
+from armcl._lowbit.ggml import QK, QK_K
 from armcl._lowbit.plan import AxisEntry, QuantPlan
 from armcl._plan.backend import Constant, Located, Phases, Rows, Side, Source
 from armcl._plan.extents import ceil_div, round_up
@@ -40,6 +41,7 @@ from armcl._process.lazy import lazy_attribute
 DYNAMIC_TILE, TILE, TRANSPOSED_TILE, LARGEST_TILE = 4096, 16384, 65536, 1 << 17
 TRANSPOSED_ROWS, MERGED_ROWS = 256, 64
 VALUE_TIME, SHARE = 0.15, 1 << 16  # Nanoseconds of one core, and the least that a thread takes.
+SEARCH_TIME = 5  # The same where scales are searched for, on Zen 3.
 
 
 class _Launches(NamedTuple):
@@ -55,14 +57,18 @@ class QuantProgram(CpuProgram[Bound]):
 
     def __init__(self, plan: QuantPlan, fresh: bool) -> None:
         self._plan, self.nbytes, ggml = plan, 8000, plan.storage.ggml
-        if ggml and ggml.name not in (ggml_write.WRITERS if plan.quantizes else ggml_read.READERS):
+        known = ggml_write.WRITERS if plan.quantizes else ggml_read.READERS
+        if ggml and not (ggml.name in known or ggml.dtype or plan.packing):
             ggml.refuse("the CPU", plan.quantizes)
-        self._step = max(QK, ggml.values) if ggml else rows.STEP
+        self._step = QK_K if plan.packing else max(QK, ggml.values) if ggml else rows.STEP
+        self._time = plan.value_count * (SEARCH_TIME if plan.packing else VALUE_TIME)
         is_large = plan.value_count * plan.value_type.size > HOST.shared_cache
         self._streams = is_large and not plan.quantizes and not fresh
         self._is_strided = plan.columns.extent > 1 and plan.columns.value_stride != plan.value_type.size
         whole_blocks = self._tile_of_whole_blocks() if plan.dynamic else None
-        self._constants = IN_BLOCKS if ggml else CHOSEN if whole_blocks else GIVEN
+        self._constants = (
+            CHOSEN if whole_blocks else BY_GROUP if plan.groups else GIVEN if plan.constants else IN_BLOCKS
+        )
         self._height, self._width = whole_blocks or self._tile(1, self._step)
         self._down, self._across = (
             ceil_div(plan.rows.extent, self._height),
@@ -95,7 +101,7 @@ class QuantProgram(CpuProgram[Bound]):
             text += ", each reordered in scratch"
         if self._plan.dynamic and self._constants != CHOSEN:
             text += "; x is read twice, since a block is more than a tile"
-        most = threads.usable(threads_for(self._count, self._plan.value_count * VALUE_TIME))
+        most = threads.usable(threads_for(self._count, self._time))
         return [("tiles", text), ("threads", f"up to {most}, with {HOST.vector}-byte registers")]
 
     def _tile(self, down: int, across: int) -> tuple[int, int]:
@@ -135,8 +141,8 @@ class QuantProgram(CpuProgram[Bound]):
             if plan.columns.blocks == 1:  # Then no block ends within a vector.
                 axes[0].block = round_up(axes[0].block, VECTOR)
             table.axes, table.constants = store.records(axes), constants
-            kernel, time = routine(tiles.convert_tiles), plan.value_count * VALUE_TIME
-            least = max(1, SHARE // (self._height * self._width))
+            kernel, time = routine(tiles.convert_tiles), self._time
+            least = 1 if plan.packing else max(1, SHARE // (self._height * self._width))
             return Launch(
                 kernel, store.record(table), self._count, time, plan.traffic, least, work_bytes, owner=owner
             )
@@ -146,7 +152,9 @@ class QuantProgram(CpuProgram[Bound]):
             dynamic, work = plan.dynamic, plan.rule.work
             table.extremes, table.quant_range = dynamic.extremes, scales.range_of(dynamic)
             table.find_extremes = scales.extremes_finder(plan.value_type, dynamic.extremes)
-            table.choose_scales = scales.scale_chooser(dynamic.scale_dtype, work, dynamic.extremes)
+            table.choose_scales = scales.scale_chooser(
+                dynamic.scale_dtype, work, dynamic.extremes, dynamic.is_signed
+            )
             table.cast_a, table.cast_b = (rows.caster(work, kind) for kind in plan.constants)
             if self._constants != CHOSEN:
                 find_extremes = over_tiles(plan.for_extremes(), EXTREMES)
@@ -167,10 +175,14 @@ class QuantProgram(CpuProgram[Bound]):
     def _table(self, store: Store, copies: list[Launch]) -> QuantTable:
         """What all launches share. The launches of its tiles' copies are added to `copies`."""
         plan, storage, scratch = self._plan, self._plan.storage, self._scratch()
-        if storage.ggml:
+        if storage.ggml and plan.packing:
+            kernel = ggml_search.band_kernel(plan.rule, storage.ggml, bool(plan.constants))
+        elif storage.ggml:
             kernel = (ggml_write if plan.quantizes else ggml_read).band_kernel(plan.rule, storage.ggml)
         else:
-            kernel = rows.band_kernel(plan.rule, storage.quants, plan.fractional)
+            kernel = rows.band_kernel(
+                plan.rule, storage.quants, plan.fractional, storage.swaps_nibbles, plan.groups > 0
+            )
         tile_copies = []
         for height in (self._height, plan.rows.extent % self._height):
             for width in (self._width, plan.columns.extent % self._width):
@@ -200,6 +212,7 @@ class QuantProgram(CpuProgram[Bound]):
             streams=self._streams,
             ahead=self._width * size if self._across > 1 else self._height * plan.rows.value_stride,
             kernel=kernel,
+            groups=plan.groups,
             scratch=scratch,
             copies=tile_copies,
         )

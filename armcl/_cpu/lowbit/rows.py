@@ -8,7 +8,7 @@ from llvmlite import ir
 
 from armcl._cpu.codegen.arithmetic import Lanes, code_of, rule_of
 from armcl._cpu.codegen.memory import emit_prefetch
-from armcl._cpu.emit import I32, Emitter, Value, emitted, vector, word
+from armcl._cpu.emit import I32, I64, Emitter, Value, emitted, filled, vector, word
 from armcl._cpu.machine import HOST, LANE, LINE
 from armcl._cpu.runtime.jit import routine
 from armcl._plan.op import Rule, Scalar, Step
@@ -19,7 +19,9 @@ VECTOR = 16  # Values that share a constant.
 # of it at once in little more time than through one.
 STEP = HOST.vector
 
-_BY_BLOCK, _BY_BLOCK_STREAMED, _BY_VALUE = range(3)  # How a row takes its constants, and is stored.
+_BY_BLOCK, _BY_BLOCK_STREAMED, _BY_VALUE, _BY_GROUP = range(
+    4
+)  # How a row takes its constants, and is stored.
 
 
 class Band(Record):
@@ -31,7 +33,7 @@ class Band(Record):
     quant_pitch: int
     first_block: int  # How many values of a row the first constant serves.
     block: int  # And each other one. With 1, each value has its own.
-    a: int  # The addresses of the constants.
+    a: int  # The addresses of the constants. With groups, `a` has each value's offset in `b`, as an int32.
     b: int
     ahead: int  # From values that are read to those to prefetch.
     streams: bool  # Whether values are written past the caches.
@@ -85,19 +87,43 @@ def unpack(emit: Emitter, packed: Value, per_byte: int) -> Value:
 
 
 @cache
-def band_kernel(rule: Rule, per_byte: int, fractional: bool) -> int:
+def band_kernel(rule: Rule, per_byte: int, fractional: bool, swaps_nibbles: bool, has_groups: bool) -> int:
     """For quants of which so many share a byte."""
-    code, flag = code_of(rule), int(fractional)
+    code, with_fractions, swaps, with_groups = (
+        code_of(rule),
+        int(fractional),
+        int(swaps_nibbles),
+        int(has_groups),
+    )
 
     def convert_band(band: Band, values: int, quants: int) -> None:
-        convert_rows(code, per_byte, flag, band, values, quants)
+        convert_rows(code, per_byte, with_fractions, swaps, with_groups, band, values, quants)
 
-    return routine(convert_band, code, per_byte, flag)
+    return routine(convert_band, code, per_byte, with_fractions, swaps, with_groups)
 
 
-@emitted(constants=3)
+def _of_groups(emit: Emitter, offsets: Value, pairs: Value, size: int) -> list[Value]:
+    """The `a` and `b` of `STEP` values. Plain loads are quicker than AVX2's gather on Zen 3."""
+    build, lanes, loaded = emit.ir, Lanes(emit, STEP), vector(STEP, 8)(None)
+    for i in range(STEP):
+        pair = emit.load(I64, pairs, build.zext(emit.load(I32, offsets, 4 * i), I64))
+        loaded = build.insert_element(loaded, pair, I32(i))
+    both = build.bitcast(loaded, Lanes(emit, 2 * STEP).floats(4))
+    sides = [emit.shuffle(both, both, range(side, 2 * STEP, 2)) for side in (0, 1)]
+    return [side if size == 4 else build.fpext(side, lanes.floats(size)) for side in sides]
+
+
+@emitted(constants=5)
 def convert_rows(
-    emit: Emitter, code: int, per_byte: int, fractional: int, band: Band, values: Value, quants: Value
+    emit: Emitter,
+    code: int,
+    per_byte: int,
+    fractional: int,
+    swaps_nibbles: int,
+    has_groups: int,
+    band: Band,
+    values: Value,
+    quants: Value,
 ) -> None:
     rule, build, lanes = rule_of(code), emit.ir, Lanes(emit, STEP)
     quantizes, size = rule.step is Step.QUANTIZE, rule.work.size
@@ -124,11 +150,13 @@ def convert_rows(
         return [Lanes(emit, VECTOR).repeated(emit.load(one, table, offset)) for table in tables]
 
     ways = (_BY_BLOCK, _BY_VALUE) if quantizes else (_BY_BLOCK, _BY_BLOCK_STREAMED, _BY_VALUE)
-    for case in emit.switch(way, ways):
+    for case in (_BY_GROUP,) if has_groups else emit.switch(way, ways):
         with each_row(emit, band, values, quants) as (value_row, quant_row):
             place, left = emit.variable(word(0)), emit.variable(first_block)
             with emit.walk(word(0), count, STEP) as column:
-                if case == _BY_VALUE:
+                if case == _BY_GROUP:
+                    a, b = _of_groups(emit, build.add(tables[0], build.mul(column, word(4))), tables[1], size)
+                elif case == _BY_VALUE:
                     a, b = (
                         emit.load(lanes.floats(size), table, build.mul(column, word(size)))
                         for table in tables
@@ -146,9 +174,10 @@ def convert_rows(
                         pack(emit, lanes.convert(rule, bits, a, b, bool(fractional)), per_byte), at_quants
                     )
                 else:
-                    bits = unpack(
-                        emit, emit.load(vector(STEP // per_byte, quant_type.size), at_quants), per_byte
-                    )
+                    bits = emit.load(vector(STEP // per_byte, quant_type.size), at_quants)
+                    if swaps_nibbles:
+                        bits = build.or_(build.lshr(bits, filled(bits, 4)), build.shl(bits, filled(bits, 4)))
+                    bits = unpack(emit, bits, per_byte)
                     store_values(emit, lanes.convert(rule, bits, a, b), at_values, case == _BY_BLOCK_STREAMED)
 
 

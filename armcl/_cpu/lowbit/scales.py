@@ -108,23 +108,24 @@ def raise_shared(emit: Emitter, shared: Value, own: Value) -> None:
 
 
 @cache
-def scale_chooser(scale_dtype: str, work: Scalar, extremes: int) -> int:
+def scale_chooser(scale_dtype: str, work: Scalar, extremes: int, is_signed: bool) -> int:
     """`choose(range, highs, lows, scales, zero_points, count)`, in whole vectors, with results as `work`."""
-    code = code_of(Rule(Scalar(scale_dtype), work, Step.CAST))
+    code, signed = code_of(Rule(Scalar(scale_dtype), work, Step.CAST)), int(is_signed)
 
     def choose_scales(
         quants: QuantRange, highs: int, lows: int, scales: int, zero_points: int, count: int
     ) -> None:
-        scales_of_blocks(code, extremes, quants, highs, lows, scales, zero_points, count)
+        scales_of_blocks(code, extremes, signed, quants, highs, lows, scales, zero_points, count)
 
-    return routine(choose_scales, code, extremes)
+    return routine(choose_scales, code, extremes, signed)
 
 
-@emitted(constants=2)
+@emitted(constants=3)
 def scales_of_blocks(
     emit: Emitter,
     code: int,
     extremes: int,
+    is_signed: int,
     quants: QuantRange,
     highs: Value,
     lows: Value,
@@ -156,10 +157,15 @@ def scales_of_blocks(
         if extremes == 2:
             low = emit.load(ints, lows, offset)
             amax, span = lanes.greatest(high, low), build.fadd(span, lanes.as_floats(low))
+            span = lanes.as_floats(amax) if is_signed else span
         is_finite = lanes.compare("<", amax, INFINITY)
         rounded = lanes.as_bits(lanes.to_float(stored_scale(amax, span), scale_type, 4))
+        if is_signed:
+            rounded = lanes.pick(
+                lanes.compare(">", high, low, signed=True), lanes.apply("or_", rounded, _SIGN), rounded
+            )
         scale = lanes.as_floats(lanes.pick(is_finite, rounded, NAN))
-        if extremes == 2:
+        if extremes == 2 and not is_signed:
             exact, qmax = build.fadd(qmin, build.fdiv(lanes.as_floats(low), scale)), build.fadd(qmin, levels)
             zero_point = lanes.round(lanes.pick(lanes.compare("<", exact, qmax), exact, qmax))
             zero_point = lanes.pick(is_finite, zero_point, 0.0)

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from armcl._cpu.codegen.memory import call, copy_bytes, fence, words
-from armcl._cpu.emit import Emitter, Value, emitted, inlined, vector
+from armcl._cpu.emit import I32, I64, Emitter, Value, emitted, inlined, vector, word
 from armcl._cpu.lowbit.rows import VECTOR, Band
 from armcl._cpu.lowbit.scales import QuantRange, raise_shared
 from armcl._cpu.machine import LANE, LINE
 from armcl._cpu.records import local, nth, size_of
 from armcl._cpu.runtime.tasks import ConstantTable, Range, Task, run_range
-from armcl._lowbit.plan import EXTREME_BYTES, AxisEntry
+from armcl._lowbit.plan import EXTREME_BYTES, GROUP_BYTES, AxisEntry
 from armcl._plan.extents import ceil_div
 from armcl._plan.records import Record
 
@@ -19,6 +19,7 @@ GIVEN = 0  # It reads them.
 CHOSEN = 1  # It chooses and writes them, since each tile holds whole blocks.
 EXTREMES = 2  # It only gathers each block's extremes there, and writes no quant.
 IN_BLOCKS = 3  # There are none: GGUF's blocks hold their own.
+BY_GROUP = 4  # Each column names its group, as in `QuantPlan`.
 
 CHOSEN_AT_ONCE = 256  # Blocks, where their scales are chosen apart from their values.
 
@@ -68,6 +69,7 @@ class QuantTable(Record):
     find_extremes: int = 0
     choose_scales: int = 0
     extremes: int = 0  # For each block.
+    groups: int = 0
     quant_range: QuantRange = QuantRange()
     scratch: Scratch
     copies: Annotated[Sequence[TileCopy], 4]  # By `2 * is_short + is_narrow`.
@@ -131,6 +133,9 @@ def convert_tiles(
                 _cast_unless_held(
                     job.cast_b, b, columns.b_stride, band.b, job.constant_size, tile.blocks, last_b
                 )
+            elif job.constants == BY_GROUP:
+                _hold_groups(job, a, columns.a_stride, band, tile.width, last_a)
+                band.b = b
             elif job.constants != IN_BLOCKS:
                 _from_extremes(job, tile, band, band_values, a, b, work)
             if job.constants != EXTREMES:
@@ -180,6 +185,21 @@ def _cast_unless_held(
     if last.source != source or last.count < count:
         last.source, last.count = source, count
         call(cast, source, step, table, size, count)
+
+
+@inlined
+def _hold_groups(job: QuantTable, source: int, step: int, band: Band, width: int, last: LastCast) -> None:
+    """Whatever the indices are, and beyond the row too, each offset is that of a group."""
+    if last.source != source or last.count < width:
+        last.source, last.count = source, width
+        for i in range(band.count):
+            store_offset(band.a + 4 * i, source + min(i, width - 1) * step, job.groups - 1)
+
+
+@emitted()
+def store_offset(emit: Emitter, target: Value, index: Value, last: Value) -> None:
+    group = emit.lesser(emit.ir.zext(emit.load(I32, index), I64), last)
+    emit.store(emit.ir.trunc(emit.ir.mul(group, word(GROUP_BYTES)), I32), target)
 
 
 @inlined
