@@ -1,4 +1,4 @@
-"""GGUF beside libggml, and checkpoints beside their own readers. All allocate a result for 4096 x 4096 weights.
+"""GGUF beside libggml, and checkpoints beside their own readers, on 4096 x 4096. All allocate their result.
 
 `python -m asv_benchmarks.checkpoints [pattern]` prints them.
 """

@@ -96,7 +96,6 @@ def test_it_reads_all_that_the_package_does():
 
 
 def test_a_grid_needs_the_package(monkeypatch):
-    armcl._lowbit.grids.grid_of.cache_clear()
     monkeypatch.setitem(sys.modules, "gguf.quants", None)
     with pytest.raises(ImportError, match=r"IQ1_S .* pip install gguf"):
         armcl.gguf.dequantize(np.zeros(50, "u1"), "IQ1_S", dtype="float64")

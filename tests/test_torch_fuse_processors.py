@@ -62,7 +62,7 @@ def count_fused(suffix, calls, within=lambda result: 1e-5, **options):
     return count
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore", "error:.*ran unfused")
 def test_most_image_processors_fuse_and_none_differs():
     calls = (
         [noise(61, 250)],
@@ -73,7 +73,7 @@ def test_most_image_processors_fuse_and_none_differs():
     assert count_fused("ImageProcessor", calls, **PT) >= 90
 
 
-@pytest.mark.filterwarnings("ignore")
+@pytest.mark.filterwarnings("ignore", "error:.*ran unfused")
 def test_most_video_processors_fuse_and_none_differs():
     clip = [noise(70, 101, seed=seed) for seed in range(4)]
     calls = [clip], [np.stack(clip)]
@@ -198,7 +198,8 @@ def test_it_is_saved_copied_and_changed_as_the_original_is(clip, tmp_path):
         assert repr(other) == repr(fused)
         other.crop_size = {"height": 50, "width": 60}
         assert_same(other(PHOTOGRAPH, **PT), original(PHOTOGRAPH, crop_size=other.crop_size, **PT))
-    assert fused.crop_size == original.crop_size
+    other.size.shortest_edge = 9
+    assert (fused.crop_size, fused.size.shortest_edge) == (original.crop_size, 224)
     assert type(fused.process_image(PHOTOGRAPH)) is torch.Tensor
 
 
@@ -365,3 +366,24 @@ def test_the_examples_of_the_readme_and_the_manual():
     names = {"armcl": armcl, "transformers": transformers, "photographs": [PHOTOGRAPH] * 2}
     exec((root / "README.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0], names)
     assert names["inputs"].pixel_values.shape == (2, 3, 224, 224)
+
+
+def test_a_subclass_keeps_its_own_way_to_rgb():
+    class Upright(transformers.CLIPImageProcessorPil):
+        def convert_to_rgb(self, image, **options):
+            return super().convert_to_rgb(image.rotate(180) if image.height > 200 else image, **options)
+
+    assert_same(armcl.fuse(Upright())(PHOTOGRAPH, **PT), Upright()(PHOTOGRAPH, **PT), 0.031)
+
+
+def test_no_stand_in_leaves_a_call_and_one_that_fails_on_them_warns():
+    class Odd(transformers.ViTImageProcessor):
+        def _preprocess(self, images, **options):
+            if images[0].shape[-1] == 7 and type(images[0]) is not torch.Tensor:
+                raise TypeError("no plain tensor")
+            return super()._preprocess(images, **options), len(images)
+
+    fused = armcl.fuse(Odd())
+    assert_same(fused(PHOTOGRAPH), Odd()(PHOTOGRAPH))
+    with pytest.warns(UserWarning, match="Odd ran unfused.*no plain tensor"):
+        assert_same(fused(noise(9, 7)), Odd()(noise(9, 7)))

@@ -10,6 +10,7 @@ import pytest
 from fusing import IMAGENET, PHOTOGRAPH, assert_same, noise
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import armcl
 
@@ -151,7 +152,7 @@ def test_other_steps_stay_between_the_runs_and_get_real_images():
         [v1.CenterCrop(90), spy, v1.ColorJitter(0.4), v1.ToTensor(), v1.Normalize(*IMAGENET), spy]
     )
     fused = armcl.fuse(original)
-    seen.clear()
+    assert not seen
     ours = seeded(fused, PHOTOGRAPH)
     assert seen == ["Image", "Tensor"]
     assert_same(ours, seeded(original, PHOTOGRAPH))
@@ -174,6 +175,8 @@ def test_a_frame_stands_for_the_kind_of_image_that_the_original_takes():
     rgb = torch.from_numpy(armcl.preprocess(frame, dtype="uint8"))
     for_tensors = v2.Compose([v2.Resize(70), *to_floats()[1:]])
     assert_same(armcl.fuse(for_tensors)(frame), for_tensors(rgb))
+    own = v1.Compose([v1.CenterCrop(70), lambda image: v1.functional.to_tensor(image), v1.Normalize(0, 2)])
+    assert_same(armcl.fuse(own)(frame), own(v2.functional.to_pil_image(rgb)))
     for name in ("v1", "classes"):
         original = ON_PILLOW[name]()
         assert_same(armcl.fuse(original)(frame), original(v2.functional.to_pil_image(rgb)), TWO_LEVELS)
@@ -182,10 +185,10 @@ def test_a_frame_stands_for_the_kind_of_image_that_the_original_takes():
 def test_normalizing_in_place_still_changes_the_callers_tensor():
     x = torch.ones(3, 8, 8)
     fused = armcl.fuse(
-        v1.Compose([v1.Normalize(0.5, 0.25, inplace=True), v1.CenterCrop(4), v1.Normalize(0, 2)])
+        v1.Compose([v1.CenterCrop(4), v1.Normalize(0.5, 0.25, inplace=True), v1.Normalize(0, 2)])
     )
     assert fused(x).eq(1).all()
-    assert x.eq(2).all()
+    assert x.eq(2).sum() == 48
 
 
 def test_copies_scripts_and_hooks():
@@ -233,9 +236,40 @@ def test_a_step_that_would_change_is_named(monkeypatch):
     [
         (v2.Compose([v2.ColorJitter(0.1), v2.RandomErasing()]), r"Compose \(ColorJitter, RandomErasing\)"),
         (type("Mine", (v1.Resize,), {})(5), "Mine"),
-        (v1.Compose([v1.Resize(9), lambda x: 1 / 0]), "cannot be checked.*ZeroDivisionError"),
+        (
+            v1.Compose([v1.ToTensor(), v1.Normalize([0] * 4, [1] * 4)]),
+            "cannot be checked.*ToTensor . Normalize",
+        ),
     ],
 )
 def test_refusals_name_the_steps(original, message):
     with pytest.raises(ValueError, match=message):
         armcl.fuse(original)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tracers_and_transforms_see_the_originals_operations():
+    original, (x, y) = v2.Normalize(*IMAGENET), torch.rand(2, 4, 3, 8, 8)
+    fused = armcl.fuse(original)
+    traced = torch.jit.trace(fused, x)
+    assert "armcl" not in str(traced.graph)
+    assert_same(traced(y), original(y))
+    assert_same(torch.vmap(fused)(x), original(x))
+    assert_same(torch.func.jvp(fused, (x,), (y,)), torch.func.jvp(original, (x,), (y,)))
+    assert_same(torch.compile(fused, backend="eager")(y), original(y))
+    assert_same(torch.jit.script(armcl.fuse(v1.Normalize(*IMAGENET)))(y), original(y))
+
+
+def test_a_subclass_of_compose_that_opens_files_and_draws_on_its_images(tmp_path):
+    def marked(image):
+        image.load()[0, 0] = 7
+        return image
+
+    original = type("Mine", (v1.Compose,), {})([Image.open, v1.Resize((50, 60)), marked, v1.PILToTensor()])
+    for image in (PHOTOGRAPH.convert("L"), noise(900, 3, "L")):
+        image.save(tmp_path / "grey.png")
+        assert_same(armcl.fuse(original)(tmp_path / "grey.png"), original(tmp_path / "grey.png"), 2)
+
+
+def test_a_slice_of_a_fused_sequential_is_a_plain_one():
+    assert type(armcl.fuse(torch.nn.Sequential(v2.Resize(9), v2.CenterCrop(5)))[:1]) is torch.nn.Sequential

@@ -89,18 +89,18 @@ def decode(
     block: Shape | None = None,
     step: Step = Step.AFFINE,
 ) -> Part:
-    """`(code - offset) * scale`, or what `step` says. All are in the order of `codes`, whose rows are bytes."""
-    constants = [one.operand if isinstance(one, Part) else one for one in (offset, scale)]
+    """`(code - offset) * scale`, or what `step` says. All have the axes of `codes`, whose rows are bytes."""
+    offsets, scales = [one.operand if isinstance(one, Part) else one for one in (offset, scale)]
     a, b = (Table(one.layout, one.dtype) if isinstance(one, Part) else None for one in (offset, scale))
     a_shape, b_shape = (one.shape if isinstance(one, Part) else () for one in (offset, scale))
     recipe = Quantization(False, storage, unchanged(out.shape), block, (a, b), row_length=out.shape[-1])
     change = Change(step, storage.name, out.dtype, a_shape=a_shape, b_shape=b_shape)
-    move(codes.operand, recipe, out.operand, change, Constants(*constants))
+    move(codes.operand, recipe, out.operand, change, Constants(offsets, scales))
     return out
 
 
 def decode_by_group(codes: Part, storage: Storage, out: Part, groups: Part, pairs: Part) -> Part:
-    """For a matrix. `groups` has that of each column, and `pairs` each row's offset and scale in each group."""
+    """For a matrix. `groups` has each column's, and `pairs` each row's offset and scale in each group."""
     tables = Table(groups.layout, groups.dtype), Table(pairs.layout, pairs.dtype)
     recipe = Quantization(
         False, storage, (0, 1), tables=tables, row_length=out.shape[1], groups=pairs.shape[1]

@@ -13,9 +13,9 @@ def dequantize(tensors: object, config: object, dtype: object = "bfloat16") -> I
     """Yield `(name, array)` for a checkpoint's float model, one tensor at a time.
 
     `tensors` maps the checkpoint's names to arrays, or is an open safetensors file. `config` is the
-    `quantization_config` of its config.json. Each quantized layer comes as `<layer>.weight`, of `dtype`, in the
-    shape that the float model has and in the library and on the device of its codes. Every other tensor comes as
-    it is.
+    `quantization_config` of its config.json. Each quantized layer comes as `<layer>.weight`, of `dtype`, in
+    the shape that the float model has, and in the library and on the device of its codes. Every other tensor
+    comes as it is.
 
     It reads AWQ, GPTQ, compressed-tensors, bitsandbytes' 4 bits, block fp8, gpt-oss's MXFP4 and MLX's affine
     form. Any other method, and a layer that lacks a tensor, raise `ValueError` at once.

@@ -61,12 +61,16 @@ def _nested_scales(layer: Layer, count: int, block: int, offset: float) -> Part:
         .astype(np.float32)
         .take(layer.values(".absmax").astype(np.intp))
     )
-    scales *= layer.values(".nested_absmax", ceil_div(count, block)).repeat(min(block, count))[:count]
+    scales *= (
+        layer.values(".nested_absmax", ceil_div(count, block))
+        .astype(np.float32)
+        .repeat(min(block, count))[:count]
+    )
     return layer.beside(scales + np.float32(offset))
 
 
 def block_fp8(config: Config) -> Method:
-    """Despite its name, `weight_scale_inv` multiplies. With no size of block, there is one for each matrix."""
+    """Despite its name, `weight_scale_inv` multiplies. With no size of block, each matrix has one."""
     block = block_of(config, "weight_block_size")
 
     def read(layer: Layer) -> Part:

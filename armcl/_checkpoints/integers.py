@@ -100,7 +100,7 @@ def gptq(config: Config) -> Method:
 def grouped(
     layer: Layer, end: str, codes: Part, storage: Storage, pairs: Part, inputs: int, group: int
 ) -> Part:
-    """`pairs` has each row's offset and scale in each group. A tensor with that `end` may name each input's."""
+    """`pairs` has each row's offset and scale in each group. The tensor `end` may name each input's."""
     outputs, groups, _ = pairs.shape
     if layer.has(end):
         named = layer.values(end, inputs)

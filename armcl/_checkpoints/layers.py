@@ -82,7 +82,7 @@ class Layer:
 
     def refuse(self, end: str, shape: Shape, wanted: str) -> NoReturn:
         raise ValueError(
-            f"{self.stem}{end} has shape {shape}, but with the config and the layer's other tensors it needs {wanted}"
+            f"{self.stem}{end} has shape {shape}, but the config and the rest of the layer need {wanted}"
         )
 
     def _own_codes(self) -> Operand:

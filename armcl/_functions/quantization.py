@@ -195,8 +195,8 @@ def quantize_dynamic(
     is_signed = choice("rule", rule, "amax", "signed") == "signed"
     if is_signed and not (symmetric and (quant.signed or quant.floating) and scale != POWER):
         raise ValueError(
-            f"rule is 'signed', which needs symmetric=True, and signs in dtype and scale_dtype; but symmetric is "
-            f"{symmetric}, dtype is {quant.name} and scale_dtype is {scale}"
+            f"rule is 'signed', which needs symmetric=True, and signs in dtype and scale_dtype; but "
+            f"symmetric is {symmetric}, dtype is {quant.name} and scale_dtype is {scale}"
         )
     if quant.name == NF4 and scale == POWER:
         raise ValueError(

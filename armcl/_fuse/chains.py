@@ -1,6 +1,7 @@
 """The probing of a chain of steps, as in a `Compose`.
 
-Each run of known steps is tried by itself, since another step may magnify a difference of one level.
+Each run of known steps is tried by itself. Other steps are never called, since they may keep state, or
+magnify a difference of one level.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,13 +20,8 @@ Through = Callable[[Sequence[Step], object], object]  # The fused way through so
 _ZOOMS = 1, 6, 12  # Of the probes, until they are large enough for the original's crops.
 
 
-class _Run(NamedTuple):
-    is_known: bool
-    steps: list[Step]
-
-
 class _Trial(NamedTuple):
-    """A run of known steps, and what the steps before it made of a probe."""
+    """A run of known steps, and a probe that it takes."""
 
     steps: list[Step]
     given: object
@@ -34,7 +30,7 @@ class _Trial(NamedTuple):
     def fault(self, through: Through, count: int) -> str:
         """Of the first so many steps."""
         with probe.seeded(self.seed):
-            theirs = _in_turn(self.steps[:count], self.given)
+            theirs = _unfused(self.steps[:count], self.given)
         try:
             with probe.seeded(self.seed):
                 ours = through(self.steps[:count], _copied(self.given))
@@ -45,9 +41,9 @@ class _Trial(NamedTuple):
 
 def probed(name: str, steps: list[Step], through: Through, is_known: Callable[[Step], bool]) -> str:
     """What is fused."""
-    runs = [_Run(known, [*run]) for known, run in groupby(steps, is_known)]
+    runs = [[*run] for known, run in groupby(steps, is_known) if known]
     with recording() as record:
-        for trial in _trials(name, runs):
+        for trial in [trial for run in runs for trial in _trials(name, run)]:
             if trial.fault(through, len(trial.steps)):
                 faults = ((step, trial.fault(through, n)) for n, step in enumerate(trial.steps, 1))
                 step, fault = next((step, fault) for step, fault in faults if fault)
@@ -57,46 +53,39 @@ def probed(name: str, steps: list[Step], through: Through, is_known: Callable[[S
     unknown = [_names([step]) for step in steps if not is_known(step)]
     if not record.fused:
         raise ValueError(f"fuse: armcl can take no step of this {name} ({_names(steps)}); keep the original")
-    return str(Record([_names(run.steps) for run in runs if run.is_known], unknown))
+    return str(Record([*map(_names, runs)], unknown))
 
 
 def _names(steps: list[Step]) -> str:
     return " + ".join([getattr(step, "__name__", type(step).__name__) for step in steps])
 
 
-def _trials(name: str, runs: list[_Run]) -> list[_Trial]:
-    """On Pillow images or else arrays, and on tensors or else clips: whichever the original takes."""
+def _trials(name: str, steps: list[Step]) -> list[_Trial]:
+    """On a Pillow image, and on the first kind of tensor that they take."""
     refusal = None
     for zoom in _ZOOMS:
         found = []
         for seed, image in enumerate(probe.images(zoom)):
             tensor = torch.tensor(np.array(image), device="cpu").permute(2, 0, 1)
-            for forms in ((image, np.array(image)), (tensor, torch.stack([tensor] * 2), tensor / 255)):
+            for forms in ((image,), (tensor, tensor / 255, torch.stack([tensor] * 2))):
                 for x in forms:
                     try:
-                        found += _trials_from(runs, x, seed)
-                        break
+                        with probe.seeded(seed):
+                            _unfused(steps, x)
                     except Exception as error:
                         refusal = refusal or error
+                        continue
+                    found.append(_Trial(steps, x, seed))
+                    break
         if found:
             return found
     raise ValueError(
-        f"fuse: this {name} ({_names([step for run in runs for step in run.steps])}) cannot be checked, "
-        f"since it takes neither a Pillow image nor a tensor by itself: {refusal!r}"
+        f"fuse: this {name} cannot be checked, since its steps {_names(steps)} take no image or tensor "
+        f"in RGB: {refusal!r}"
     ) from refusal
 
 
-def _trials_from(runs: list[_Run], x: object, seed: int) -> list[_Trial]:
-    found = []
-    with probe.seeded(seed):
-        for is_known, steps in runs:
-            if is_known:
-                found.append(_Trial(steps, x, seed))
-            x = _in_turn(steps, x)
-    return found
-
-
-def _in_turn(steps: list[Step], x: object) -> object:
+def _unfused(steps: list[Step], x: object) -> object:
     x = _copied(x)
     for step in steps:
         x = step(x)

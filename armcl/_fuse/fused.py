@@ -16,6 +16,10 @@ class Fused:
     _original_class: type
     _probed: str  # What was fused in the probes.
 
+    def __new__(cls, *args: object, **kwargs: object) -> "Fused":
+        """What its class makes, as for a slice or from a dict, has not been probed, and so is not fused."""
+        return cast(Fused, cls._original_class(*args, **kwargs))
+
     def _original(self) -> object:
         """With the attributes that this has now."""
         original: object = object.__new__(self._original_class)

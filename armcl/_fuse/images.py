@@ -11,6 +11,7 @@ from armcl._fuse.record import note_left
 from armcl._process.imported import is_instance
 
 _CHANNELS = {"RGB": 3, "L": 1}
+_TALLEST = 100  # Times its width. Pillow resizes a taller image down first, which can differ by many levels.
 _FILTERS = {
     Image.Resampling.NEAREST: Filter("nearest", False),
     Image.Resampling.BILINEAR: Filter("bilinear", True),
@@ -57,14 +58,15 @@ class DeferredImage(Image.Image):  # type: ignore[misc]
         self._mode, self._size = "RGB" if picture.look.channels == 3 else "L", picture.look.size[::-1]
         self.palette, self._readonly, self._exif = None, 0, None
 
-    def levels(self) -> NDArray[np.uint8]:
+    def pixels(self) -> NDArray[np.uint8]:
         """`(H, W, C)`."""
         levels = np.asarray(downloaded(draw([self.picture], "NHWC")))
         return levels.reshape(*self.picture.look.size, -1)
 
     def value(self) -> Image.Image:
         if self._image is None:
-            self._image = Image.fromarray(np.asarray(self))
+            image = Image.fromarray(np.asarray(self))
+            self._image = image.copy() if image.readonly else image
             self._image.info = self.info.copy()
         return self._image
 
@@ -72,8 +74,7 @@ class DeferredImage(Image.Image):  # type: ignore[misc]
     def __array_interface__(self) -> object:
         if self._image is not None:
             return self._image.__array_interface__
-        levels = self.levels()
-        pixels = levels if self.mode == "RGB" else levels[..., 0]
+        pixels = self.pixels() if self.mode == "RGB" else self.pixels()[..., 0]
         return {**pixels.__array_interface__, "data": pixels.data}
 
     @property
@@ -89,7 +90,7 @@ class DeferredImage(Image.Image):  # type: ignore[misc]
 
     def resize(self, size: tuple[int, int], resample: object = None, **rest: object) -> Image.Image:
         (width, height), filter = map(int, size), _FILTERS.get(resample)
-        if any(rest.values()) or not filter or min(width, height) < 1:
+        if any(rest.values()) or not filter or min(width, height) < 1 or self.height > _TALLEST * self.width:
             note_left("resize")
             return self.value().resize(size, resample, **rest)
         new = (height, width), filter

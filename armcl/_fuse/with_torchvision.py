@@ -3,7 +3,7 @@
 Steps that resize, crop, pad or flip run their own code on a stand-in. Unknown steps get real images.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 import numpy as np
@@ -28,6 +28,7 @@ from armcl._fuse.tensors.arithmetic import normalized
 from armcl._fuse.tensors.contents import Drawn
 from armcl._fuse.tensors.deferred import Deferred, deferred
 from armcl._fuse.tensors.frames import tensor_of
+from armcl._process.torch_private import is_observed
 
 Taker = Callable[[Step, object], object]  # It takes a step on a stand-in, or gives None.
 
@@ -119,21 +120,21 @@ def _forward(step: Step) -> Step:
     return getattr(step, "forward", step)
 
 
-def _levels(x: object) -> Deferred:
+def _as_tensor(x: object) -> Deferred:
     return tensor_of(x.picture, batched=False) if isinstance(x, DeferredImage) else cast(Deferred, x)
 
 
 def _pillow_to_levels(step: Step, x: object) -> object:
-    return _levels(x) if isinstance(x, DeferredImage) else None
+    return _as_tensor(x) if isinstance(x, DeferredImage) else None
 
 
 def _pillow_to_floats(step: Step, x: object) -> object:
     is_plain = isinstance(x, DeferredImage) and torch.get_default_dtype() is torch.float32
-    return _levels(x).converted(_TO_UNIT) if is_plain else None
+    return _as_tensor(x).converted(_TO_UNIT) if is_plain else None
 
 
 def _any_to_levels(step: Step, x: object) -> object:
-    return _levels(x)
+    return _as_tensor(x)
 
 
 def _any_to_floats(step: Step, x: object) -> object:
@@ -166,7 +167,7 @@ def _preset(step: presets.ImageClassification, x: object) -> object:
     if hasattr(step, "crop_size"):
         x = v1.functional.center_crop(x, step.crop_size)
     if isinstance(x, Image.Image):
-        x = _levels(x) if isinstance(x, DeferredImage) else deferred(v1.functional.pil_to_tensor(x))
+        x = _as_tensor(x) if isinstance(x, DeferredImage) else deferred(v1.functional.pil_to_tensor(x))
     floats = v1.functional.convert_image_dtype(x, torch.float32)
     new = normalized(floats, step.mean, step.std) if type(floats) is Deferred else None
     new = v1.functional.normalize(floats, step.mean, step.std) if new is None else new
@@ -185,7 +186,7 @@ _TAKERS: dict[type, Taker] = {
     **dict.fromkeys(
         (presets.ImageClassification, presets.SemanticSegmentation, presets.VideoClassification), _preset
     ),
-    presets.ObjectDetection: lambda step, x: _forward(step)(_levels(x)),
+    presets.ObjectDetection: lambda step, x: _forward(step)(_as_tensor(x)),
 }
 _TIMM_TAKERS: dict[str, Taker] = {
     **dict.fromkeys(with_timm.GEOMETRIC, _own_code),
@@ -199,16 +200,25 @@ def _taker_of(step: Step) -> Taker | None:
     return _TAKERS.get(type(step)) or _TIMM_TAKERS.get(with_timm.name_of(type(step)))
 
 
+def _ways_in(kind: type) -> tuple[object, object]:
+    return kind.__call__, getattr(kind, "forward", None)
+
+
+_CHAIN_WAYS = {_ways_in(kind) for kind in _CHAINS}  # A subclass that keeps these is still a chain.
+
+
 def _steps_of(transform: object) -> Iterator[Step]:
-    if getattr(transform, "_original_class", type(transform)) in _CHAINS:
+    kind = getattr(transform, "_original_class", type(transform))
+    if issubclass(kind, _CHAINS) and _ways_in(kind) in _CHAIN_WAYS:
         for step in getattr(transform, "transforms", transform):  # type: ignore[attr-defined]
             yield from _steps_of(step)
     else:
         yield cast(Step, transform._original() if isinstance(transform, Fused) else transform)
 
 
-def _stand_in(step: Step, x: object) -> object:
-    """For a real image, if there is one that this step can take."""
+def _stand_in(steps: Sequence[Step], x: object) -> object:
+    """For a real image, if there is one that the first of these steps can take."""
+    step = steps[0]
     if isinstance(x, Image.Image):
         picture = picture_of_image(x)
         return picture and DeferredImage(picture, x.info, x)
@@ -217,8 +227,8 @@ def _stand_in(step: Step, x: object) -> object:
         if not (is_image and isinstance(step, (v1.ToTensor, v2.ToTensor, v2.ToImage))):
             return None
         return DeferredImage(Picture.of(Frame.of(x), x.shape[2], (x.shape[0], x.shape[1])), {})
-    if getattr(step, "inplace", False):  # The caller's tensor must change.
-        return None
+    if getattr(x, "dtype", None) is torch.float32 and any(getattr(one, "inplace", False) for one in steps):
+        return None  # The caller's tensor may have to change.
     if type(x) in _TYPED and isinstance(step, v2.Transform):
         x = cast(Tensor, x).as_subclass(Tensor)
     return x if type(x := deferred(x)) is Deferred and x.ndim >= 3 else None
@@ -229,14 +239,14 @@ def _real(x: object, typed: type | None) -> object:
     return cast(Tensor, x).as_subclass(typed) if typed and type(x) is Tensor else x
 
 
-def _through(steps: Iterable[Step], x: object) -> object:
+def _through(steps: Sequence[Step], x: object) -> object:
     typed = None  # The class that a tensor has among v2's steps, while a stand-in takes its place.
-    for step in steps:
+    for number, step in enumerate(steps):
         taker, result = _taker_of(step), None
         if taker and (not typed or isinstance(step, v2.Transform)):
             if isinstance(x, (Deferred, DeferredImage)):
                 result = taker(step, x)
-            elif (stand_in := _stand_in(step, x := _real(x, typed))) is not None:
+            elif (stand_in := _stand_in(steps[number:], x := _real(x, typed))) is not None:
                 result, typed = taker(step, stand_in), type(x) if type(x) in _TYPED else None
         if result is None:
             result, typed = (_forward(step) if taker else step)(_real(x, typed)), None
@@ -259,9 +269,9 @@ class _FusedTransform(Fused):
         )
 
     def forward(self, *inputs: object, **named: object) -> object:
-        if not torch.compiler.is_compiling():
+        if not is_observed():
             if len(inputs) == 1 and not named and not isinstance(x := inputs[0], (list, tuple, dict)):
-                return _through(_steps_of(self), self._image_of(x) if is_frame(x) else x)
+                return _through([*_steps_of(self)], self._image_of(x) if is_frame(x) else x)
             inputs, named = cast(
                 "tuple[tuple[object], dict[str, object]]", self._with_images((inputs, named))
             )
@@ -276,11 +286,13 @@ class _FusedTransform(Fused):
         return _real(self._image_of(sample), None) if is_frame(sample) else sample
 
     def _image_of(self, frame: object) -> object:
-        """A frame stands for a Pillow image, unless the first step that minds takes only tensors."""
-        picture = picture_of_frame(frame)
-        takers = (_taker_of(step) for step in _steps_of(self))
-        first = next((taker for taker in takers if taker not in (None, _own_code)), None)
-        if picture.is_batch or first in (_to_dtype, _normalize_step):
+        """A frame stands for a Pillow image, unless the steps need a tensor, and none may make one."""
+        picture, steps = picture_of_frame(frame), [*_steps_of(self)]
+        takers = {*map(_taker_of, steps)} - {None, _own_code, _as_it_is}
+        has_users_step = not all(
+            type(step).__module__.startswith(("torchvision.", "timm.")) for step in steps
+        )
+        if picture.is_batch or (takers and takers <= {_to_dtype, _normalize_step} and not has_users_step):
             return tensor_of(picture, picture.is_batch)
         return DeferredImage(picture, {})
 

@@ -4,8 +4,9 @@ A processor's own code runs. With the torchvision backend, the step that makes a
 stand-in. With the Pillow backend, which needs no PyTorch, armcl takes three steps one by one.
 """
 
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from copy import deepcopy
 from functools import partial
 from typing import cast
 
@@ -25,6 +26,8 @@ from armcl._fuse.fused import Fused, describe, fused_copy
 from armcl._fuse.images import DeferredImage, is_frame, picture_of_frame, picture_of_image
 from armcl._fuse.pictures import Picture
 from armcl._process.imported import is_instance
+from armcl._process.torch_private import is_observed
+from armcl._process.warning import warn
 
 if is_torchvision_available():
     import torch
@@ -42,10 +45,10 @@ Array = NDArray[np.generic]
 _deferring: ContextVar[bool] = ContextVar("armcl's stand-ins", default=False)
 
 
-def _with_images(given: object) -> object:
+def _frames_as_images(given: object) -> object:
     """A frame stands for a Pillow image, and a batch for a list of them."""
     if isinstance(given, (list, tuple)):
-        each = [*map(_with_images, given)]
+        each = [*map(_frames_as_images, given)]
         return given if all(new is old for new, old in zip(each, given, strict=True)) else each
     if not is_frame(given):
         return given
@@ -63,7 +66,7 @@ def _picture_of(image: object, to_rgb: bool = False) -> Picture | None:
 
 def _with_clips(videos: object, data_format: object) -> object:
     """Each list of images in RGB becomes one stand-in."""
-    videos = _with_images(videos)
+    videos = _frames_as_images(videos)
     if not (isinstance(videos, (list, tuple)) and videos):
         return videos
     clips = []
@@ -80,12 +83,14 @@ class _FusedImages(Fused):
     __slots__ = ()
 
     def fetch_images(self, images: object) -> object:
-        return super().fetch_images(_with_images(images))  # type: ignore[misc]
+        return super().fetch_images(_frames_as_images(images))  # type: ignore[misc]
 
     def preprocess(self, *args: object, **kwargs: object) -> object:
         if args:
-            args = (_with_images(args[0]), *args[1:])
-        kwargs.update({name: _with_images(kwargs[name]) for name in ("images", "videos") if name in kwargs})
+            args = (_frames_as_images(args[0]), *args[1:])
+        kwargs.update(
+            {name: _frames_as_images(kwargs[name]) for name in ("images", "videos") if name in kwargs}
+        )
         return self._fused(super().preprocess, args, kwargs)  # type: ignore[misc]
 
     def _fused(self, own: Call, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
@@ -96,7 +101,7 @@ class _FusedTensors(_FusedImages):
     __slots__ = ()
 
     def _fused(self, own: Call, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-        if _deferring.get() or torch.compiler.is_compiling():
+        if _deferring.get() or is_observed():
             return own(*args, **kwargs)
         token = _deferring.set(True)
         try:
@@ -105,16 +110,17 @@ class _FusedTensors(_FusedImages):
                     result = own(*args, **kwargs)
             except Unfusable:  # It writes through the views of a canvas.
                 result = own(*args, **kwargs)
-            if not isinstance(result, MutableMapping):
-                return finished(result)
-            result.update({key: finished(value) for key, value in result.items()})
-            return result
-        except Exception:
+            return finished(result)
+        except Exception as error:
             if record.current.get():
                 raise
+            failure = "" if isinstance(error, Unfusable) else repr(error)
         finally:
             _deferring.reset(token)
-        return own(*args, **kwargs)  # It does what stand-ins cannot, or gives its own error.
+        result = own(*args, **kwargs)  # It does what stand-ins cannot, or gives its own error.
+        if failure:
+            warn(f"{type(self).__name__} ran unfused, since with armcl's stand-ins it raised {failure}")
+        return result
 
 
 class _FusedVideos(_FusedTensors):
@@ -125,11 +131,11 @@ class _FusedVideos(_FusedTensors):
         return super().preprocess(_with_clips(videos, data_format), *args, **kwargs)
 
     def _prepare_input_videos(self, videos: list[object], *args: object, **kwargs: object) -> object:
-        each = [*map(_stand_in if _deferring.get() else finished, videos)]
+        each = [*map(_deferred_levels if _deferring.get() else finished, videos)]
         return super()._prepare_input_videos(each, *args, **kwargs)  # type: ignore[misc]
 
 
-def _stand_in(x: object) -> object:
+def _deferred_levels(x: object) -> object:
     """For an array of levels, with its own axes."""
     if type(x) is np.ndarray and x.dtype == np.uint8:
         x = torch.from_numpy(x)
@@ -151,7 +157,7 @@ class _TensorSteps(TorchvisionBackend):  # type: ignore[misc]
         if picture := _picture_of(image, bool(do_convert_rgb)):
             x = tensor_of(picture, batched=False)
             return x if device is None else x.to(device)
-        return _stand_in(own(_stand_in(image), input_data_format=input_data_format))
+        return _deferred_levels(own(_deferred_levels(image), input_data_format=input_data_format))
 
     def resize(self, image: object, *args: object, **kwargs: object) -> object:
         return _at_once(super().resize, image, args, kwargs)
@@ -186,7 +192,7 @@ class _TensorSteps(TorchvisionBackend):  # type: ignore[misc]
 
 def _at_once(step: Call, x: object, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
     """A real tensor that the processor has made may yet be changed, so its step cannot wait."""
-    if type(x) is torch.Tensor and _deferring.get() and (stand_in := _stand_in(x)) is not x:
+    if type(x) is torch.Tensor and _deferring.get() and (stand_in := _deferred_levels(x)) is not x:
         return finished(step(stand_in, *args, **kwargs))
     return step(x, *args, **kwargs)
 
@@ -195,8 +201,9 @@ class _ArraySteps(PilBackend):  # type: ignore[misc]
     def process_image(
         self, image: object, do_convert_rgb: bool | None = None, *args: object, **kwargs: object
     ) -> object:
-        if picture := _picture_of(image, bool(do_convert_rgb)):
-            return np.moveaxis(DeferredImage(picture, {}).levels(), -1, 0)
+        has_own_way = do_convert_rgb and type(self).convert_to_rgb is not PilBackend.convert_to_rgb
+        if not has_own_way and (picture := _picture_of(image, bool(do_convert_rgb))):
+            return np.moveaxis(DeferredImage(picture, {}).pixels(), -1, 0)
         return super().process_image(image, do_convert_rgb, *args, **kwargs)
 
     def resize(self, image: Array, *args: object, **kwargs: object) -> object:
@@ -232,8 +239,8 @@ class _FusedProcessor(Fused):
             options = {**kwargs, **cast("dict[str, object]", kwargs.get("videos_kwargs") or {})}
             data_format = options.get("input_data_format", getattr(part, "input_data_format", None))
             kwargs["videos"] = _with_clips(kwargs["videos"], data_format)
-        kwargs.update({"images": _with_images(kwargs["images"])} if "images" in kwargs else {})
-        return super().__call__(*map(_with_images, args), **kwargs)  # type: ignore[misc]
+        kwargs.update({"images": _frames_as_images(kwargs["images"])} if "images" in kwargs else {})
+        return super().__call__(*map(_frames_as_images, args), **kwargs)  # type: ignore[misc]
 
 
 def fuse(processor: object) -> object:
@@ -244,6 +251,9 @@ def fuse(processor: object) -> object:
     if name == "TimmWrapperImageProcessor":
         parts = {key: getattr(processor, key) for key in ("val_transforms", "train_transforms")}
         return _fuse_parts(processor, _FusedImages, parts, with_torchvision.fuse)
+    if is_instance(processor, "transformers.pipelines.base", "Pipeline"):
+        raise ValueError(f"fuse: {name} is a pipeline; set its image_processor to armcl.fuse of that")
+    processor = deepcopy(processor) if isinstance(processor, BaseImageProcessor) else processor
     if is_instance(processor, "transformers.video_processing_utils", "BaseVideoProcessor"):
         fused = fused_copy(processor, _FusedVideos, _TensorSteps)
     elif isinstance(processor, TorchvisionBackend):
@@ -260,12 +270,14 @@ def fuse(processor: object) -> object:
 
 
 def _fuse_parts(processor: object, front: type[Fused], parts: dict[str, object], fuse: Call) -> object:
-    """A part that cannot be fused stays as it is, unless all do."""
+    """A part of which nothing can be fused stays as it is, unless all do."""
     fused, refusals = fused_copy(processor, front), {}
     for name, part in parts.items():
         try:
             setattr(fused, name, part if isinstance(part, Fused) else fuse(part))
         except ValueError as error:
+            if "would change" in str(error):
+                raise
             refusals[name] = error
     if len(refusals) == len(parts):
         absent = f"fuse: this {type(processor).__name__} has no image_processor and no video_processor"

@@ -1,7 +1,6 @@
 """The files and the definitions of the kernel for one of GGUF's types."""
 
 import struct
-from functools import cache
 
 from armcl._gpu.ggml_search import search_defines
 from armcl._gpu.sources import Defines, text_of
@@ -20,7 +19,6 @@ def ggml_files(kind: GgmlType, plan: QuantPlan, device: str) -> tuple[str, ...]:
     return files
 
 
-@cache
 def ggml_defines(kind: GgmlType, quantizes: bool, has_importance: bool) -> Defines:
     defines: Defines = {f"GGML_{kind.name}": 1, "BLOCK_VALUES": kind.values, "BLOCK_BYTES": kind.block.nbytes}
     defines |= {f"FIELD_{name}": field.offset for name, field in kind.block.fields.items()}

@@ -1,4 +1,4 @@
-"""The definitions that ggml_search.cl needs: the search of `_lowbit/search.py` as C, and a table of pieces."""
+"""What ggml_search.cl needs defined: the search of `_lowbit/search.py` as C, and a table of pieces."""
 
 from collections.abc import Callable
 from itertools import accumulate

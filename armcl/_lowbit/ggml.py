@@ -1,7 +1,7 @@
 """GGUF's types as data: each is a record of its block, with the field names of ggml's `block_q4_0` and so on.
 
 To read one more, declare it here and give each back end a reader: in `_cpu/lowbit/ggml_read.py` and in
-`_gpu/ggml_read.cl`. A back end that lacks one raises.
+`_gpu/ggml_read.cl`. A back end that lacks one raises. `packings.py` has the types that search.
 """
 
 from collections.abc import Sequence
@@ -88,7 +88,7 @@ class BlockQ6_K(Record):
 
 
 class BlockQ2_K(Record):
-    """`d * scale * q - dmin * min`. Each byte of `scales` has the scale of 16 quants, and above it their min."""
+    """`d * scale * q - dmin * min`. A byte of `scales` has the scale of 16 quants, under their min."""
 
     scales: Annotated[Sequence[UInt8], QK_K // 16]
     qs: Annotated[Sequence[UInt8], QK_K // 4]
@@ -184,7 +184,7 @@ class BlockIQ3_S(Record):
 
 
 class BlockIQ1_S(Record):
-    """For each 32 values, 16 bits of `qh` have three more of each index, a scale, and the sign of an eighth."""
+    """For each 32 values, `qh` has three more bits of each index, a scale, and the sign of an eighth."""
 
     d: Half
     qs: Annotated[Sequence[UInt8], QK_K // 8]

@@ -1,15 +1,13 @@
 """The grids of GGUF's IQ types. They are the format's data, which the `gguf` package has."""
 
-from functools import cache
 from importlib import import_module
 
 import numpy as np
 
 from armcl._lowbit.ggml import GgmlType
-from armcl._process.loading import importing
+from armcl._process.forks import importing
 
 
-@cache
 def grid_of(kind: GgmlType) -> bytes:
     """The int8 of each point in turn. A reader's index has just enough bits to count the points."""
     if not kind.grid:

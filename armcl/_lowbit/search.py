@@ -2,7 +2,8 @@
 
 A sub-block's value is `scale * level - min`. First each sub-block tries many ways to lay the levels over its
 values, and fits a scale and a min to each by least squares. The largest of a block's give its float16 `d` and
-`dmin`, of which all the others must be whole multiples. Then each sub-block tries its nearest multiples, and those on each side.
+`dmin`, of which all the others must be whole multiples. Then each sub-block tries its nearest multiples, and
+those on each side.
 """
 
 from collections.abc import Sequence

@@ -74,7 +74,7 @@ _FLOATS = "float16", "bfloat16", "float32", "float64"
 
 
 class Scalar(NamedTuple):
-    """An element type: one of `SIZES`, `WIDENED` or `CODEBOOKS`, in this machine's byte order or `swapped`."""
+    """An element type of `SIZES`, `WIDENED` or `CODEBOOKS`, in this machine's byte order or `swapped`."""
 
     name: str
     swapped: bool = False

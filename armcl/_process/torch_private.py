@@ -135,3 +135,12 @@ def for_stand_ins() -> "tuple[Callable[..., Tensor], Callable[[], AbstractContex
     """What makes a subclass's tensor that has no memory; and a context with no `__torch_function__`."""
     torch = _loaded["torch"]
     return torch.Tensor._make_wrapper_subclass, torch._C.DisableTorchFunction
+
+
+def is_observed() -> bool:
+    """Whether a compiler, a tracer, a transform or forward-mode autograd must see each operation."""
+    torch = _loaded["torch"]
+    is_traced = (
+        torch.compiler.is_compiling() or torch._C._is_tracing() or torch._C._len_torch_dispatch_stack()
+    )
+    return bool(is_traced or in_transform() or in_forward_mode())

@@ -61,7 +61,7 @@ class Block(Lanes):
         return self.emit.shuffle(scales, scales, [(QK * j + i) // each for i in range(QK)])
 
     def looked_up(self, levels: Sequence[int], start: int, run: int = QK // 2) -> Value:
-        """The int8 `levels` of 32 quants in `qs`. Each `run` of bytes has that many, and above them as many."""
+        """The int8 `levels` of 32 quants in `qs`. A `run` of bytes has that many, under as many more."""
         qs, sixteen = self._load("qs", start, QK // 2, 1), Lanes(self.emit, QK // 2)
         halves = sixteen.apply("and_", qs, 15), sixteen.apply("lshr", qs, 4)
         quants = self.emit.shuffle(

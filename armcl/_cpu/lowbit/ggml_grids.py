@@ -18,7 +18,7 @@ _EVEN_SIGNS = [_SIGNS[bits | bits.bit_count() % 2 << 7] for bits in range(128)]
 
 
 class Tables:
-    """A grid and a table of signs, which are part of the kernel. An index is cut to the bits that they need."""
+    """A grid and a table of signs, as part of the kernel. An index is cut to the bits that count its rows."""
 
     def __init__(self, block: Block, signs: Sequence[bytes] = ()) -> None:
         self._block, self._sign_count = block, len(signs)

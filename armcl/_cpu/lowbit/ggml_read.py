@@ -138,7 +138,7 @@ def _tq2_0(block: Block) -> Iterator[Value]:
 
 @reads("TQ1_0")
 def _tq1_0(block: Block) -> Iterator[Value]:
-    """Times a power of 3, a byte loses that many digits. The first 32 bytes give five runs, and the next 16."""
+    """Times a power of 3, a byte loses that many digits. Each run of bytes gives one digit at a time."""
     build, rest = block.ir, block.bytes("qs", QK, 16)
     runs = [(block.bytes("qs"), [3**j] * QK) for j in range(5)]
     runs += [(block.emit.join([rest, rest]), [3 ** (j + i // 16) for i in range(QK)]) for j in (0, 2)]

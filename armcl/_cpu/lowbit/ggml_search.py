@@ -1,7 +1,6 @@
 """The writer of the GGUF types that search. It takes 256 values at a time, with a sub-block in each lane."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from itertools import accumulate
 from typing import cast
 
@@ -89,9 +88,8 @@ class Vectors(Lanes):
         return [*map(self.ir.load, variables)]
 
 
-@cache
 def band_kernel(rule: Rule, kind: GgmlType, has_importance: bool) -> int:
-    """A kernel like those of `rows`. `rule` casts from the values' type to float32, and `a` has the weights."""
+    """A kernel like those of `rows`. `rule` casts the values to float32, and `a` has any weights."""
     code, number, flag = code_of(rule), kind.number, int(has_importance)
 
     def search_band(band: Band, values: int, quants: int) -> None:
@@ -172,7 +170,7 @@ def _transpose(lanes: Vectors, source: Value, size: int, target: Value) -> None:
 
 
 def _packed(emit: Emitter, pieces: Sequence[list[Piece]], codes: Value, firsts: dict[str, int]) -> Value:
-    """Some bytes of a block. `firsts` has the number of the block's first code, for sources where it is not 0."""
+    """Some bytes of a block. `firsts` has the number of its first code, for sources where that is not 0."""
     build, kind = emit.ir, vector(len(pieces))
     packed, starts = kind(None), [[0, *accumulate(piece.width for piece in own)] for own in pieces]
     for rank in range(max(map(len, pieces))):

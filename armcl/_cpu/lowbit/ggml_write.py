@@ -208,7 +208,7 @@ WRITERS = {
 
 @cache
 def band_kernel(rule: Rule, kind: GgmlType) -> int:
-    """A kernel like those of `rows`. `rule` casts from the values' type to float32, or to a plain float type."""
+    """A kernel like those of `rows`. `rule` casts the values to float32, or to the plain float type."""
     code, number = code_of(rule), kind.number
 
     def quantize_band(band: Band, values: int, quants: int) -> None:

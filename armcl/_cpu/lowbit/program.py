@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from armcl._cpu.lowbit import ggml_read, ggml_search, ggml_write, rows, scales, tiles
+from armcl._cpu.lowbit.ggml_block import READERS
 from armcl._cpu.lowbit.rows import VECTOR
 from armcl._cpu.lowbit.tiles import (
     BY_GROUP,
@@ -57,7 +58,7 @@ class QuantProgram(CpuProgram[Bound]):
 
     def __init__(self, plan: QuantPlan, fresh: bool) -> None:
         self._plan, self.nbytes, ggml = plan, 8000, plan.storage.ggml
-        known = ggml_write.WRITERS if plan.quantizes else ggml_read.READERS
+        known = ggml_write.WRITERS if plan.quantizes else READERS
         if ggml and not (ggml.name in known or ggml.dtype or plan.packing):
             ggml.refuse("the CPU", plan.quantizes)
         self._step = QK_K if plan.packing else max(QK, ggml.values) if ggml else rows.STEP

@@ -89,7 +89,9 @@ def _paste(canvas: Deferred, where: object, x: object) -> bool | None:
         new = (content if type(content) is Joined else Joined([content])).replaced(start, stop, new)
     if not new:
         return None
-    canvas.content = new if type(new) in (Filled, Joined) else Joined([new])  # That makes a copy.
+    canvas.content = (
+        new if type(new) in (Filled, Joined) else Joined([new])
+    )  # Its value is then not `x` itself.
     return True
 
 

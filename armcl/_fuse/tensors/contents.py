@@ -47,7 +47,7 @@ class Content(ABC):
         """As images of that shape."""
         return None
 
-    def levels(self, image: Shape) -> "tuple[Content, Affine | None]":
+    def unconverted(self, image: Shape) -> "tuple[Content, Affine | None]":
         """It without its last conversion, if all its images have the same; and that conversion."""
         return self, None
 
@@ -93,7 +93,7 @@ class Drawn(Content):
     def pictures(self, image: Shape) -> list[Picture] | None:
         return self.each if image == self.each[0].shape else None
 
-    def levels(self, image: Shape) -> tuple[Content, Affine | None]:
+    def unconverted(self, image: Shape) -> tuple[Content, Affine | None]:
         affine = self.each[0].look.affine
         if not affine or any(one.look.affine != affine or one.look.is_fill_converted for one in self.each):
             return self, None
@@ -196,7 +196,7 @@ class Stored(Content):
         picture = Picture.of(frame, channels, (image[1], image[2]), len(tensor), is_float)
         return [picture.converted(self.affine) if self.affine else picture]
 
-    def levels(self, image: Shape) -> tuple[Content, Affine | None]:
+    def unconverted(self, image: Shape) -> tuple[Content, Affine | None]:
         if self.affine and (self.axis is None or self._as_images(image)):
             return Stored(self.tensor), self.affine
         return self, None

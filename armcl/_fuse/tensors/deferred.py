@@ -1,5 +1,6 @@
 """A tensor that notes the steps that armcl can take. Any other step is given the real tensor."""
 
+from collections import UserDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 from weakref import ref
@@ -105,7 +106,7 @@ class Deferred(Tensor):  # type: ignore[misc]
         """As a view of memory. Its levels are made now, but they are converted only at the end."""
         content, shape = self.content, self.shape
         if not (isinstance(content, Stored) and (stored := content.shaped(shape))):
-            levels, affine = content.levels(shape[-3:]) if self.ndim >= 3 else (content, None)
+            levels, affine = content.unconverted(shape[-3:]) if self.ndim >= 3 else (content, None)
             with without_functions():
                 self.content = stored = Stored(levels.value(shape), affine)
         return stored
@@ -142,7 +143,7 @@ class Deferred(Tensor):  # type: ignore[misc]
         if interpolation not in ("bilinear", "bicubic", *["lanczos"] * antialias) or self.ndim < 3:
             return None
         if self.dtype is not torch.uint8:
-            levels, affine = self.content.levels(self.shape[-3:])
+            levels, affine = self.content.unconverted(self.shape[-3:])
             if not affine or levels.dtype is not torch.uint8 or max(map(abs, affine.scale)) > _LARGEST_SCALE:
                 return None
             self.value()
@@ -184,6 +185,8 @@ def finished(value: object) -> object:
         return type(value)(map(finished, value))  # type: ignore[call-arg,call-overload]
     if type(value) is dict:
         return {key: finished(one) for key, one in value.items()}
+    if isinstance(value, (dict, UserDict)):  # Such as transformers' results.
+        value.update({key: finished(one) for key, one in value.items()})
     return value
 
 

@@ -74,9 +74,9 @@ class Joined(Content):
         each = [pictures for part in self.parts if (pictures := part.pictures(image))]
         return [one for pictures in each for one in pictures] if len(each) == len(self.parts) else None
 
-    def levels(self, image: Shape) -> tuple[Content, Affine | None]:
+    def unconverted(self, image: Shape) -> tuple[Content, Affine | None]:
         if self._holds_whole(image):
-            parts, affines = zip(*[part.levels(image) for part in self.parts], strict=True)
+            parts, affines = zip(*[part.unconverted(image) for part in self.parts], strict=True)
             if affines[0] and len({*affines}) == len({part.dtype for part in parts}) == 1:
                 return Joined(parts), affines[0]
         return self, None
