@@ -293,6 +293,10 @@ def checked_planes(
         if plane.device is not first.device or plane.lazy is not first.lazy:
             check_one_device(planes, lambda: [f"plane {i}" for i in range(len(planes))])
     if is_in_blocks:
+        if not first.on_host:
+            raise ValueError(
+                f"the frame lies in {len(planes)} blocks on {first.place()}; only the CPU reads those"
+            )
         return header_of_blocks(name, [plane.layout for plane in planes], dtype, signal), planes
     return header_for(name, planes, dtype, signal), planes
 

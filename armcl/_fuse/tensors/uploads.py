@@ -27,12 +27,18 @@ def uploaded(content: Content, device: torch.device) -> Content | None:
 
 
 def _frame_on(frame: Frame, device: torch.device) -> Frame:
-    return frame._with_planes(tuple([_plane_on(plane, device) for plane in frame._planes]))
+    """The blocks of a large Pillow image become one plane."""
+    planes = [frame._planes] if frame._is_in_blocks else [(plane,) for plane in frame._planes]
+    there = frame._with_planes(tuple([_plane_on(blocks, device) for blocks in planes]))
+    there._is_in_blocks = False
+    return there
 
 
-def _plane_on(plane: object, device: torch.device) -> Tensor:
+def _plane_on(blocks: tuple[object, ...], device: torch.device) -> Tensor:
     """Through pinned memory, which PyTorch does not use again until the GPU has read it."""
-    array = np.asarray(plane)
-    pinned = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), device=CPU, pin_memory=True)
-    copy(array, out=pinned)
+    arrays = [*map(np.asarray, blocks)]
+    shape, dtype = (sum(map(len, arrays)), *arrays[0].shape[1:]), getattr(torch, arrays[0].dtype.name)
+    pinned = torch.empty(shape, dtype=dtype, device=CPU, pin_memory=True)
+    for array, rows in zip(arrays, pinned.split([*map(len, arrays)]), strict=True):
+        copy(array, out=rows)
     return pinned.to(device, non_blocking=True)
