@@ -1,6 +1,6 @@
 """The GGUF types that are written by a search: how each searches, and where its bits go.
 
-The sweeps were chosen on GPT-2's and SmolLM2's weights. Twice as many trials take off under 2% of the error.
+The sweeps were chosen on GPT-2's and SmolLM2's weights. More trials take little more off the error.
 """
 
 from collections.abc import Callable, Iterator
@@ -91,7 +91,9 @@ PACKINGS = {
     "Q4_K": Packing(_with_min(15), _K_NIBBLES),
     "Q5_K": Packing(_with_min(31), _K_NIBBLES),
     "Q6_K": Packing(
-        Search(16, range(-32, 32), (-128, 127), (Sweep(-32.6, -27.5, 14),)),
+        # Output embeddings get this type, and their large values meet the large activations. In GPT-2's, the
+        # stress adds 3% to the squared error of the weights, and takes 18% from that of their products.
+        Search(16, range(-32, 32), (-128, 127), (Sweep(-32.6, -27.5, 14),), stress=4),
         {
             **{"d": _D, "scales": _strided("multiple", 0, 8, 1)},
             **{"ql": _strided("quant", 0, 4, 64), "qh": _strided("quant", 4, 2, 32)},
@@ -118,4 +120,6 @@ PACKINGS = {
 def packing_of(kind: GgmlType, has_importance: bool) -> Packing | None:
     """If it is written by a search."""
     packing = PACKINGS.get(kind.name)
-    return packing if packing and (has_importance or not packing.needs_importance) else None
+    if packing and has_importance:
+        return packing._replace(search=packing.search._replace(stress=0))
+    return None if packing and packing.needs_importance else packing

@@ -6,7 +6,7 @@ values, and fits a scale and a min to each by least squares. The largest of a bl
 those on each side.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import NamedTuple, cast
 
@@ -17,6 +17,7 @@ from armcl._lowbit.reals import Backend, Real, each_value, repeat
 LARGEST, SMALLEST = 2.0**30, 2.0**-40
 LEAST_WEIGHT = 2.0**-30  # Of the greatest, which is 1.
 _LARGEST_HALF, _SMALLEST_HALF = 65504.0, 2.0**-24
+Weigh = Callable[[Real, Real], Real]  # From a value and its column's weight to its own.
 _NONE_YET = 2.0**100  # An error above any.
 
 
@@ -41,6 +42,7 @@ class Search(NamedTuple):
     # least value is, and those on which the greatest is: each with each.
     sweeps: tuple[Sweep, ...]
     has_min: bool = False
+    stress: float = 0  # Without a min, a value weighs so much more for the square of its share of the peak.
 
 
 class Found(NamedTuple):
@@ -63,8 +65,17 @@ def search(backend: Backend, how: Search) -> Found:
     )
     if how.has_min:
         return _multiples_with_min(backend, how, *_fit_with_min(backend, how, low, high))
-    scale = _fit(backend, how, (high > -low).pick(high, low))
-    return _multiples(backend, how, scale) if how.multiples else Found(_half(scale))
+    peak = (high > -low).pick(high, low)
+    inverse_of_peak = inverse_of(peak)
+
+    def stressed(x: Real, weight: Real) -> Real:
+        if not how.stress:
+            return weight
+        share = x * inverse_of_peak
+        return (share * share * how.stress + 1) * weight
+
+    scale = _fit(backend, how, inverse_of_peak, stressed)
+    return _multiples(backend, how, scale, stressed) if how.multiples else Found(_half(scale))
 
 
 def quant_of(how: Search, x: Real, inverse: Real, least: Real | float) -> Real:
@@ -107,9 +118,8 @@ def _half(x: Real) -> Real:
     return (x + away).at_least(-_LARGEST_HALF).at_most(_LARGEST_HALF).as_half()
 
 
-def _fit(backend: Backend, how: Search, peak: Real) -> Real:
+def _fit(backend: Backend, how: Search, inverse_of_peak: Real, weigh: Weigh) -> Real:
     best: Sequence[Real | float] = [_NONE_YET, 0]
-    inverse_of_peak = inverse_of(peak)
     for sweep in how.sweeps:
 
         def trial(i: Real, *best: Real, sweep: Sweep = sweep) -> list[Real]:
@@ -117,7 +127,7 @@ def _fit(backend: Backend, how: Search, peak: Real) -> Real:
 
             def add(x: Real, weight: Real, cross: Real, square: Real) -> list[Real]:
                 level = _level(how, x * inverse)
-                weighed = level * weight
+                weighed = level * weigh(x, weight)
                 return [cross + weighed * x, square + weighed * level]
 
             cross, square = each_value(backend, [0, 0], add)
@@ -128,18 +138,20 @@ def _fit(backend: Backend, how: Search, peak: Real) -> Real:
     return cast(Real, best[1])
 
 
-def _error(backend: Backend, how: Search, scale: Real, least: Real | float) -> Real:
+def _error(
+    backend: Backend, how: Search, scale: Real, least: Real | float, weigh: Weigh | None = None
+) -> Real:
     inverse = inverse_of(scale)
 
     def add(x: Real, weight: Real, total: Real) -> list[Real]:
         x += least
         miss = x - _level(how, x * inverse) * scale
-        return [total + miss * weight * miss]
+        return [total + miss * (weigh(x, weight) if weigh else weight) * miss]
 
     return each_value(backend, [0], add)[0]
 
 
-def _multiples(backend: Backend, how: Search, scale: Real) -> Found:
+def _multiples(backend: Backend, how: Search, scale: Real, weigh: Weigh) -> Found:
     least, most = how.multiples or (1, 1)
     above, below = scale.team_greatest(), (-scale).team_greatest()
     d = _half((above > below).pick(above, -below) * (1 / least))
@@ -147,7 +159,7 @@ def _multiples(backend: Backend, how: Search, scale: Real) -> Found:
 
     def trial(i: Real, *best: Real) -> list[Real]:
         multiple = (nearest + (i - 1)).rounded(least, most)
-        return _better([_error(backend, how, d * multiple, 0), multiple], best)
+        return _better([_error(backend, how, d * multiple, 0, weigh), multiple], best)
 
     return Found(d, repeat(backend, 3, [_NONE_YET, 0], trial)[1])
 

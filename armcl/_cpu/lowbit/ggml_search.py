@@ -11,7 +11,7 @@ from armcl._cpu.emit import Emitter, Value, emitted, vector, word
 from armcl._cpu.lowbit.rows import Band, each_row, load_values
 from armcl._cpu.runtime.jit import routine
 from armcl._lowbit.ggml import QK_K, GgmlType, type_numbered
-from armcl._lowbit.packings import PACKINGS, Piece
+from armcl._lowbit.packings import Packing, Piece, packing_of
 from armcl._lowbit.reals import Handles, Operation, Real
 from armcl._lowbit.search import inverse_of, quant_of, search, tame
 from armcl._plan.op import Rule, Scalar
@@ -103,7 +103,7 @@ def search_rows(
     emit: Emitter, code: int, number: int, has_importance: int, band: Band, values: Value, quants: Value
 ) -> None:
     rule, kind, build = rule_of(code), cast(GgmlType, type_numbered(number)), emit.ir
-    packing = PACKINGS[kind.name]
+    packing = cast(Packing, packing_of(kind, bool(has_importance)))
     how, blocks = packing.search, QK_K // kind.values
     count, team = QK_K // how.size, kind.values // how.size
     tamed, by_lane, weights = (emit.array(QK_K // 2, aligned=True) for _ in range(3))
