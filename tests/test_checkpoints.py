@@ -100,6 +100,8 @@ def test_a_mapped_file_is_read_where_it_lies(tmp_path):
         ("gptq", {"checkpoint_format": "marlin"}, "checkpoint_format is 'marlin'"),
         ("gptq", {"group_size": 0}, "group_size is 0"),
         ("gptq of 2 bits", {"desc_act": True}, "lacks layer.g_idx"),
+        ("gptq", {"dynamic": {"-:head": False}}, "-:head in the config's dynamic is False"),
+        ("nvfp4", {"config_groups": [1]}, "config_groups is [1], but must be a dict"),
         ("nf4", {"load_in_8bit": True}, "load_in_8bit is True"),
         ("nvfp4", {"format": "marlin-24"}, "format is 'marlin-24'"),
         ("mlx", {"mode": "mxfp4"}, "mode is 'mxfp4'"),
@@ -112,6 +114,7 @@ def test_what_armcl_lacks_is_refused_before_the_first_tensor(name, changes, mess
         armcl.checkpoints.dequantize(tensors, config | changes)
 
 
+@pytest.mark.filterwarnings("ignore:no tensor")
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_missing_or_misshapen_tensor_is_named(name):
     tensors, config, _ = EXAMPLES[name]()
@@ -129,6 +132,29 @@ def test_a_group_that_does_not_exist_is_refused(group):
     tensors["layer.g_idx"][7] = group
     with pytest.raises(ValueError, match=rf"layer.g_idx\[7\] is {group}, but the layer has 3 groups"):
         weight_of(tensors, config)
+
+
+def test_a_table_the_wrong_way_round_is_refused():
+    tensors, config, _ = checkpoints.fp8_by_channel()
+    with pytest.raises(ValueError, match=r"weight_scale has shape \(1, 9\)"):
+        weight_of(tensors | {"layer.weight_scale": tensors["layer.weight_scale"].T}, config)
+
+
+def test_a_config_that_finds_no_layer_warns():
+    with pytest.warns(UserWarning, match="no tensor's name ends in _scale_inv"):
+        armcl.checkpoints.dequantize(checkpoints.gptq()[0], {"quant_method": "fp8"})
+
+
+def test_layers_may_differ_in_their_schemes():
+    tensors, config, expected = checkpoints.gptq(order=None, group=16)
+    assert_same(
+        weight_of(tensors, config | {"group_size": 64, "dynamic": {"+:l": {"group_size": 16}}}), expected
+    )
+    tensors, config, expected = checkpoints.packed_integers(group=24, symmetric=False)
+    own = config["config_groups"]["group_0"]
+    for other, targets in ({"symmetric": True}, ["Linear"]), ({"group_size": 32}, ["re:.*yer$"]):
+        groups = {"first": {**own, "weights": own["weights"] | other}, "own": {**own, "targets": targets}}
+        assert_same(weight_of(tensors, config | {"config_groups": groups}), expected)
 
 
 @pytest.fixture

@@ -23,15 +23,15 @@ IMPORTANCE = 1 / (np.float32(0.51) + _UNIFORM[0, 0, ::-1])
 RECORDED = {
     "Q2_K": (0.0082744, 0.012819, "55e8868c"),
     "Q3_K": (0.0042985, 0.0078671, "034da10e"),
-    "Q4_K": (0.002031, 0.0036526, "881f82c6"),
-    "Q5_K": (0.0010284, 0.0018995, "ff67f0aa"),
+    "Q4_K": (0.002031, 0.0036526, "d5a52701"),
+    "Q5_K": (0.0010284, 0.0018995, "683c0b44"),
     "Q6_K": (0.00051532, 0.00096642, "8bda6db4"),
     "IQ4_NL": (0.0021254, 0.0039629, "58dd34e6"),
     "IQ4_XS": (0.0021407, 0.0040113, "a07b413a"),
     "Q4_0": (0.0025484, 0.0048173, "41198761"),
-    "Q4_1": (0.0022068, 0.0035749, "abf09b59"),
+    "Q4_1": (0.0022068, 0.0035749, "f94e2c0c"),
     "Q5_0": (0.0012692, 0.0023886, "36a992b8"),
-    "Q5_1": (0.0010682, 0.0017384, "4bc38de0"),
+    "Q5_1": (0.0010682, 0.0017384, "2534947e"),
 }
 
 
@@ -99,3 +99,10 @@ def test_a_grid_needs_the_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "gguf.quants", None)
     with pytest.raises(ImportError, match=r"IQ1_S .* pip install gguf"):
         armcl.gguf.dequantize(np.zeros(50, "u1"), "IQ1_S", dtype="float64")
+
+
+@pytest.mark.parametrize("ratio", [1e5, 1e7, 1e9])
+@pytest.mark.parametrize("name", ["Q4_K", "Q5_K", "Q4_1", "Q5_1"])
+def test_one_column_of_great_importance_leaves_its_neighbours_their_values(name, ratio):
+    importance = np.where(np.arange(1024) % 32 == 5, ratio, 1)
+    assert error(armcl.gguf.quantize(X, name, importance=importance), name) < 1.5 * RECORDED[name][0]

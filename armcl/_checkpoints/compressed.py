@@ -1,18 +1,29 @@
 """compressed-tensors: packed integers, bytes of int8 or fp8, NVFP4 and MXFP4.
 
-Its config has a scheme for each group of layers. Those are named by the classes of a model that is not here,
-so a layer takes the first scheme that its tensors fit.
+Its config has a scheme for each group of layers. Some are given by name, and others by the classes of a model
+that is not here. So a layer takes the first scheme that its tensors fit, and those that name it
+come first.
 """
 
-from collections.abc import Mapping
+import re
 from typing import NamedTuple, cast
 
 import numpy as np
 
 from armcl._checkpoints.decoding import Part, codes_of, decode
-from armcl._checkpoints.floats import E2M1, FP8, block_of, scales_of
+from armcl._checkpoints.floats import E2M1, FP8, block_of, check_table, scales_of
 from armcl._checkpoints.integers import BITS, grouped, unsigned
-from armcl._checkpoints.layers import BYTES, WORDS, Config, Layer, Method, group_size, setting
+from armcl._checkpoints.layers import (
+    BYTES,
+    WORDS,
+    Config,
+    Layer,
+    Method,
+    group_size,
+    section,
+    sections,
+    setting,
+)
 from armcl._plan.extents import Shape, ceil_div
 
 _IN_BYTES = "float-quantized", "int-quantized", "naive-quantized"
@@ -25,25 +36,31 @@ class Scheme(NamedTuple):
     bits: int
     is_symmetric: bool
     block: tuple[int | None, ...]  # None stands for a whole axis.
+    targets: tuple[str, ...]
+
+    def names(self, layer: str) -> bool:
+        return any(
+            re.match(one[3:], layer) if one.startswith("re:") else one == layer for one in self.targets
+        )
 
     def block_in(self, shape: Shape) -> Shape:
         return tuple([own or extent for own, extent in zip(self.block, shape, strict=True)])
 
 
 def compressed_tensors(config: Config) -> Method:
-    setting(cast(Config, config.get("sparsity_config") or {}), "format", "dense", default="dense")
+    setting(section(config.get("sparsity_config"), "sparsity_config"), "format", "dense", default="dense")
     if config.get("transform_config"):
         raise ValueError(
             "the config has a transform_config, whose rotations of the weights armcl does not undo"
         )
-    groups = cast("Mapping[str, Config]", config.get("config_groups") or {}).values()
+    groups = sections(config, "config_groups")
     schemes = [*dict.fromkeys([_scheme(config, group) for group in groups if group.get("weights")])]
     if not schemes:
         raise ValueError("the config's config_groups quantize no weights; load the checkpoint as it is")
 
     def read(layer: Layer) -> Part:
         refusals: list[Exception] = []
-        for scheme in schemes:
+        for scheme in sorted(schemes, key=lambda scheme: not scheme.names(layer.stem)):
             try:
                 return _read(layer, scheme)
             except (TypeError, ValueError) as error:
@@ -54,12 +71,17 @@ def compressed_tensors(config: Config) -> Method:
     needs = [".weight_packed|.weight", ".weight_scale"]
     needs += [end for end in takes if all(end in _needs(scheme) for scheme in schemes)]
     return Method(
-        "compressed-tensors", read, (".weight_packed", ".weight_scale"), tuple(needs), takes, codes=FP8
+        "compressed-tensors",
+        read,
+        (".weight_packed", ".weight_scale"),
+        tuple(needs),
+        takes,
+        codes=(*FP8, "int8"),
     )
 
 
 def _scheme(config: Config, group: Config) -> Scheme:
-    weights = cast(Config, group["weights"])
+    weights = section(group["weights"], "a group's weights")
     format = setting(group, "format", *_FORMATS, default=config.get("format"))
     bits = setting(weights, "num_bits", *((4,) if format in _FP4 else BITS))
     strategy = setting(
@@ -69,7 +91,8 @@ def _scheme(config: Config, group: Config) -> Scheme:
         (None, None) if strategy == "tensor" else (1, None if strategy == "channel" else group_size(weights))
     )
     block = block_of(weights, "block_structure") if strategy == "block" else None
-    return Scheme(format, bits, bool(weights.get("symmetric", True)), block or rows)
+    targets = tuple(map(str, cast("list[str]", group.get("targets") or ())))
+    return Scheme(format, bits, bool(weights.get("symmetric", True)), block or rows, targets)
 
 
 def _needs(scheme: Scheme) -> list[str]:
@@ -109,10 +132,11 @@ def _read(layer: Layer, scheme: Scheme) -> Part:
 def _zero_points(layer: Layer, scheme: Scheme, scales: Part) -> Part | float:
     """Packed codes are raised by half their range. So are their zero points, if packed down the rows."""
     raised = 1 << scheme.bits - 1 if scheme.format == "pack-quantized" else 0
-    if scheme.is_symmetric:
+    if not layer.has(".weight_zero_point"):
         return raised
-    (rows, groups), zeros = scales.shape, layer.part(".weight_zero_point", (*WORDS, "int8"))
-    if zeros.dtype == "int8":
+    (rows, groups), zeros = scales.shape, layer.part(".weight_zero_point", (*WORDS, "int8", *FP8))
+    if zeros.operand.itemsize == 1:
+        check_table(layer, ".weight_zero_point", zeros.shape, scales.shape)
         found = layer.values(".weight_zero_point", rows * groups).reshape(rows, groups)
         return layer.beside(found.astype(np.float32) + raised)
     if zeros.shape != (wanted := (ceil_div(rows * scheme.bits, 32), groups)):

@@ -1,12 +1,12 @@
 """`checkpoints.dequantize`: which tensors belong to which layer, and one layer at a time."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import cast
 
 from armcl._arrays.dtypes import dtype_name
 from armcl._arrays.operand import name_of
-from armcl._checkpoints.layers import Config, Layer, Method
+from armcl._checkpoints.layers import Config, Layer, Method, section
 from armcl._checkpoints.methods import method_of
+from armcl._process.warning import warn
 
 
 def dequantize(tensors: object, config: object, dtype: object = "bfloat16") -> Iterator[tuple[str, object]]:
@@ -14,7 +14,7 @@ def dequantize(tensors: object, config: object, dtype: object = "bfloat16") -> I
 
     `tensors` maps the checkpoint's names to arrays, or is an open safetensors file. `config` is the
     `quantization_config` of its config.json. Each quantized layer comes as `<layer>.weight`, of `dtype`, in
-    the shape that the float model has, and in the library and on the device of its codes. Every other tensor
+    the shape of a float `Linear`'s, and in the library and on the device of its codes. Every other tensor
     comes as it is.
 
     It reads AWQ, GPTQ, compressed-tensors, bitsandbytes' 4 bits, block fp8, gpt-oss's MXFP4 and MLX's affine
@@ -35,7 +35,11 @@ def dequantize(tensors: object, config: object, dtype: object = "bfloat16") -> I
     if not (fetch and hasattr(tensors, "keys")):
         raise TypeError(f"tensors is a {type(tensors).__name__}, but must map a checkpoint's names to arrays")
     names, method = [*tensors.keys()], method_of(_as_dict(config))
-    return _each(names, fetch, method, _layers(names, method), result)
+    if not (stems := _layers(names, method)):
+        warn(
+            f"no tensor's name ends in {' or '.join(method.signs)}, as one of each {method.name} layer's does"
+        )
+    return _each(names, fetch, method, stems, result)
 
 
 def _as_dict(config: object) -> Config:
@@ -44,7 +48,7 @@ def _as_dict(config: object) -> Config:
         raise TypeError(
             f"config is {config!r}, but must be the quantization_config of the checkpoint's config.json"
         )
-    return cast(Config, config.get("quantization_config") or config.get("quantization") or config)
+    return section(config.get("quantization_config") or config.get("quantization") or config, "the config")
 
 
 def _layers(names: list[str], method: Method) -> dict[str, str]:
@@ -76,6 +80,7 @@ def _each(
 
 def _unquantized(name: str, tensor: object, method: Method) -> object:
     """Codes whose scales are missing have nothing else to show them by."""
-    if name.endswith(".weight") and (dtype := name_of(getattr(tensor, "dtype", ""))) in method.codes:
-        raise ValueError(f"{name} has codes of {dtype}, but the checkpoint lacks its scales")
+    dtype = name_of(getattr(tensor, "dtype", ""))
+    if dtype in method.codes and getattr(tensor, "ndim", 0) > 1 and not name.endswith("zero_point"):
+        raise ValueError(f"{name} has codes of {dtype}, but the checkpoint lacks its {method.needs[1]}")
     return tensor

@@ -96,12 +96,18 @@ def block_of(config: Config, key: str) -> Shape | None:
 
 
 def scales_of(layer: Layer, end: str, shape: Shape, block: Shape) -> Part:
-    """One for each block. Axes of 1 may be left out, and bytes are exponents."""
+    """One for each block. Bytes are exponents."""
     counts = tuple(map(ceil_div, shape, block))
     scales = layer.part(end, (*FLOATS, "uint8"))
-    if [n for n in scales.shape if n > 1] != [n for n in counts if n > 1]:
-        layer.refuse(end, scales.shape, str(counts))
+    check_table(layer, end, scales.shape, counts)
     return scales.reshaped(*counts, dtype=POWER if scales.dtype == "uint8" else None)
+
+
+def check_table(layer: Layer, end: str, shape: Shape, counts: Shape) -> None:
+    """Axes of 1 may be left out."""
+    is_squeezed = len(shape) < len(counts) and [n for n in shape if n > 1] == [n for n in counts if n > 1]
+    if shape != counts and not is_squeezed:
+        layer.refuse(end, shape, str(counts))
 
 
 def gpt_oss(config: Config) -> Method:

@@ -1,12 +1,11 @@
 """AWQ, GPTQ and MLX: unsigned codes in words, with a scale and an offset for each group of a row."""
 
 from collections.abc import Mapping
-from typing import cast
 
 import numpy as np
 
 from armcl._checkpoints.decoding import Part, codes_of, decode, decode_by_group
-from armcl._checkpoints.layers import FLOATS, WORDS, Config, Layer, Method, group_size, setting
+from armcl._checkpoints.layers import FLOATS, WORDS, Config, Layer, Method, group_size, sections, setting
 from armcl._lowbit.formats import Storage
 from armcl._plan.extents import ceil_div
 from armcl._plan.op import Step
@@ -48,11 +47,11 @@ def _decode_awq(words: Part, out: Part, tables: tuple[Part, ...] = (), group: in
     """
     length, count = words.shape
     rows = words.as_bytes().transposed().reshaped(count, 2, 2, length)
+    wholes = [
+        one.reshaped(count, 2, 2, 2, one.shape[1]).transposed((2, 0, 3, 1, 4)) for one in (out, *tables)
+    ]
     for half in (0, 1):
-        own = [
-            one.reshaped(count, 2, 2, 2, one.shape[1]).at(2, half).transposed((0, 2, 1, 3))
-            for one in (out, *tables)
-        ]
+        own = [one.at(0, half) for one in wholes]
         storage = codes_of("uint4", packed=False, swaps_nibbles=half == 1)
         decode(rows, storage, *own, block=(1, 1, 1, group) if tables else None)  # type: ignore[arg-type,misc]
     return out
@@ -63,9 +62,8 @@ def gptq(config: Config) -> Method:
     form = setting(config, "checkpoint_format", "gptq", "gptq_v2", default=config.get("format", "gptq"))
     setting(config, "is_marlin_format", False, default=False)
     setting(config, "pack_dtype", "int32", default="int32")
-    widths, size = {setting(config, "bits", *BITS)}, group_size(config, 128)
-    for own in cast("Mapping[str, Config]", config.get("dynamic") or {}).values():  # Some layers differ.
-        widths.add(setting(own, "bits", *BITS, default=config["bits"]))
+    each = [config, *[{**config, **own} for own in sections(config, "dynamic")]]  # Some layers may differ.
+    widths, sizes = {setting(own, "bits", *BITS) for own in each}, [group_size(own, 128) for own in each]
 
     def read(layer: Layer) -> Part:
         codes = layer.matrix(".qweight", WORDS)
@@ -75,7 +73,8 @@ def gptq(config: Config) -> Method:
         zeros = layer.part(".qzeros", WORDS, *shapes)
         storage = unsigned(shapes[zeros.shape[0], zeros.shape[1]])
         inputs = 4 * words * storage.quants
-        group = min(size or inputs, inputs)
+        lengths = [size or inputs for size in sizes]
+        group = next((one for one in lengths if ceil_div(inputs, one) == groups), lengths[0])
         if scales.shape[1] != outputs or not (layer.has(".g_idx") or groups == ceil_div(inputs, group)):
             layer.refuse(".scales", scales.shape, str((ceil_div(inputs, group), outputs)))
         pairs = codes.scratch((outputs, groups, 2))
@@ -133,4 +132,10 @@ def mlx(config: Config) -> Method:
         out = layer.result((*outer, inputs))
         return decode(codes.as_bytes(), unsigned(bits), out, scales, biases, block, Step.MULTIPLY_ADD)
 
-    return Method("MLX", read, (".scales", ".biases"), (".weight", ".scales", ".biases"), codes=WORDS)
+    return Method(
+        "MLX (for a config with no quant_method)",
+        read,
+        (".scales", ".biases"),
+        (".weight", ".scales", ".biases"),
+        codes=WORDS,
+    )

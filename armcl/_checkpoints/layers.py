@@ -39,7 +39,7 @@ class Layer:
         if dtype not in SCALARS or SCALARS[dtype].name not in dtypes:
             raise TypeError(f"{name} has dtype {dtype}, but must have {' or '.join(dtypes)}")
         if operand.lazy or operand.traced:
-            raise TypeError(f"{name} is a {type(operand.array).__name__} with no memory; pass a real array")
+            raise TypeError(f"{name} is lazy or traced, but its values are needed now; pass a real array")
         codes = self._codes = self._codes or operand
         if operand.device is not codes.device:
             raise ValueError(f"{name} is on {operand.place()}, but the layer's codes are on {codes.place()}")
@@ -117,3 +117,15 @@ def group_size(config: Config, default: int | None = None) -> int | None:
     if size is not None and (not isinstance(size, (int, np.integer)) or size == 0 or size < -1):
         raise ValueError(f"the config's group_size is {size!r}, but must be above 0, or -1 for whole rows")
     return None if size is None or size == -1 else int(size)
+
+
+def section(value: object, name: str) -> Config:
+    """A part of a config, which may be absent."""
+    if value is not None and not isinstance(value, Mapping):
+        raise ValueError(f"{name} is {value!r}, but must be a dict, as in a checkpoint's config.json")
+    return value or {}
+
+
+def sections(config: Config, key: str) -> list[Config]:
+    named = section(config.get(key), f"the config's {key}")
+    return [section(one, f"{name} in the config's {key}") for name, one in named.items()]

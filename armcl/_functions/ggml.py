@@ -69,9 +69,8 @@ def quantize(
 
 def _weights(importance: object, columns: list[int]) -> object:
     """On the host, from `LEAST_WEIGHT` to 1."""
-    values, shape = given(
-        "importance", importance if is_unknown(importance) else downloaded(importance), HOST
-    )
+    on_host = importance if is_unknown(importance) else downloaded(importance)
+    values, shape = given("importance", on_host, HOST, "a weight for each column")
     if not columns or differ(shape[-1:], tuple(columns)) or surely(prod(shape) != columns[0]):
         raise ValueError(
             f"importance has shape {shape}, but x, reordered, has rows of shape {tuple(columns)}; "

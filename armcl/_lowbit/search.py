@@ -174,21 +174,25 @@ def _fit_with_min(backend: Backend, how: Search, low: Real, high: Real) -> list[
     def trial(on_low: Real, on_high: Real, best: Sequence[Real]) -> list[Real]:
         inverse = (on_high - on_low) * inverse_of_span
         shift = on_low - low * inverse
+        # Sums are taken about the mean and its level, or one great weight would drown all the others.
+        middle = _level(how, mean * inverse + shift)
 
         def add(x: Real, weight: Real, linear: Real, cross: Real, square: Real) -> list[Real]:
-            level = _level(how, x * inverse + shift)
+            level = _level(how, x * inverse + shift) - middle
             weighed = level * weight
-            return [linear + weighed, cross + weighed * x, square + weighed * level]
+            return [linear + weighed, cross + weighed * (x - mean), square + weighed * level]
 
-        linear, cross, square = each_value(backend, [0, 0, 0], add)
-        mean_level = linear * inverse_of_total
-        covariance, variance = cross - linear * mean, square - linear * mean_level
-        scale = (variance > square * 2.0**-16).pick(covariance * inverse_of(variance), 0).at_least(0)
+        linear, covariance, square = each_value(backend, [0, 0, 0], add)
+        off_middle = linear * inverse_of_total
+        mean_level, variance = middle + off_middle, square - linear * off_middle
+        scale = (covariance * inverse_of(variance)).at_least(0)
         least = scale * mean_level - mean
         gain = scale * covariance  # What it takes from the error of the mean alone.
-        if how.multiples:
-            through_zero, is_negative = (cross * inverse_of(square)).at_least(0), least < 0
-            gain = is_negative.pick(through_zero * cross - mean * of_values, gain)
+        if how.multiples:  # Where the best min is negative, the best line through 0 takes its place.
+            of_levels, is_negative = total * mean_level, least < 0
+            inverse_of_squares = inverse_of(variance + of_levels * mean_level)
+            through_zero = ((covariance + of_levels * mean) * inverse_of_squares).at_least(0)
+            gain = is_negative.pick(gain - least * least * total * (variance * inverse_of_squares), gain)
             scale, least = is_negative.pick(through_zero, scale), least.at_least(0)
         return _better([-gain, scale, least, mean_level], best)
 

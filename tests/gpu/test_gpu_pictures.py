@@ -5,7 +5,7 @@ import numpy as np
 import pictures
 import pytest
 import views
-from gpu_tools import ALL, RAW, refused
+from gpu_tools import ALL, refused
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -173,7 +173,6 @@ def test_bands_and_their_result_may_be_misaligned(gpu):
     assert dst.over(gpu.get(written)).tobytes() == armcl.preprocess(armcl.Frame("HWC", x), (50, 20)).tobytes()
 
 
-@pytest.mark.parametrize("gpu", RAW)
 def test_a_frame_in_blocks_is_refused_on_a_device(gpu):
     """No public call puts one there, and a kernel would read past its first block."""
     frame = armcl.Frame("GRAY", gpu.put(np.zeros((4, 8), "u1")))
