@@ -16,7 +16,7 @@ from .random_jobs import use_threads
 from .random_jobs.drawing import between, noise
 from .tracks import lead, report, requires
 
-SEED, CALLS = 0, 6
+SEED, CALLS = 1, 6
 PROCESSORS = "ViT", "CLIP", "Siglip", "Detr", "Sam", "Qwen2VL", "LlavaNext", "Gemma3", "Idefics3"
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

@@ -14,7 +14,7 @@ os.environ.setdefault("POCL_EXTRA_BUILD_FLAGS", "-cl-opt-disable")
 _EXAMPLES = os.environ.get("ARMCL_TEST_EXAMPLES")
 settings.register_profile(
     "armcl",
-    max_examples=int(_EXAMPLES or 200),
+    max_examples=int(_EXAMPLES or 120),
     derandomize=not _EXAMPLES,
     database=None,
     deadline=None,

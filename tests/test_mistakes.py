@@ -131,8 +131,8 @@ def test_bytes_as_the_scales_of_small_floats_warn(dtype, packed):
 
 
 def test_only_types_that_pack_are_offered_for_packed():
-    with pytest.raises(TypeError, match="packed is 'nf4'") as caught:
-        armcl.dequantize(BYTES, 1, packed="nf4")
+    with pytest.raises(TypeError, match="packed is 'int3'") as caught:
+        armcl.dequantize(BYTES, 1, packed="int3")
     for name in str(caught.value).rpartition(": ")[2].split(", "):
         assert armcl.dequantize(BYTES, 1, packed=name).shape[1] > BYTES.shape[1]
 

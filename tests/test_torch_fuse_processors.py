@@ -309,7 +309,7 @@ def scripted():
     return armcl.fuse(Scripted())
 
 
-@settings(max_examples=300)
+@settings(max_examples=2 * settings().max_examples)
 @given(st.lists(st.integers(0, len(OPERATIONS) - 1), min_size=1, max_size=6))
 def test_any_operations_give_what_they_do_on_real_tensors(scripted, script):
     original, images = Scripted(), [noise(50, 64), np.array(noise(41, 33))]

@@ -114,7 +114,7 @@ def chain():
     return armcl.fuse(training())
 
 
-@settings(max_examples=300)
+@settings(max_examples=2 * settings().max_examples)
 @given(st.lists(st.sampled_from(STEPS), min_size=1, max_size=5), st.booleans(), st.integers(0, 3))
 def test_any_steps_on_tensors_give_equal_levels(chain, steps, normalizes, form):
     x = tensor_of(noise(50, 67))

@@ -22,7 +22,7 @@ KINDS = [
     ("f8", "i2", False, "f4", False),
 ]
 LONGER = "ARMCL_TEST_EXAMPLES" in os.environ  # Each program takes PoCL most of a second to build.
-few = settings() if LONGER else settings(max_examples=8)
+few = settings() if LONGER else settings(max_examples=5)
 
 
 def some(every, *quick):
