@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from armcl._arrays.dtypes import dtype_name
 from armcl._arrays.operand import name_of
 from armcl._checkpoints.layers import Config, Layer, Method, section
 from armcl._checkpoints.methods import method_of
+from armcl._functions.arguments import float_named
 from armcl._process.warning import warn
 
 
@@ -28,9 +28,7 @@ def dequantize(tensors: object, config: object, dtype: object = "bfloat16") -> I
     up.weight [[-1.  1.  3.  5.  7.  9. 11. 13.]]
     norm.weight [1. 1.]
     """
-    result = dtype_name(dtype)
-    if result not in ("float16", "bfloat16", "float32", "float64"):
-        raise TypeError(f"dtype is {result}, but must be float16, bfloat16, float32 or float64")
+    result = float_named(dtype)
     fetch = getattr(tensors, "get_tensor", None) or getattr(tensors, "__getitem__", None)
     if not (fetch and hasattr(tensors, "keys")):
         raise TypeError(f"tensors is a {type(tensors).__name__}, but must map a checkpoint's names to arrays")

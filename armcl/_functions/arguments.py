@@ -106,3 +106,11 @@ def cast_of(step: Step, src: Operand, have: str, dtype: object, out: object) -> 
         return Change(step, have, name)
     stored, element = stored_types(name, out, src.lacks_narrow_types)
     return Change(step, have, stored, element=element)
+
+
+def float_named(dtype: object) -> str:
+    """The name of a dtype that weights are read to."""
+    name = dtype_name(dtype)
+    if name not in ("float16", "bfloat16", "float32", "float64"):
+        raise TypeError(f"dtype is {name}, but must be float16, bfloat16, float32 or float64")
+    return name

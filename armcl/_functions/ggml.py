@@ -7,10 +7,9 @@ import numpy as np
 
 from armcl._arrays.adapters import source
 from armcl._arrays.downloads import downloaded
-from armcl._arrays.dtypes import dtype_name
 from armcl._arrays.operand import HOST, name_of
 from armcl._arrays.unknown import is_unknown
-from armcl._functions.arguments import AnyAxes, axes_or_unchanged, integer
+from armcl._functions.arguments import AnyAxes, axes_or_unchanged, float_named, integer
 from armcl._functions.conversions import for_batch
 from armcl._functions.operation import operation
 from armcl._jobs.constants import Unknown, given
@@ -100,9 +99,7 @@ def dequantize(
     array([-3., -3., -3.], dtype=float16)
     """
     src, kind = source(data), _type_of(type, writes=False)
-    change, order = Change(Step.CAST, src.dtype_name(), dtype_name(dtype)), axes_or_unchanged(axes, src)
-    if change.dst not in ("float16", "bfloat16", "float32", "float64"):
-        raise TypeError(f"dtype is {change.dst}, but must be float16, bfloat16, float32 or float64")
+    change, order = Change(Step.CAST, src.dtype_name(), float_named(dtype)), axes_or_unchanged(axes, src)
     if kind.dtype and SCALARS.get(change.src) == Scalar(kind.dtype, swapped=True):  # A big-endian file's.
         return Request(src, order, out, change)
     if change.src not in ("uint8", "int8", kind.dtype):

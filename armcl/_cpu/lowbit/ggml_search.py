@@ -18,7 +18,7 @@ from armcl._plan.op import Rule, Scalar
 
 _HALF = Scalar("float16")
 _ARITHMETIC = {"+": "fadd", "-": "fsub", "*": "fmul", "/": "fdiv"}
-_UNROLLED = 4  # Values of a sub-block. From 2 to 8 take the same time on Zen 3.
+_UNROLLED = 4  # Values of a sub-block. An estimate: no other number was timed.
 _PACKED = 32  # Bytes of a block that are put together at once.
 _CODES = {"quant": 0, "multiple": QK_K, "min": QK_K + 16, "d": QK_K + 32, "dmin": QK_K + 64}  # In scratch.
 

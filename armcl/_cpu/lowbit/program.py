@@ -42,7 +42,7 @@ from armcl._process.lazy import lazy_attribute
 DYNAMIC_TILE, TILE, TRANSPOSED_TILE, LARGEST_TILE = 4096, 16384, 65536, 1 << 17
 TRANSPOSED_ROWS, MERGED_ROWS = 256, 64
 VALUE_TIME, SHARE = 0.15, 1 << 16  # Nanoseconds of one core, and the least that a thread takes.
-SEARCH_TIME = 5  # The same where scales are searched for, on Zen 3.
+SEARCH_TIME = 5  # Nanoseconds where scales are searched for. The quickest type takes that on Zen 3.
 
 
 class _Launches(NamedTuple):

@@ -103,7 +103,7 @@ def band_kernel(rule: Rule, per_byte: int, fractional: bool, swaps_nibbles: bool
 
 
 def _of_groups(emit: Emitter, offsets: Value, pairs: Value, size: int) -> list[Value]:
-    """The `a` and `b` of `STEP` values. Plain loads are quicker than AVX2's gather on Zen 3."""
+    """The `a` and `b` of `STEP` values. Plain loads serve every instruction set."""
     build, lanes, loaded = emit.ir, Lanes(emit, STEP), vector(STEP, 8)(None)
     for i in range(STEP):
         pair = emit.load(I64, pairs, build.zext(emit.load(I32, offsets, 4 * i), I64))

@@ -17,7 +17,7 @@ from armcl._fuse.tensors.shaping import for_each_axis, integers, is_basic
 from armcl._plan.extents import Shape
 
 _NUMBERS = {torch.zeros: 0, torch.ones: 1}
-_SMALLEST = 1 << 14  # Elements. PyTorch fills fewer in the time that a stand-in takes to make, on Zen 3.
+_SMALLEST = 1 << 14  # Elements. An estimate of where a stand-in costs less than PyTorch's fill.
 
 _is_on = ContextVar("armcl's canvases", default=False)
 

@@ -15,8 +15,7 @@ from armcl._fuse.tensors.joined import Joined
 from armcl._images.placement import Size
 from armcl._plan.extents import Shape
 
-# A stand-in costs about 100 us on its way through a processor, in which PyTorch converts 2**15 elements.
-# Measured on Zen 3.
+# Estimates. On Zen 3, a stand-in costs 100 to 200 us on its way through a processor.
 _SMALL_PART, _MANY_PARTS = 1 << 15, 32
 
 
